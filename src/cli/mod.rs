@@ -1,0 +1,65 @@
+//! The command line. Each command has a file with its `Args` and its `run`.
+
+mod analyze;
+mod check;
+mod explain;
+mod forward;
+mod generate;
+mod serve;
+mod setup;
+mod waste;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// Finds Kueue Workload churn, quota leaks and stuck scheduling gates.
+#[derive(Debug, Parser)]
+#[command(name = "kueuewatch", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print the findings in audit logs, Events and snapshots, or in a live cluster
+    Analyze(analyze::Args),
+    /// Print one owner's timeline
+    Explain(explain::Args),
+    /// Run the daemon
+    Serve(Box<serve::Args>),
+    /// Run the sidecar that passes what matters to an analyzer or to Kafka
+    Forward(Box<forward::Args>),
+    /// Print what to install or run
+    Setup(setup::Args),
+    /// Print the resource time lost to leaks and churn
+    Waste(waste::Args),
+    /// Validate the configuration, and send a test alert
+    Check(check::Args),
+    /// Write shell completions and man pages
+    Generate(generate::Args),
+}
+
+/// Runs the command that the process was started with. An error is printed, and gives exit status 2.
+pub fn run() -> ExitCode {
+    // This fails only if the embedding program has already chosen a provider.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let result = match Cli::parse().command {
+        Command::Analyze(args) => analyze::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Serve(args) => serve::run(*args),
+        Command::Forward(args) => forward::run(*args),
+        Command::Setup(args) => setup::run(args),
+        Command::Waste(args) => waste::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Generate(args) => generate::run(args),
+    };
+    result.unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}

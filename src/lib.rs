@@ -1,0 +1,24 @@
+//! Finds Kueue Workload churn, quota leaks and stuck scheduling gates.
+//!
+//! The stable interfaces are the command line, the HTTP routes and the JSON report. `ARCHITECTURE.md` maps the modules.
+
+mod analysis;
+mod cli;
+mod config;
+mod daemon;
+mod decode;
+mod engine;
+mod forward;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod metrics;
+mod model;
+mod notify;
+mod report;
+mod server;
+mod setup;
+mod source;
+mod store;
+mod web;
+
+pub use cli::run;

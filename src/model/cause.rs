@@ -1,0 +1,95 @@
+//! The kinds and causes of findings.
+
+use serde::{Deserialize, Serialize};
+
+/// Defines an enum whose variants have fixed names in reports, configuration and metrics.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            #[default]
+            $(#[serde(rename = $text)] $variant),+
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text),+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+named!(FindingKind {
+    QuotaLeak = "quota-leak",
+    Churn = "churn",
+    StuckGate = "stuck-gate",
+    Unadmitted = "unadmitted",
+    Stalled = "stalled",
+});
+
+named!(
+    /// The leak causes are in order of precedence.
+    Cause {
+        Recreated = "recreated",
+        EvictedRepeatedly = "evicted-repeatedly",
+        WriteStorm = "write-storm",
+        WritesRefused = "writes-refused",
+        EvictionStuck = "eviction-stuck",
+        OwnerFinished = "owner-finished",
+        OwnerGone = "owner-gone",
+        NoPods = "no-pods",
+        PodsNotRunning = "pods-not-running",
+        Inherited = "inherited",
+        NotRemoved = "not-removed",
+        NoWorkload = "no-workload",
+        FinishedWorkload = "finished-workload",
+        Finalizer = "finalizer",
+        Suspended = "suspended",
+        Admission = "admission",
+        AdmissionCheck = "admission-check",
+        Controller = "controller",
+    }
+);
+
+named!(State { Pending = "pending", Firing = "firing", Resolved = "resolved" });
+
+named!(Outcome {
+    Recovered = "recovered",
+    Removed = "removed",
+    Retracted = "retracted",
+    KilledWhileStuck = "killed-while-stuck",
+});
+
+named!(Severity { Warning = "warning", Critical = "critical" });
+
+named!(Confidence { Suspected = "suspected", Confirmed = "confirmed" });
+
+/// Every pair of kind and cause. `docs/findings.md` has a section for each, with the anchor `<kind>-<cause>`.
+pub const CAUSES: [(FindingKind, Cause); 19] = [
+    (FindingKind::Churn, Cause::Recreated),
+    (FindingKind::Churn, Cause::EvictedRepeatedly),
+    (FindingKind::Churn, Cause::WriteStorm),
+    (FindingKind::Churn, Cause::WritesRefused),
+    (FindingKind::QuotaLeak, Cause::EvictionStuck),
+    (FindingKind::QuotaLeak, Cause::OwnerFinished),
+    (FindingKind::QuotaLeak, Cause::OwnerGone),
+    (FindingKind::QuotaLeak, Cause::NoPods),
+    (FindingKind::QuotaLeak, Cause::PodsNotRunning),
+    (FindingKind::StuckGate, Cause::Inherited),
+    (FindingKind::StuckGate, Cause::NotRemoved),
+    (FindingKind::StuckGate, Cause::NoWorkload),
+    (FindingKind::Unadmitted, Cause::FinishedWorkload),
+    (FindingKind::Unadmitted, Cause::NoWorkload),
+    (FindingKind::Stalled, Cause::Finalizer),
+    (FindingKind::Stalled, Cause::Suspended),
+    (FindingKind::Stalled, Cause::Admission),
+    (FindingKind::Stalled, Cause::AdmissionCheck),
+    (FindingKind::Stalled, Cause::Controller),
+];

@@ -1,0 +1,25 @@
+//! The types that the other modules share. Nothing here does I/O.
+
+mod actor;
+mod cause;
+mod id;
+mod kind;
+mod object;
+mod observation;
+mod owners;
+mod report;
+mod sym;
+mod time;
+mod timeline;
+
+pub use actor::*;
+pub use cause::*;
+pub use id::*;
+pub use kind::*;
+pub use object::*;
+pub use observation::*;
+pub use owners::*;
+pub use report::*;
+pub use sym::*;
+pub use time::*;
+pub use timeline::*;

@@ -1,0 +1,198 @@
+//! The JSON report. Fields may be added, never changed or removed.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Confidence, FindingKind, Id, Outcome, Severity, State, Sym, Time};
+
+pub const REPORT_VERSION: u32 = 1;
+
+/// Amounts by resource, in base units: cores, bytes, devices.
+pub type Quantities = BTreeMap<Sym, f64>;
+
+/// Whether a resource counts as a GPU in summaries, severities and dashboards.
+pub fn is_gpu(resource: &str) -> bool {
+    resource.ends_with("/gpu") || resource == "gpu" || resource.starts_with("nvidia.com/mig-")
+}
+
+pub fn gpus(quantities: &Quantities) -> f64 {
+    quantities.iter().filter(|(resource, _)| is_gpu(resource)).fold(0.0, |sum, (_, amount)| sum + amount)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    pub version: u32,
+    pub findings: Vec<Finding>,
+    pub queues: Vec<QueueReport>,
+    pub blind_spots: Vec<BlindSpot>,
+    pub input: InputSummary,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        let input = InputSummary::default();
+        Self { version: REPORT_VERSION, findings: vec![], queues: vec![], blind_spots: vec![], input }
+    }
+}
+
+impl Report {
+    /// Adds another cluster's report. Call `sort` after the last.
+    pub fn merge(&mut self, other: Self) {
+        self.findings.extend(other.findings);
+        self.queues.extend(other.queues);
+        self.blind_spots.extend(other.blind_spots);
+        let (ours, theirs) = (&mut self.input, other.input);
+        ours.records += theirs.records;
+        ours.used += theirs.used;
+        ours.duplicates += theirs.duplicates;
+        ours.unreadable += theirs.unreadable;
+        ours.from = ours.from.into_iter().chain(theirs.from).min();
+        ours.to = ours.to.max(theirs.to);
+        ours.snapshots.extend(theirs.snapshots);
+    }
+
+    /// Puts the worst finding first.
+    pub fn sort(&mut self) {
+        self.findings.sort_by_cached_key(|finding| {
+            let state = match finding.state {
+                State::Firing => 0,
+                State::Resolved => 1,
+                State::Pending => 2,
+            };
+            let weight = (finding.confidence, finding.severity, finding.blocked_count, gpus(&finding.held) as u64);
+            (state, Reverse(weight), finding.kind, finding.since, finding.id.clone())
+        });
+        self.queues.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
+        self.blind_spots.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Finding {
+    pub id: String,
+    pub kind: FindingKind,
+    pub cause: Cause,
+    pub state: State,
+    pub outcome: Option<Outcome>,
+    pub severity: Severity,
+    pub confidence: Confidence,
+    pub cluster: Sym,
+    pub namespace: Option<Sym>,
+    pub cluster_queue: Option<Sym>,
+    /// For `controller`, which has no owner, this is `Controller/kueue`.
+    pub owner: Owner,
+    pub workloads: Vec<Sym>,
+    pub count: u32,
+    pub actor: Option<Sym>,
+    pub related: Vec<String>,
+    /// The ID of the Kueue outage that explains this finding, which then sends no alert of its own.
+    pub explained_by: Option<String>,
+    pub since: Time,
+    pub fired_at: Option<Time>,
+    pub resolved_at: Option<Time>,
+    pub held: Quantities,
+    pub wasted_seconds: Quantities,
+    /// As `namespace/name`; the first of `blocked_count`.
+    pub blocked: Vec<String>,
+    pub blocked_count: u32,
+    pub summary: String,
+    /// Lines of shell: comments start with `# `, and every other line is a command.
+    pub remedy: String,
+    pub known_issue: Option<KnownIssue>,
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_group: Sym,
+    pub kind: Sym,
+    pub name: Sym,
+    pub uid: Option<Id>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct KnownIssue {
+    pub title: String,
+    pub url: String,
+    pub fixed_in: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    pub time: Time,
+    pub actor: Option<Sym>,
+    pub what: Sym,
+    /// `Kind/name`.
+    pub object: String,
+    #[serde(rename = "auditID")]
+    pub audit_id: Option<Id>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QueueReport {
+    pub cluster: Sym,
+    pub name: Sym,
+    pub cohort: Option<Sym>,
+    pub held: Quantities,
+    /// The part of `held` that firing leaks hold.
+    pub leaked: Quantities,
+    /// `held` by flavor.
+    pub flavors: BTreeMap<Sym, Quantities>,
+    /// `None` if the ClusterQueue itself was not seen.
+    pub nominal: Option<Quantities>,
+    /// As `namespace/name`, longest wait first; the first of `waiting_count`.
+    pub waiting: Vec<String>,
+    pub waiting_count: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BlindSpot {
+    pub cluster: Sym,
+    pub causes: Vec<Cause>,
+    pub why: String,
+    pub fix: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InputSummary {
+    pub records: u64,
+    pub used: u64,
+    pub duplicates: u64,
+    pub unreadable: u64,
+    pub from: Option<Time>,
+    pub to: Option<Time>,
+    pub snapshots: Vec<SnapshotSummary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SnapshotSummary {
+    pub path: String,
+    pub time: Time,
+    /// `recorded`, `--at`, `modification time` or `now`.
+    pub time_from: String,
+}
+
+/// The resource time that one cause wasted on one day (UTC).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WasteRow {
+    pub day: chrono::NaiveDate,
+    pub cluster: Sym,
+    pub namespace: Sym,
+    pub queue: Sym,
+    pub flavor: Sym,
+    pub cause: Cause,
+    pub resource: Sym,
+    /// Base units times seconds.
+    pub seconds: f64,
+}

@@ -1,0 +1,110 @@
+//! Shared immutable strings.
+
+use std::{borrow::Borrow, cell::RefCell, fmt, ops::Deref};
+
+use arcstr::ArcStr;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use xxhash_rust::xxh3::xxh3_64;
+
+const RECENT_SLOTS: usize = 4096;
+
+thread_local! {
+    static RECENT: RefCell<Vec<ArcStr>> = RefCell::new(vec![ArcStr::new(); RECENT_SLOTS]);
+}
+
+/// A one-word string that is cheap to clone.
+///
+/// Equal texts usually share one allocation, through a small per-thread cache. Unlike a global interner's, its
+/// memory stays bounded however many names a cluster goes through.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(transparent)]
+pub struct Sym(ArcStr);
+
+impl Sym {
+    pub fn new(text: &str) -> Self {
+        if text.is_empty() {
+            return Self::default();
+        }
+        RECENT.with_borrow_mut(|recent| {
+            let slot = &mut recent[xxh3_64(text.as_bytes()) as usize % RECENT_SLOTS];
+            if slot.as_str() != text {
+                *slot = ArcStr::from(text);
+            }
+            Self(slot.clone())
+        })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// `None` for the empty string, which stands for "absent" in compact structures.
+    pub fn non_empty(&self) -> Option<Self> {
+        (!self.is_empty()).then(|| self.clone())
+    }
+}
+
+impl Deref for Sym {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Sym {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Sym {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Sym {
+    fn from(text: String) -> Self {
+        Self::new(&text)
+    }
+}
+
+impl PartialEq<str> for Sym {
+    fn eq(&self, other: &str) -> bool {
+        self.as_str() == other
+    }
+}
+
+impl PartialEq<&str> for Sym {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
+}
+
+impl fmt::Display for Sym {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl fmt::Debug for Sym {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Sym {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+        impl de::Visitor<'_> for Text {
+            type Value = Sym;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Sym, E> {
+                Ok(Sym::new(text))
+            }
+        }
+        deserializer.deserialize_str(Text)
+    }
+}

@@ -1,0 +1,161 @@
+//! One owner's history, as `explain`, `/api/v1/timeline` and the page show it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ActorClass, Finding, Id, Owner, Sym, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Timeline {
+    pub version: u32,
+    pub cluster: Sym,
+    pub namespace: Sym,
+    pub owner: Owner,
+    /// The cluster's clock, where open lanes end.
+    pub until: Option<Time>,
+    pub entries: Vec<Entry>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    pub time: Time,
+    /// Tells the incarnations of one name apart.
+    pub lane: u32,
+    pub role: LaneRole,
+    pub kind: Sym,
+    pub name: Sym,
+    /// Fixed words and Kubernetes names, never a cluster's free text.
+    pub what: Sym,
+    /// The object's state from here on, if this entry tells.
+    pub state: Option<LaneState>,
+    pub weight: Weight,
+    pub actor: Option<Sym>,
+    pub actor_class: ActorClass,
+    #[serde(rename = "auditID")]
+    pub audit_id: Option<Id>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LaneRole {
+    #[default]
+    Owner,
+    /// An object between the owner and its pods, such as a JobSet's Job.
+    Child,
+    Workload,
+    Pod,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LaneState {
+    /// It exists, and its body was not seen.
+    Unknown,
+    Pending,
+    Gated,
+    Suspended,
+    Reserved,
+    Admitted,
+    Running,
+    Evicted,
+    Finished,
+    Failed,
+    Deleting,
+    Gone,
+}
+
+/// How much an entry matters to the story.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Weight {
+    /// A write that changed nothing that the rules read.
+    #[default]
+    Routine,
+    /// A Kubernetes Event.
+    Event,
+    /// A change of state.
+    Change,
+}
+
+/// An entry with the owner that it belongs to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TimelineRecord {
+    pub namespace: Sym,
+    pub owner: Owner,
+    pub entry: Entry,
+}
+
+/// Names an owner as a user does. It matches every owner that has had the name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OwnerName {
+    pub namespace: Sym,
+    /// In lower case.
+    pub kind: Sym,
+    pub name: Sym,
+}
+
+impl OwnerName {
+    pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), kind: kind.to_ascii_lowercase().into(), name: name.into() }
+    }
+
+    pub fn matches(&self, namespace: &str, owner: &Owner) -> bool {
+        self.name == owner.name && self.namespace == namespace && self.kind.eq_ignore_ascii_case(&owner.kind)
+    }
+}
+
+impl Timeline {
+    /// Builds the timeline of `name` from its records, in any order, and the cluster's findings.
+    /// A change that both a watch and the audit log showed becomes one entry, with its actor.
+    pub fn assemble(
+        cluster: &Sym,
+        name: &OwnerName,
+        mut records: Vec<TimelineRecord>,
+        findings: &[Finding],
+        until: Option<Time>,
+    ) -> Option<Self> {
+        records.retain(|record| name.matches(&record.namespace, &record.owner));
+        records.sort_by_key(|record| record.entry.time);
+        let findings: Vec<_> = findings
+            .iter()
+            .filter(|found| found.cluster == *cluster)
+            .filter(|found| name.matches(found.namespace.as_deref().unwrap_or_default(), &found.owner))
+            .cloned()
+            .collect();
+        let owner = records.last().map(|record| &record.owner).or(findings.first().map(|found| &found.owner))?.clone();
+        let entries = attribute(records.into_iter().map(|record| record.entry).collect());
+        let (cluster, namespace) = (cluster.clone(), name.namespace.clone());
+        Some(Self { version: super::REPORT_VERSION, cluster, namespace, owner, until, entries, findings })
+    }
+}
+
+/// Gives each change that has no actor the nearest routine write on its lane, and drops that write.
+fn attribute(mut entries: Vec<Entry>) -> Vec<Entry> {
+    const NEAR_MICROS: i64 = 1_000_000;
+    const NEAR_ENTRIES: usize = 64;
+    let mut spent = vec![false; entries.len()];
+    for index in 0..entries.len() {
+        let entry = &entries[index];
+        if entry.actor.is_some() || entry.weight == Weight::Event {
+            continue;
+        }
+        let distance = |other: &usize| (entries[*other].time.micros() - entry.time.micros()).abs();
+        let write = (index.saturating_sub(NEAR_ENTRIES)..entries.len().min(index + NEAR_ENTRIES))
+            .filter(|&other| {
+                let write = &entries[other];
+                !spent[other] && write.lane == entry.lane && write.weight == Weight::Routine && write.actor.is_some()
+            })
+            .filter(|other| distance(other) <= NEAR_MICROS)
+            .min_by_key(distance);
+        if let Some(other) = write {
+            spent[other] = true;
+            let Entry { actor, actor_class, audit_id, .. } = &mut entries[other];
+            let who = (actor.take(), *actor_class, audit_id.take());
+            (entries[index].actor, entries[index].actor_class, entries[index].audit_id) = who;
+        }
+    }
+    entries.into_iter().zip(spent).filter_map(|(entry, spent)| (!spent).then_some(entry)).collect()
+}

@@ -1,0 +1,7 @@
+//! Renders reports and timelines for people.
+
+pub mod explain;
+pub mod html;
+pub mod redact;
+pub mod text;
+pub mod waste;
