@@ -2,6 +2,7 @@
 //!
 //! The stable interfaces are the command line, the HTTP routes and the JSON report. `ARCHITECTURE.md` maps the modules.
 
+mod access;
 mod analysis;
 mod cli;
 mod config;
