@@ -10,7 +10,6 @@ mod daemon;
 mod decode;
 mod engine;
 mod forward;
-#[cfg(feature = "kafka")]
 mod kafka;
 mod metrics;
 mod model;

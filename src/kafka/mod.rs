@@ -1,5 +1,7 @@
-//! Kafka.
+//! Kafka: the daemon's source, and the producer behind `forward`.
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct KafkaConfig {}
+mod absent;
+mod config;
+
+pub use absent::{Producer, check, run};
+pub use config::{KafkaArgs, KafkaConfig};
