@@ -1,14 +1,12 @@
-//! The report as one HTML file.
+//! The report as one HTML file: the daemon's page with its data inside.
 
 use std::io::Write;
 
-use crate::model::{Report, Timeline, WasteRow};
+use crate::{
+    model::{Report, Timeline, WasteRow},
+    web::{Document, Saved},
+};
 
-pub fn write(
-    _out: &mut impl Write,
-    _report: &Report,
-    _timelines: &[Timeline],
-    _waste: &[WasteRow],
-) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+pub fn write(out: &mut impl Write, report: &Report, timelines: &[Timeline], waste: &[WasteRow]) -> anyhow::Result<()> {
+    Ok(writeln!(out, "{}", Document::new(Some(Saved { report, timelines, waste }))?)?)
 }

@@ -1,0 +1,172 @@
+// The frame around the views: navigation, the state of the link to the daemon, the theme and the keyboard.
+
+import { refresh, signIn } from "./data.js";
+import { h, patch, svg } from "./dom.js";
+import { findingsView } from "./findings.js";
+import { figure, iso, stamp } from "./format.js";
+import { concerns, healthView } from "./health.js";
+import { ownerView } from "./owner.js";
+import { queuesView } from "./queues.js";
+import { href, readUrl, redraw, state, stored } from "./state.js";
+import { wasteView } from "./waste.js";
+import { badge, button, emptyState } from "./widgets.js";
+import { pointer } from "./zoom.js";
+
+const VIEWS = new Map([
+  ["finding", ownerView],
+  ["timeline", ownerView],
+  ["queues", queuesView],
+  ["waste", wasteView],
+  ["health", healthView],
+]);
+
+const LINK_STATES = {
+  connecting: ["Connecting", "pending"],
+  live: ["Live", "resolved"],
+  down: ["Disconnected", "critical"],
+  locked: ["Locked", "warning"],
+  saved: ["Saved report", "pending"],
+};
+
+const root = /** @type {HTMLElement} */ (document.getElementById("app"));
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+let chosenTheme = stored("localStorage", "theme");
+
+function theme() {
+  return chosenTheme || (systemIsDark.matches ? "dark" : "light");
+}
+
+/** @param {number} firing @param {number} troubles */
+function topBar(firing, troubles) {
+  const current = ["queues", "waste", "health"].includes(state.view) ? state.view : "";
+  /** @param {string} view @param {string} text @param {Child} count */
+  const tab = (view, text, count = null) =>
+    h("a", { href: href(view), "aria-current": view === current && "page" }, text, count);
+  const [linkText, linkTone] = LINK_STATES[state.link];
+  const other = theme() === "dark" ? "light" : "dark";
+  const switchTheme = () => {
+    chosenTheme = stored("localStorage", "theme", other);
+    redraw();
+  };
+  const logo = svg(
+    "svg",
+    { viewBox: "0 0 20 20", "aria-hidden": "true" },
+    svg("path", { d: "M2 4h16M2 10h7M2 16h11" }),
+    svg("circle", { cx: 15.5, cy: 10, r: 2.5 }),
+  );
+  return h(
+    "header",
+    {},
+    h("a", { class: "brand", href: href("") }, logo, "kueuewatch"),
+    h(
+      "nav",
+      { class: "grow", "aria-label": "Views" },
+      tab("", "Findings", firing > 0 && badge(figure(firing), "critical")),
+      tab("queues", "Queues"),
+      tab("waste", "Waste"),
+      tab("health", "Health", troubles > 0 && badge(figure(troubles), "warning")),
+    ),
+    h(
+      "span",
+      { class: "connection", role: "status" },
+      h("i", { class: `dot ${linkTone}` }),
+      linkText,
+      state.link === "saved" && state.report?.input.to && ` as of ${stamp(state.report.input.to)} UTC`,
+    ),
+    button(other === "dark" ? "Dark" : "Light", switchTheme, {
+      "aria-label": `Use the ${other} theme`,
+      "data-key": "theme",
+    }),
+  );
+}
+
+/** @param {string[]} troubles */
+function banner(troubles) {
+  if (state.link === "down" && state.report) {
+    const age = ` What you see is from ${stamp(iso(state.updatedAt))} UTC. Trying again…`;
+    return h("p", { class: "banner critical" }, h("b", {}, "The daemon does not answer. "), state.problem, age);
+  }
+  if (!troubles.length || state.view === "health" || state.link === "locked") return null;
+  const some = troubles.slice(0, 3).join("; ") + (troubles.length > 3 ? `; and ${troubles.length - 3} more` : "");
+  const details = h("a", { href: href("health") }, "Details");
+  return h("p", { class: "banner warning" }, h("b", {}, "Findings or alerts may be missing: "), `${some}. `, details);
+}
+
+function signInForm() {
+  /** @param {SubmitEvent} event */
+  const submit = (event) => {
+    event.preventDefault();
+    signIn(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")));
+  };
+  return h(
+    "form",
+    { class: "card empty", on: { submit } },
+    h("h2", {}, "This daemon needs a reader's token"),
+    h("p", {}, "It is kept in this tab only."),
+    h(
+      "div",
+      { class: "filters" },
+      h("input", { type: "password", name: "token", required: true, pattern: "\\s*[!-~]+\\s*", "aria-label": "Token" }),
+      h("button", {}, "Sign in"),
+    ),
+    h("p", { class: "critical", role: "alert" }, state.problem),
+  );
+}
+
+/** @returns {Child} */
+function content() {
+  if (state.link === "locked") return signInForm();
+  if (state.report) return (VIEWS.get(state.view) ?? findingsView)(state.report);
+  if (state.link !== "down") return emptyState("Loading…");
+  return emptyState("The daemon does not answer", state.problem, " Nothing is known about the cluster. Trying again…");
+}
+
+function draw() {
+  const firing = state.report?.findings.filter((finding) => finding.state === "firing").length ?? 0;
+  const troubles = state.report ? concerns(state.report) : [];
+  document.documentElement.dataset.theme = theme();
+  document.title = `${state.link === "down" ? "(disconnected) " : firing ? `(${figure(firing)}) ` : ""}kueuewatch`;
+  patch(root, [
+    topBar(firing, troubles.length),
+    h("div", { "aria-live": "polite" }, banner(troubles)),
+    h("main", { tabindex: -1, class: state.link === "down" && state.report ? "stale" : "" }, content()),
+  ]);
+  const width = root.querySelector(".canvas")?.clientWidth;
+  if (width && Math.abs(width - state.chartWidth) > 1) {
+    state.chartWidth = width;
+    redraw();
+  }
+}
+
+/** `/` searches, and `j` and `k` move through the findings. @param {KeyboardEvent} event */
+function pageKey(event) {
+  const typing = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const rows = [...root.querySelectorAll("a.finding")];
+  const row = rows.indexOf(/** @type {Element} */ (document.activeElement));
+  const target = { "/": root.querySelector("[type=search]"), j: rows[row + 1], k: rows[row - 1] }[event.key];
+  if (target instanceof HTMLElement) {
+    event.preventDefault();
+    target.focus();
+  }
+}
+
+addEventListener("redraw", draw);
+addEventListener("resize", redraw);
+addEventListener("keydown", pageKey);
+systemIsDark.addEventListener("change", redraw);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("hashchange", () => {
+  const before = state.view;
+  readUrl();
+  pointer.selected = "";
+  draw();
+  if (state.view !== before) {
+    scrollTo(0, 0);
+    root.querySelector("main")?.focus({ preventScroll: true });
+  }
+  refresh("view");
+});
+readUrl();
+draw();
+refresh();

@@ -1,0 +1,174 @@
+// The documents of the API, as far as the page reads them. `src/model` defines them.
+
+type Quantities = Record<string, number>;
+
+interface Owner {
+  kind: string;
+  name: string;
+}
+
+interface Evidence {
+  time: string;
+  actor: string | null;
+  what: string;
+  object: string;
+  auditID: string | null;
+}
+
+interface Finding {
+  id: string;
+  kind: string;
+  cause: string;
+  state: "pending" | "firing" | "resolved";
+  outcome: string | null;
+  severity: string;
+  confidence: string;
+  cluster: string;
+  namespace: string | null;
+  clusterQueue: string | null;
+  owner: Owner;
+  workloads: string[];
+  count: number;
+  actor: string | null;
+  related: string[];
+  explainedBy: string | null;
+  since: string;
+  firedAt: string | null;
+  resolvedAt: string | null;
+  held: Quantities;
+  wastedSeconds: Quantities;
+  blocked: string[];
+  blockedCount: number;
+  summary: string;
+  remedy: string;
+  knownIssue: { title: string; url: string; fixedIn: string | null } | null;
+  evidence: Evidence[];
+}
+
+interface Queue {
+  cluster: string;
+  name: string;
+  cohort: string | null;
+  held: Quantities;
+  leaked: Quantities;
+  nominal: Quantities | null;
+  waiting: string[];
+  waitingCount: number;
+}
+
+interface FindingsReport {
+  findings: Finding[];
+  queues: Queue[];
+  blindSpots: { cluster: string; causes: string[]; why: string; fix: string }[];
+  input: {
+    records: number;
+    used: number;
+    duplicates: number;
+    unreadable: number;
+    from: string | null;
+    to: string | null;
+    snapshots: { path: string; time: string; timeFrom: string }[];
+  };
+}
+
+interface Entry {
+  time: string;
+  lane: number;
+  role: "owner" | "child" | "workload" | "pod";
+  kind: string;
+  name: string;
+  what: string;
+  state: string | null;
+  weight: "routine" | "event" | "change";
+  actor: string | null;
+  actorClass: string;
+  auditID: string | null;
+}
+
+interface Timeline {
+  cluster: string;
+  namespace: string;
+  owner: Owner;
+  until: string | null;
+  entries: Entry[];
+  findings: Finding[];
+}
+
+interface WasteRow {
+  day: string;
+  cluster: string;
+  namespace: string;
+  queue: string;
+  flavor: string;
+  cause: string;
+  resource: string;
+  seconds: number;
+}
+
+interface Status {
+  release: string;
+  clusters: { name: string; clock: string | null; catchingUp: boolean; objects: number }[];
+  sources: {
+    cluster: string;
+    source: string;
+    state: string;
+    detail: string | null;
+    records: number;
+    unreadable: number;
+    lastRecordAt: string | null;
+    lagSeconds: number | null;
+  }[];
+  receivers: { name: string; failing: boolean; pending: number; delivered: number; failed: number; dropped: number }[];
+  store: { durable: boolean; sizeBytes: number; error: string | null };
+}
+
+/** What the document itself holds. Only a saved report has `saved`. */
+interface Embedded {
+  runbook: Record<string, string>;
+  saved: { report: FindingsReport; timelines: Timeline[]; waste: WasteRow[] } | null;
+}
+
+/** A stretch of time, in milliseconds since 1970 with a fraction. */
+interface Span {
+  from: number;
+  to: number;
+}
+
+/** An entry, placed on its lane. */
+interface Mark {
+  entry: Entry;
+  at: number;
+  lane: Lane;
+  /** Tells it from the timeline's other marks, also after an update. */
+  key: string;
+  /** Whether the chosen finding cites it. */
+  cited: boolean;
+  /** The lane's latest change before it. */
+  previous: Mark | undefined;
+}
+
+interface Lane {
+  role: Entry["role"];
+  title: string;
+  name: string;
+  marks: Mark[];
+  states: (Span & { state: string })[];
+}
+
+interface Story {
+  lanes: Lane[];
+  marks: Mark[];
+  findings: Finding[];
+  /** Where open lanes end. */
+  until: number;
+  whole: Span;
+}
+
+type Child = Node | string | number | false | null | undefined | Child[];
+
+type Handlers = { [Type in keyof HTMLElementEventMap]?: (event: HTMLElementEventMap[Type]) => void };
+
+interface Attributes {
+  on?: Handlers;
+  [name: string]: string | number | boolean | null | undefined | Handlers;
+}
