@@ -1,75 +1,138 @@
-//! Who may connect, write and read.
+//! Who may connect, write and read: TLS, client certificates, tokens from files and OIDC tokens.
 
-use std::net::SocketAddr;
+mod config;
+mod credentials;
+mod oidc;
+pub mod outbound;
+mod policy;
+pub mod secrets;
+mod tls;
+mod watched;
 
-use http::HeaderMap;
+use std::{
+    fmt, io,
+    net::SocketAddr,
+    sync::{Arc, PoisonError, RwLock},
+};
+
+use axum::response::{IntoResponse, Response};
+use http::{HeaderMap, StatusCode, header};
 use tokio::net::TcpStream;
+use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
+use wildmatch::WildMatch;
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-pub struct AccessConfig {}
+pub use self::{
+    config::{AccessArgs, AccessConfig},
+    tls::Peer,
+};
+use self::{credentials::Shown, policy::Policy};
 
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct AccessArgs {}
+pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
-pub type Stream = Either<TcpStream, Box<tokio_rustls::server::TlsStream<TcpStream>>>;
-
-#[derive(Clone, Debug, Default)]
-pub struct Peer;
-
+/// The clusters that a request may write to.
 #[derive(Clone, Debug)]
-pub struct Grant;
+pub struct Grant {
+    clusters: Vec<WildMatch>,
+    sole: Option<String>,
+}
 
 impl Grant {
-    pub fn check(&self, _cluster: &str) -> Result<(), Denied> {
-        Ok(())
+    pub fn check(&self, cluster: &str) -> Result<(), Denied> {
+        self.clusters.iter().any(|pattern| pattern.matches(cluster)).then_some(()).ok_or(Denied::OtherCluster)
     }
 
+    /// The cluster, if it is only one.
     pub fn sole_cluster(&self) -> Option<&str> {
-        None
+        self.sole.as_deref()
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Denied;
+pub enum Denied {
+    NoWriter,
+    NoReader,
+    OtherCluster,
+}
 
 impl Denied {
+    /// For a metric's label.
     pub fn reason(self) -> &'static str {
-        "unauthenticated"
+        match self {
+            Self::NoWriter | Self::NoReader => "unauthenticated",
+            Self::OtherCluster => "forbidden",
+        }
     }
 }
 
-impl axum::response::IntoResponse for Denied {
-    fn into_response(self) -> axum::response::Response {
-        http::StatusCode::UNAUTHORIZED.into_response()
+impl fmt::Display for Denied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoWriter => "this needs a writer's token or client certificate",
+            Self::NoReader => "this needs a reader's token or client certificate",
+            Self::OtherCluster => "these credentials are for another cluster",
+        })
     }
 }
 
+impl IntoResponse for Denied {
+    fn into_response(self) -> Response {
+        let body = axum::Json(serde_json::json!({"error": self.to_string()}));
+        match self {
+            Self::OtherCluster => (StatusCode::FORBIDDEN, body).into_response(),
+            // A Basic challenge would put the browser's dialog over the page's own question for a token.
+            _ => (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], body).into_response(),
+        }
+    }
+}
+
+/// The listener's handle. Clones share reloads.
 #[derive(Clone)]
-pub struct Access;
+pub struct Access {
+    policy: Arc<RwLock<Arc<Policy>>>,
+    args: Arc<AccessArgs>,
+    listen: SocketAddr,
+}
 
 impl Access {
-    pub fn new(_config: &AccessConfig, _args: &AccessArgs, _listen: SocketAddr) -> anyhow::Result<Self> {
-        Ok(Self)
+    /// Fails if `listen` is beyond loopback without TLS and credentials, unless that was asked for.
+    pub fn new(config: &AccessConfig, args: &AccessArgs, listen: SocketAddr) -> anyhow::Result<Self> {
+        let policy = Policy::new(config, args, listen)?;
+        if let Some(gap) = policy.gap().filter(|_| !listen.ip().to_canonical().is_loopback()) {
+            tracing::warn!("serving beyond loopback {gap}, as --allow-insecure permits");
+        }
+        Ok(Self { policy: Arc::new(RwLock::new(Arc::new(policy))), args: Arc::new(args.clone()), listen })
     }
 
-    pub fn reload(&self, _config: &AccessConfig) -> anyhow::Result<()> {
+    /// Changes nothing if it fails.
+    pub fn reload(&self, config: &AccessConfig) -> anyhow::Result<()> {
+        let policy = Policy::new(config, &self.args, self.listen)?;
+        anyhow::ensure!(policy.tls.is_some() == self.is_tls(), "access.tls: turning TLS on or off needs a restart");
+        *self.policy.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(policy);
         Ok(())
     }
 
     pub fn is_tls(&self) -> bool {
-        false
+        self.policy().tls.is_some()
     }
 
-    pub async fn accept(&self, stream: TcpStream) -> std::io::Result<(Stream, Peer)> {
-        Ok((Either::Left(stream), Peer))
+    /// Makes the TLS handshake, if there is to be one. The caller bounds its time.
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<(Stream, Peer)> {
+        match &self.policy().tls {
+            Some(tls) => tls.accept(stream).await.map(|(stream, peer)| (Either::Right(Box::new(stream)), peer)),
+            None => Ok((Either::Left(stream), Peer::default())),
+        }
     }
 
-    pub fn writer(&self, _peer: &Peer, _headers: &HeaderMap) -> Result<Grant, Denied> {
-        Ok(Grant)
+    pub fn writer(&self, peer: &Peer, headers: &HeaderMap) -> Result<Grant, Denied> {
+        self.policy().writer(&Shown::new(peer, headers))
     }
 
-    pub fn reader(&self, _peer: &Peer, _headers: &HeaderMap) -> Result<(), Denied> {
-        Ok(())
+    pub fn reader(&self, peer: &Peer, headers: &HeaderMap) -> Result<(), Denied> {
+        self.policy().reader(&Shown::new(peer, headers))
+    }
+
+    fn policy(&self) -> Arc<Policy> {
+        self.policy.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

@@ -1,19 +1,37 @@
-//! Alert delivery.
+//! Alert delivery: at least once, with stable IDs, and never holding up intake.
+//!
+//! `ledger` decides who must be told what, a `courier` for each receiver sends it, and `receivers` has the formats.
 
-use std::{sync::Arc, time::Duration};
+mod alert;
+mod config;
+mod courier;
+mod ledger;
+mod plan;
+mod post;
+mod receivers;
+mod routing;
 
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
+use tracing::{error, warn};
+
+use self::{alert::Alert, courier::Courier, ledger::Ledger, receivers::Message};
+pub use self::{
+    alert::Problem,
+    config::{AlertArgs, AlertsConfig},
+    ledger::{Pace, ReceiverStatus},
+    plan::Plan,
+};
 use crate::model::{Finding, Sym, Time};
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct AlertsConfig {}
-
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct AlertArgs {
-    /// Post each firing and resolved finding to this URL, in the shape of Alertmanager's webhook
-    #[arg(long, value_name = "URL", env = "KUEUEWATCH_ALERT_WEBHOOK", hide_env_values = true)]
-    alert_webhook: Vec<String>,
-}
+const TICK: Duration = Duration::from_millis(250);
 
 /// A key with its new value, or `None` to delete it.
 pub type Row = (Vec<u8>, Option<Vec<u8>>);
@@ -25,65 +43,158 @@ pub trait Storage: Send + Sync {
     fn write(&self, rows: &[Row]) -> anyhow::Result<()>;
 }
 
-/// What a cluster's sources know about their distance from the present.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    /// Records are handled as they come. The clock shows whether they are old.
-    Live,
-    /// A source knows that it has more to read.
-    Backlog,
-    /// A log is played at a chosen speed, and its time stands for the present.
-    Replay,
+struct Shared {
+    ledger: Mutex<Ledger>,
+    /// By the receiver's key. Lock it before the ledger.
+    couriers: Mutex<BTreeMap<String, Courier>>,
+    storage: Option<Arc<dyn Storage>>,
+    /// Keeps writes in order, and says whether the last one failed.
+    saving: tokio::sync::Mutex<bool>,
+    stopping: CancellationToken,
+    runtime: tokio::runtime::Handle,
 }
 
-/// A fault of the daemon's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem {
-    SourceSilent,
-    SourceBehind,
-    SourceUnreadable,
-    StoreCorrupt,
-    ReceiverFailing,
-}
+impl Shared {
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 
-/// One receiver's health. The counters start at zero with the process.
-#[derive(Clone, Debug, Default, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ReceiverStatus {
-    pub name: String,
-    pub delivered: u64,
-    /// Attempts that failed and are repeated.
-    pub failed: u64,
-    /// Messages that the receiver refused for good, or that waited too long.
-    pub dropped: u64,
-    pub pending: usize,
-    pub failing: bool,
-    pub last_error: Option<String>,
-}
+    fn couriers(&self) -> MutexGuard<'_, BTreeMap<String, Courier>> {
+        self.couriers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 
-pub struct Plan;
+    /// Changes the ledger, and wakes the couriers that have work afterwards.
+    fn change(&self, change: impl FnOnce(&mut Ledger, Time)) {
+        let (couriers, mut ledger) = (self.couriers(), self.ledger());
+        change(&mut ledger, Time::wall());
+        couriers.iter().filter(|(key, _)| ledger.has_work(key)).for_each(|(_, courier)| courier.wake());
+    }
 
-impl Plan {
-    pub fn new(_config: &AlertsConfig, _args: &AlertArgs) -> anyhow::Result<Self> {
-        Ok(Self)
+    /// Stores what changed. A failure stops no alert: it only makes a repeat after a restart more likely.
+    async fn save(&self) {
+        let mut failed_before = self.saving.lock().await;
+        let Some(storage) = self.storage.clone() else { return self.ledger().discard_rows() };
+        let (keys, rows) = self.ledger().take_rows();
+        if rows.is_empty() {
+            return;
+        }
+        let written = tokio::task::spawn_blocking(move || storage.write(&rows)).await;
+        let result = written.map_err(anyhow::Error::from).flatten();
+        if let Err(error) = &result {
+            self.ledger().unsaved(keys);
+            if !*failed_before {
+                error!("cannot store which alerts were delivered: {error:#}");
+            }
+        }
+        *failed_before = result.is_err();
+    }
+
+    fn hire_couriers(self: &Arc<Self>) {
+        let mut couriers = self.couriers();
+        let mut old = std::mem::take(&mut *couriers);
+        for receiver in &self.ledger().plan().receivers {
+            couriers.insert(receiver.key.clone(), Courier::start(self, receiver.clone(), old.remove(&receiver.key)));
+        }
+        old.into_values().for_each(|courier| drop(courier.dismiss()));
     }
 }
 
+/// The daemon's handle. Apart from `start` and `shutdown`, no call waits for a disk or a receiver.
 #[derive(Clone)]
-pub struct Notifier;
+pub struct Notifier(Arc<Shared>);
 
 impl Notifier {
-    pub fn start(_plan: Plan, _storage: Option<Arc<dyn Storage>>) -> anyhow::Result<Self> {
-        Ok(Self)
+    /// Must be called inside the runtime.
+    pub fn start(plan: Plan, storage: Option<Arc<dyn Storage>>) -> anyhow::Result<Self> {
+        let mut ledger = Ledger::new(plan, Time::wall());
+        let rows = storage.as_ref().map(|storage| storage.load()).transpose();
+        for (key, value) in rows.context("cannot read which alerts were delivered")?.unwrap_or_default() {
+            if let Err(error) = ledger.restore(&key, &value) {
+                error!(key = ?String::from_utf8_lossy(&key), "a stored alert is unreadable and may repeat: {error}");
+            }
+        }
+        ledger.resume(Time::wall());
+        let shared = Arc::new(Shared {
+            ledger: Mutex::new(ledger),
+            couriers: Mutex::default(),
+            storage,
+            saving: tokio::sync::Mutex::default(),
+            stopping: CancellationToken::new(),
+            runtime: tokio::runtime::Handle::current(),
+        });
+        shared.hire_couriers();
+        let ticking = shared.clone();
+        tokio::spawn(async move {
+            while ticking.stopping.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+                ticking.change(Ledger::tick);
+                ticking.save().await;
+            }
+        });
+        Ok(Self(shared))
     }
-    pub fn submit(&self, _cluster: &Sym, _clock: Option<Time>, _pace: Pace, _findings: Vec<Finding>) {}
-    pub fn raise(&self, _problem: Problem, _cluster: &str, _subject: &str, _summary: String) {}
-    pub fn clear(&self, _problem: Problem, _cluster: &str, _subject: &str) {}
-    pub fn sync(&self, _cluster: &Sym, _findings: Vec<Finding>, _resolved_after: Option<Time>) {}
-    pub fn forget(&self, _cluster: &str) {}
-    pub fn reload(&self, _plan: Plan) {}
+
+    /// Takes the findings that changed. Call it whenever the cluster's clock has moved, also with none.
+    pub fn submit(&self, cluster: &Sym, clock: Option<Time>, pace: Pace, findings: Vec<Finding>) {
+        self.0.change(|ledger, now| ledger.submit(cluster, clock, pace, findings, now));
+    }
+
+    /// Takes all findings of a cluster whose state was rebuilt. What was announced and is not among them is retracted.
+    /// What resolved after `resolved_after` is resolved at every receiver, since another analyzer may have announced it.
+    pub fn sync(&self, cluster: &Sym, findings: Vec<Finding>, resolved_after: Option<Time>) {
+        self.0.change(|ledger, now| ledger.sync(cluster, findings, resolved_after, now));
+    }
+
+    /// `cluster` is empty for a fault of the whole daemon. Raising it again only updates the summary.
+    pub fn raise(&self, problem: Problem, cluster: &str, subject: &str, summary: String) {
+        self.0.change(|ledger, now| ledger.raise(Alert::of_problem(problem, cluster, subject, &summary, now), now));
+    }
+
+    pub fn clear(&self, problem: Problem, cluster: &str, subject: &str) {
+        self.0.change(|ledger, now| ledger.clear(&Alert::of_problem(problem, cluster, subject, "", now), now));
+    }
+
+    /// Stops alerting for a cluster without resolving its findings, because another analyzer takes it over.
+    pub fn forget(&self, cluster: &str) {
+        self.0.change(|ledger, now| ledger.forget(cluster, now));
+    }
+
+    pub fn reload(&self, plan: Plan) {
+        self.0.change(|ledger, now| ledger.reconfigure(plan, now));
+        self.0.hire_couriers();
+    }
+
     pub fn status(&self) -> Vec<ReceiverStatus> {
-        vec![]
+        self.0.ledger().status(Time::wall())
     }
-    pub async fn shutdown(&self, _patience: Duration) {}
+
+    /// Sends what is due to the receivers that work, for `patience` at most, and stores the rest.
+    pub async fn shutdown(&self, patience: Duration) {
+        self.0.stopping.cancel();
+        let couriers = std::mem::take(&mut *self.0.couriers());
+        let _ = tokio::time::timeout(patience, join_all(couriers.into_values().map(Courier::finished))).await;
+        self.0.save().await;
+        let fate = if self.0.storage.is_some() { "wait for the next start" } else { "are lost without --state-dir" };
+        for status in self.status().iter().filter(|status| status.pending > 0) {
+            warn!(receiver = status.name, "{} undelivered alerts {fate}", status.pending);
+        }
+    }
+}
+
+/// Sends a test alert and its resolution to each chosen receiver, whatever its routes, with one attempt each.
+pub async fn send_test(plan: &Plan, chosen: impl Fn(&str) -> bool) -> Vec<(&str, Result<(), String>)> {
+    let firing = Alert::test(Time::wall());
+    let resolved = Alert { resolved_at: Some(firing.fired_at), ..firing.clone() };
+    let tests = plan.receivers.iter().filter(|receiver| chosen(&receiver.name)).map(async |receiver| {
+        for (alert, pause) in [(&firing, receiver.protocol.spacing()), (&resolved, Duration::ZERO)] {
+            let id = alert::digest(&[&alert.id, alert.status()]);
+            if let Err(failure) =
+                receivers::send(receiver, &[Message { id, alert: alert.clone(), replaces: vec![] }]).await
+            {
+                return (receiver.name.as_str(), Err(failure.reason));
+            }
+            tokio::time::sleep(pause).await;
+        }
+        (receiver.name.as_str(), Ok(()))
+    });
+    join_all(tests).await
 }

@@ -1,0 +1,71 @@
+//! Tells from a cluster's clock whether old records are still being caught up on.
+//!
+//! While they are, a finding that fires may be resolved by the very next batch, so nothing new is announced. An old
+//! clock alone is no reason to wait: a source that stays late, or a log that has ended, must still alert.
+
+use std::time::Duration;
+
+use crate::model::Time;
+
+/// A clock that is less than this behind the wall clock is in the present.
+const PRESENT: Duration = Duration::from_secs(5 * 60);
+/// Catching up has ended when the clock has not raced for this long.
+const SETTLED: Duration = Duration::from_secs(5);
+/// The same, while a source says that it has more. It may be stuck, so the wait is still bounded.
+const SETTLED_WITH_BACKLOG: Duration = Duration::from_secs(60);
+
+/// What a cluster's sources know about their distance from the present.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pace {
+    /// Records are handled as they come. The clock shows whether they are old.
+    #[default]
+    Live,
+    /// A source knows that it has more to read.
+    Backlog,
+    /// A log is played at a chosen speed, and its time stands for the present.
+    Replay,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pace: Pace,
+    /// A wall time and the cluster's clock then, to measure the clock's speed from.
+    anchor: Option<(Time, Time)>,
+    raced_at: Option<Time>,
+}
+
+impl Progress {
+    /// For a cluster whose state was just rebuilt, and whose clock is not known yet.
+    pub fn rebuilt(now: Time) -> Self {
+        Self { raced_at: Some(now), ..Self::default() }
+    }
+
+    pub fn observe(&mut self, clock: Option<Time>, pace: Pace, now: Time) {
+        self.pace = pace;
+        let Some(clock) = clock else { return };
+        if pace == Pace::Replay || now.since(clock) < PRESENT {
+            (self.anchor, self.raced_at) = (Some((now, clock)), None);
+            return;
+        }
+        let raced = self.anchor.is_none_or(|(at, then)| clock.since(then) > 2 * now.since(at) + Duration::from_secs(2));
+        if raced {
+            self.raced_at = Some(now);
+        }
+        if raced || self.anchor.is_some_and(|(at, _)| now.since(at) > SETTLED) {
+            self.anchor = Some((now, clock));
+        }
+    }
+
+    pub fn tick(&mut self, now: Time) {
+        let settled = if self.pace == Pace::Backlog { SETTLED_WITH_BACKLOG } else { SETTLED };
+        self.raced_at.take_if(|at| now.since(*at) >= settled || *at > now);
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        self.raced_at.is_some()
+    }
+
+    pub fn is_replay(&self) -> bool {
+        self.pace == Pace::Replay
+    }
+}

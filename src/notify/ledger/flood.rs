@@ -1,0 +1,157 @@
+//! Keeps one fault that hits many owners from becoming many messages to people.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{Arrival, Entry, Lane, Ledger, entry::Summary, lane::Step};
+use crate::{
+    model::Time,
+    notify::{
+        alert::{Alert, MONITOR, Shape, digest, shorten},
+        receivers::Protocol,
+    },
+};
+
+/// Alerts of one group that come within this time count towards a flood.
+pub(super) const WINDOW: Duration = Duration::from_secs(5 * 60);
+const EXAMPLES: usize = 5;
+
+/// The cluster, kind and cause. The daemon's own faults are grouped across clusters.
+fn group(alert: &Alert) -> String {
+    digest(&["summary", group_cluster(alert), &alert.kind, &alert.shape.cause])
+}
+
+fn group_cluster(alert: &Alert) -> &str {
+    if alert.kind == MONITOR { "" } else { &alert.cluster }
+}
+
+impl Lane {
+    pub fn note_announced(&mut self, alert: &Alert, keep: usize, now: Time) {
+        let times = self.announced.entry(group(alert)).or_default();
+        times.push_back(now);
+        if times.len() > keep {
+            times.pop_front();
+        }
+    }
+
+    fn recently_announced(&self, group: &str, now: Time) -> usize {
+        self.announced.get(group).map_or(0, |times| times.iter().filter(|at| now.since(**at) < WINDOW).count())
+    }
+}
+
+impl Ledger {
+    /// Folds floods into summaries, then picks what is most urgent. The rest stays in the lane.
+    pub(super) fn choose_for_people(&mut self, receiver: &str, now: Time) -> Vec<(String, Step)> {
+        let steps = self.pop_steps(receiver, usize::MAX, now);
+        self.summarize(receiver, &steps, now);
+        steps.iter().for_each(|(key, _)| self.lane_mut(receiver).offer(key, false));
+        let mut steps = self.pop_steps(receiver, usize::MAX, now);
+        let lane = &self.lanes[receiver];
+        // What has just failed is at the back, and stays there so that it cannot hold up the rest.
+        if lane.failing_since.is_none() {
+            steps.sort_by_key(|(key, step)| (*step, Reverse(self.entries[key].alert.shape.severity)));
+        }
+        let Some(&(_, first)) = steps.first() else { return vec![] };
+        let alike = steps.iter().filter(|(_, step)| *step == first).count();
+        let as_list = matches!(lane.receiver.protocol, Protocol::Slack)
+            && first != Step::Announce
+            && alike > self.plan.summarize_above;
+        let (chosen, rest) = if as_list {
+            steps.into_iter().partition(|(_, step)| *step == first)
+        } else {
+            let rest = steps.split_off(1);
+            (steps, rest)
+        };
+        rest.iter().for_each(|(key, _)| self.lane_mut(receiver).offer(key, false));
+        chosen
+    }
+
+    fn summarize(&mut self, receiver: &str, steps: &[(String, Step)], now: Time) {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (key, step) in steps {
+            let entry = &self.entries[key];
+            if *step == Step::Announce && entry.summary.is_none() {
+                groups.entry(group(&entry.alert)).or_default().push(key);
+            }
+        }
+        let limit = self.plan.summarize_above;
+        for (id, keys) in groups {
+            if self.lanes[receiver].recently_announced(&id, now) + keys.len() > limit {
+                keys.into_iter().for_each(|key| self.fold(receiver, &id, key, now));
+            }
+        }
+        self.refresh_summaries(now);
+    }
+
+    /// Puts an alert into its group's summary in place of announcing it.
+    fn fold(&mut self, receiver: &str, id: &str, key: &str, now: Time) {
+        let (alert, limit) = (self.entries[key].alert.clone(), self.plan.summarize_above);
+        self.lane_mut(receiver).note_announced(&alert, limit, now);
+        let summary_key = format!("{}/{id}/{receiver}", group_cluster(&alert));
+        let Some(standing) = self.standing_mut(key, receiver) else { return };
+        if !alert.is_firing() {
+            standing.owed = false;
+            return;
+        }
+        standing.summary = Some(summary_key.clone());
+        if !self.entries.get(&summary_key).is_some_and(|entry| entry.alert.is_firing()) {
+            let opened = Alert {
+                id: id.to_owned(),
+                cluster: group_cluster(&alert).to_owned(),
+                kind: alert.kind,
+                shape: alert.shape,
+                since: alert.since,
+                fired_at: alert.fired_at,
+                ..Alert::default()
+            };
+            self.update_at(summary_key.clone(), opened, Arrival::Live, now);
+        }
+        let entry = self.entries.get_mut(&summary_key).expect("it was just opened");
+        let summary = entry.summary.get_or_insert(Summary { receiver: receiver.into(), members: BTreeSet::new() });
+        summary.members.insert(key.to_owned());
+        self.stale_summaries.insert(summary_key);
+    }
+
+    /// Rewrites the summaries whose members changed, and resolves those that have none left.
+    pub(super) fn refresh_summaries(&mut self, now: Time) {
+        for key in std::mem::take(&mut self.stale_summaries) {
+            let Some(Entry { alert, summary: Some(summary), .. }) = self.entries.get(&key) else { continue };
+            let members = summary.members.iter().filter_map(|member| self.entries.get(member));
+            let alert = describe(alert, members.map(|member| &member.alert).collect(), now);
+            // Growth counts from the lowest point, or a second flood would hide behind the size of the first.
+            let standings = self.entries.get_mut(&key).into_iter().flat_map(|entry| entry.standings.values_mut());
+            for (heard, _) in standings.filter_map(|standing| standing.heard.as_mut()) {
+                heard.members = heard.members.min(alert.shape.members);
+            }
+            self.unsaved.insert(key.clone());
+            self.update_at(key, alert, Arrival::Live, now);
+        }
+    }
+}
+
+fn describe(summary: &Alert, mut members: Vec<&Alert>, now: Time) -> Alert {
+    let what = format!("{} ({})", summary.kind, summary.shape.cause);
+    let place = if summary.cluster.is_empty() { String::new() } else { format!(" in cluster {}", summary.cluster) };
+    members.sort_by_key(|member| Reverse((member.shape.severity, member.shape.confidence)));
+    let Some(worst) = members.first() else {
+        let text = format!("All alerts in the summary of {what}{place} have resolved.");
+        return Alert { summary: text, resolved_at: Some(now), ..summary.clone() };
+    };
+    let namespaces: BTreeSet<_> = members.iter().map(|member| &member.namespace).collect();
+    let spread = match namespaces.len() {
+        1 if worst.namespace.is_empty() => String::new(),
+        1 => format!(", in namespace {}", worst.namespace),
+        count => format!(", across {count} namespaces"),
+    };
+    let counted = if members.len() == 1 { "1 alert".into() } else { format!("{} alerts", members.len()) };
+    let examples: Vec<_> = members.iter().take(EXAMPLES).map(|member| shorten(&member.summary, 400)).collect();
+    Alert {
+        shape: Shape { cause: summary.shape.cause.clone(), members: members.len(), ..worst.shape.clone() },
+        summary: format!("Summary: {counted} for {what}{place}{spread}. They came together, and are not sent singly."),
+        examples: examples.join("\n"),
+        ..summary.clone()
+    }
+}

@@ -1,0 +1,308 @@
+//! One receiver's share of the ledger: what it is sent next, and how that went.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::Serialize;
+
+use super::{Entry, Ledger, RECENT, Standing};
+use crate::{
+    model::{Severity, Time},
+    notify::{
+        Problem,
+        alert::{Alert, Shape, digest},
+        plan::Receiver,
+        post::Failure,
+        receivers::{Message, Protocol},
+    },
+};
+
+const ALERTMANAGER_BATCH: usize = 64;
+/// Alertmanager keeps alerts in memory only, and asks clients to repeat a resolution for this long.
+const REPEAT_RESOLUTION: Duration = Duration::from_secs(5 * 60);
+/// A summary that has grown is sent again after this long, or at once if it has grown by `SUMMARY_LEAP` times.
+const SUMMARY_UPDATE: Duration = Duration::from_secs(5 * 60);
+const SUMMARY_LEAP: usize = 4;
+
+/// One receiver's health. The counters count alerts, and start at zero with the process.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReceiverStatus {
+    pub name: String,
+    pub delivered: u64,
+    /// Attempts that failed and are repeated.
+    pub failed: u64,
+    /// Refused by the receiver, or given up after a week.
+    pub dropped: u64,
+    pub pending: usize,
+    pub failing: bool,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
+    Announce,
+    Update,
+    Resolve,
+    /// Nothing is new, but Alertmanager must hear it again.
+    Repeat,
+}
+
+pub(super) struct Lane {
+    pub receiver: Arc<Receiver>,
+    /// The keys of the entries that may need a message, in order and as a set.
+    due: VecDeque<String>,
+    queued: HashSet<String>,
+    in_flight: Vec<(String, Step)>,
+    /// These are tried again only when they change or the configuration is reloaded.
+    pub refused: HashSet<String>,
+    /// When the latest alerts of each group were announced.
+    pub announced: HashMap<String, VecDeque<Time>>,
+    pub scanned_at: Time,
+    pub failing_since: Option<Time>,
+    pub status: ReceiverStatus,
+}
+
+impl Lane {
+    /// Carries on from the same receiver's lane before a reload.
+    pub fn new(receiver: Arc<Receiver>, old: Option<Self>) -> Self {
+        let (in_flight, announced, failing_since, status) =
+            old.map(|old| (old.in_flight, old.announced, old.failing_since, old.status)).unwrap_or_default();
+        let status = ReceiverStatus { name: receiver.name.clone(), ..status };
+        let (due, queued, refused, scanned_at) = Default::default();
+        Self { receiver, due, queued, in_flight, refused, announced, scanned_at, failing_since, status }
+    }
+
+    pub fn offer(&mut self, key: &str, changed: bool) {
+        if changed {
+            self.refused.remove(key);
+        }
+        if !self.refused.contains(key) && self.queued.insert(key.to_owned()) {
+            self.due.push_back(key.to_owned());
+        }
+    }
+
+    fn pop(&mut self) -> Option<String> {
+        self.due.pop_front().inspect(|key| _ = self.queued.remove(key))
+    }
+
+    pub fn keep_only(&mut self, exists: impl Fn(&str) -> bool) {
+        self.due.retain(|key| exists(key));
+        self.queued.retain(|key| exists(key));
+        self.refused.retain(|key| exists(key));
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    pub fn failure_alert(&self, now: Time) -> Alert {
+        let (name, reason) = (&self.receiver.name, self.status.last_error.as_deref().unwrap_or_default());
+        let summary = format!("Alerts are not reaching the receiver {name}: {reason}.");
+        Alert::of_problem(Problem::ReceiverFailing, "", name, &summary, now)
+    }
+
+    pub fn is_subject_of(&self, alert: &Alert) -> bool {
+        alert.subject == self.receiver.name && alert.id == self.failure_alert(Time::MIN).id
+    }
+}
+
+impl Ledger {
+    /// The receiver's next request, which may be empty. Store the rows before sending it, then call `finish`.
+    pub fn next(&mut self, receiver: &str, now: Time) -> Vec<Message> {
+        let Some(lane) = self.lanes.get(receiver) else { return vec![] };
+        let steps = match lane.receiver.protocol {
+            Protocol::Webhook(_) => self.pop_steps(receiver, 1, now),
+            Protocol::Alertmanager(_) => self.pop_steps(receiver, ALERTMANAGER_BATCH, now),
+            Protocol::Slack | Protocol::PagerDuty(_) => self.choose_for_people(receiver, now),
+        };
+        let messages = steps.iter().map(|(key, step)| self.begin(receiver, key, *step)).collect();
+        self.lane_mut(receiver).in_flight = steps;
+        messages
+    }
+
+    pub fn finish(&mut self, receiver: &str, messages: &[Message], result: &Result<(), Failure>, now: Time) {
+        let Some(lane) = self.lanes.get_mut(receiver) else { return };
+        let steps = std::mem::take(&mut lane.in_flight);
+        let Err(failure) = result else {
+            lane.status.delivered += steps.iter().filter(|(_, step)| *step != Step::Repeat).count() as u64;
+            (lane.failing_since, lane.status.last_error) = (None, None);
+            let failure_alert = lane.failure_alert(now);
+            for ((key, step), message) in steps.iter().zip(messages) {
+                self.accepted(receiver, key, *step, &message.alert, now);
+            }
+            return self.clear(&failure_alert, now);
+        };
+        lane.failing_since.get_or_insert(now);
+        lane.status.last_error = Some(failure.reason.clone());
+        // Alertmanager answers 400 after storing the valid alerts of a batch, and those must still be repeated.
+        if failure.refused && !matches!(lane.receiver.protocol, Protocol::Alertmanager(_)) {
+            lane.status.dropped += steps.len() as u64;
+            for (key, _) in steps {
+                self.refuse(receiver, key);
+            }
+        } else {
+            lane.status.failed += steps.len() as u64;
+            // At the back, so that one message which always fails holds up no other.
+            steps.iter().for_each(|(key, _)| lane.offer(key, false));
+        }
+    }
+
+    fn refuse(&mut self, receiver: &str, key: String) {
+        let standing = self.entries.get_mut(&key).and_then(|entry| entry.standings.get_mut(receiver));
+        let resolution_follows = standing.is_some_and(|standing| std::mem::take(&mut standing.owed));
+        let lane = self.lane_mut(receiver);
+        if resolution_follows {
+            lane.offer(&key, true);
+        } else {
+            lane.refused.insert(key);
+        }
+    }
+
+    pub fn status(&self, now: Time) -> Vec<ReceiverStatus> {
+        let status = |lane: &Lane| ReceiverStatus {
+            pending: self.pending(lane, now).count(),
+            failing: lane.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after),
+            ..lane.status.clone()
+        };
+        self.plan.receivers.iter().filter_map(|receiver| self.lanes.get(&receiver.key)).map(status).collect()
+    }
+
+    /// The entries with news that the receiver has not accepted yet.
+    pub(super) fn pending<'a>(&'a self, lane: &'a Lane, now: Time) -> impl Iterator<Item = &'a Entry> {
+        let in_flight = lane.in_flight.iter().map(|(key, _)| key).filter(|key| !lane.queued.contains(*key));
+        let entries = lane.due.iter().chain(in_flight).filter_map(|key| self.entries.get(key));
+        entries.filter(move |entry| self.step(lane, entry, now).is_some_and(|step| step != Step::Repeat))
+    }
+
+    pub fn has_work(&self, receiver: &str) -> bool {
+        self.lanes.get(receiver).is_some_and(Lane::has_work)
+    }
+
+    pub(super) fn lane_mut(&mut self, receiver: &str) -> &mut Lane {
+        self.lanes.get_mut(receiver).expect("callers have found the lane")
+    }
+
+    /// Takes up to `limit` entries that need a message off the front of the lane, and drops those that need none.
+    pub(super) fn pop_steps(&mut self, receiver: &str, limit: usize, now: Time) -> Vec<(String, Step)> {
+        let mut steps = vec![];
+        while steps.len() < limit
+            && let Some(key) = self.lane_mut(receiver).pop()
+        {
+            let step = self.entries.get(&key).and_then(|entry| self.step(&self.lanes[receiver], entry, now));
+            steps.extend(step.map(|step| (key, step)));
+        }
+        steps
+    }
+
+    fn step(&self, lane: &Lane, entry: &Entry, now: Time) -> Option<Step> {
+        let (alert, protocol) = (&entry.alert, &lane.receiver.protocol);
+        let standing = entry.standings.get(&lane.receiver.key);
+        if !alert.is_firing() {
+            let may_announce = matches!(protocol, Protocol::Webhook(_)) || now.since(entry.changed_at) < RECENT;
+            return standing.map(|standing| match standing {
+                Standing { settled: true, .. } => Step::Repeat,
+                Standing { owed: true, .. } if may_announce => Step::Announce,
+                _ => Step::Resolve,
+            });
+        }
+        let dormant = !entry.is_fault() && !self.clusters.contains_key(&alert.cluster);
+        if dormant || standing.is_some_and(|standing| standing.summary.is_some()) {
+            return None;
+        }
+        let Some((heard, heard_at)) = standing.and_then(|standing| standing.heard.as_ref()) else {
+            let held = !entry.is_fault() && self.is_held(&alert.cluster);
+            return (!held && self.is_for(lane, entry, alert, now)).then_some(Step::Announce);
+        };
+        let shape = &alert.shape;
+        let is_news = if protocol.reaches_people() {
+            let grown = shape.members > heard.members
+                && (shape.members >= heard.members * SUMMARY_LEAP || now.since(*heard_at) >= SUMMARY_UPDATE);
+            grown || shape.severity > heard.severity || shape.confidence > heard.confidence
+        } else {
+            shape != heard
+        };
+        // What was announced stays open until it resolves, even if no route would take it now.
+        let wanted =
+            shape.severity > heard.severity && !self.is_muted(alert, now) || self.is_for(lane, entry, alert, now);
+        if is_news && wanted {
+            Some(Step::Update)
+        } else {
+            matches!(protocol, Protocol::Alertmanager(_)).then_some(Step::Repeat)
+        }
+    }
+
+    /// Notes that the message may arrive, and makes it.
+    fn begin(&mut self, receiver: &str, key: &str, step: Step) -> Message {
+        let entry = self.entries.get_mut(key).expect("a step has its entry");
+        let (mut alert, episode) = (entry.alert.clone(), entry.episode());
+        let standing = entry.standings.entry(receiver.to_owned()).or_default();
+        match step {
+            Step::Announce | Step::Update => {
+                (alert.resolved_at, alert.outcome) = (None, None);
+                standing.may_hold.retain(|held| Shape { members: alert.shape.members, ..held.clone() } != alert.shape);
+                standing.may_hold.push(alert.shape.clone());
+            }
+            // From here on a relapse has to be announced again.
+            Step::Resolve => (standing.heard, standing.owed) = (None, false),
+            Step::Repeat => {}
+        }
+        if matches!(step, Step::Resolve | Step::Repeat)
+            && let Some(held) = standing.heard.as_ref().map(|(shape, _)| shape).or(standing.may_hold.last())
+        {
+            // Receivers match these to the firing alert by its labels.
+            alert.shape = held.clone();
+        }
+        if step != Step::Repeat {
+            self.unsaved.insert(key.to_owned());
+        }
+        // Faults have the same ID whenever they occur, and a daemon without a store counts episodes from zero.
+        let began = if entry.alert.count == 0 { alert.fired_at } else { Time::MIN };
+        let shape = &alert.shape;
+        let version = format!("{episode} {} {began} {} {}", standing.accepted, shape.severity, shape.confidence);
+        Message {
+            id: digest(&[key, alert.status(), &shape.cause, &version]),
+            replaces: standing.may_hold.iter().filter(|held| *held != shape).cloned().collect(),
+            alert,
+        }
+    }
+
+    fn accepted(&mut self, receiver: &str, key: &str, step: Step, sent: &Alert, now: Time) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        let lane = self.lanes.get_mut(receiver).expect("callers have found the lane");
+        let Some(standing) = entry.standings.get_mut(receiver) else { return };
+        if sent.is_firing() {
+            if step == Step::Repeat {
+                return;
+            }
+            (standing.heard, standing.owed) = (Some((sent.shape.clone(), now)), false);
+            standing.may_hold = vec![sent.shape.clone()];
+            standing.accepted += 1;
+            if step == Step::Announce && entry.summary.is_none() {
+                lane.note_announced(sent, self.plan.summarize_above, now);
+            }
+            if !entry.alert.is_firing() {
+                lane.offer(key, false);
+            }
+        } else if matches!(lane.receiver.protocol, Protocol::Alertmanager(_))
+            && !entry.alert.is_firing()
+            && now.since(entry.changed_at) < REPEAT_RESOLUTION
+        {
+            standing.settled = true;
+        } else {
+            entry.standings.remove(receiver);
+        }
+        self.unsaved.insert(key.to_owned());
+        self.close_if_done(key, now);
+    }
+
+    /// Critical if something critical is waiting.
+    pub(super) fn worst_pending(&self, lane: &Lane, now: Time) -> Severity {
+        let firing = self.pending(lane, now).chain(lane.refused.iter().filter_map(|key| self.entries.get(key)));
+        let firing = firing.filter(|entry| entry.alert.is_firing());
+        firing.map(|entry| entry.alert.shape.severity).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,298 @@
+//! Decides who must be told what. It does no I/O and reads no clock.
+//!
+//! It keeps no queue of messages. It keeps each alert's present state and what each receiver has heard of it, and a
+//! message is the difference. So a dead receiver costs no more than one row an alert, and a repeat changes nothing.
+
+mod catch_up;
+mod entry;
+mod flood;
+mod lane;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
+
+pub use self::{catch_up::Pace, lane::ReceiverStatus};
+use self::{
+    catch_up::Progress,
+    entry::{Closed, Entry, Standing},
+    lane::Lane,
+};
+use super::{Plan, Row, alert::Alert, receivers::Protocol};
+use crate::model::{Finding, Outcome, State, Time};
+
+/// What resolved longer ago than this has long resolved, and pages nobody.
+const RECENT: Duration = Duration::from_secs(15 * 60);
+
+/// How an alert reached the ledger, which decides who hears of a resolution that was never announced.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Live,
+    CatchingUp,
+    /// Another analyzer had the cluster, and may have announced what resolved after this time.
+    TakenOver(Time),
+}
+
+pub(super) struct Ledger {
+    plan: Plan,
+    /// By the receiver's key.
+    lanes: BTreeMap<String, Lane>,
+    /// By cluster and ID, as are `closed` and `unsaved`.
+    entries: BTreeMap<String, Entry>,
+    closed: HashMap<String, Closed>,
+    unsaved: BTreeSet<String>,
+    /// The clusters that this process alerts for. Findings of any other lie dormant.
+    clusters: HashMap<String, Progress>,
+    /// Summaries whose members changed.
+    stale_summaries: BTreeSet<String>,
+    started_at: Time,
+    swept_at: Time,
+}
+
+fn key_of(alert: &Alert) -> String {
+    format!("{}/{}", alert.cluster, alert.id)
+}
+
+impl Ledger {
+    pub fn new(plan: Plan, now: Time) -> Self {
+        let (lanes, entries, closed, unsaved, clusters, stale_summaries) = Default::default();
+        Self { plan, lanes, entries, closed, unsaved, clusters, stale_summaries, started_at: now, swept_at: now }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn reconfigure(&mut self, plan: Plan, now: Time) {
+        self.plan = plan;
+        self.resume(now);
+    }
+
+    /// Brings the lanes and the entries in line with the plan's receivers.
+    pub fn resume(&mut self, now: Time) {
+        let mut old = std::mem::take(&mut self.lanes);
+        for receiver in &self.plan.receivers {
+            self.lanes.insert(receiver.key.clone(), Lane::new(receiver.clone(), old.remove(&receiver.key)));
+        }
+        for (key, entry) in &mut self.entries {
+            let before = entry.standings.len();
+            entry.standings.retain(|receiver, _| self.lanes.contains_key(receiver));
+            if entry.standings.len() != before {
+                self.unsaved.insert(key.clone());
+            }
+        }
+        let orphaned = |entry: &Entry| entry.summary.as_ref().is_some_and(|of| !self.lanes.contains_key(&of.receiver));
+        self.unsaved.extend(self.entries.extract_if(.., |_, entry| orphaned(entry)).map(|(key, _)| key));
+        for key in self.keys(|_| true) {
+            self.close_if_done(&key, now);
+        }
+        for lane in old.values() {
+            self.clear(&lane.failure_alert(now), now);
+        }
+        self.queue(&self.keys(|_| true));
+    }
+
+    pub fn submit(&mut self, cluster: &str, clock: Option<Time>, pace: Pace, findings: Vec<Finding>, now: Time) {
+        let was_held = self.is_held(cluster);
+        let was_catching_up = was_held && self.clusters.contains_key(cluster);
+        let progress = self.clusters.entry(cluster.to_owned()).or_default();
+        progress.observe(clock, pace, now);
+        let held = progress.is_catching_up();
+        // What waited for the catch-up was never due, even if this batch ends it.
+        let arrival = if held || was_catching_up { Arrival::CatchingUp } else { Arrival::Live };
+        self.update_all(findings, arrival, now);
+        if was_held && !held {
+            self.queue_cluster(cluster);
+        }
+    }
+
+    /// Takes all of a cluster's findings after its state was rebuilt.
+    pub fn sync(&mut self, cluster: &str, findings: Vec<Finding>, resolved_after: Option<Time>, now: Time) {
+        self.clusters.insert(cluster.to_owned(), Progress::rebuilt(now));
+        let fired = findings.iter().filter(|finding| finding.state != State::Pending);
+        let known: HashSet<_> = fired.map(|finding| finding.id.as_str()).collect();
+        let vanished = self.keys(|entry| {
+            let alert = &entry.alert;
+            alert.cluster == cluster && !entry.is_fault() && entry.summary.is_none() && !known.contains(&*alert.id)
+        });
+        for key in vanished {
+            self.end(&key, Some(Outcome::Retracted), now);
+        }
+        self.update_all(findings, resolved_after.map_or(Arrival::CatchingUp, Arrival::TakenOver), now);
+        self.queue_cluster(cluster);
+    }
+
+    /// Stops alerting for a cluster. What its receivers were told is kept, in case it comes back.
+    pub fn forget(&mut self, cluster: &str, now: Time) {
+        self.clusters.remove(cluster);
+        // These describe this process, so no other will resolve them.
+        for key in self.keys(|entry| entry.is_fault() && entry.alert.cluster == cluster) {
+            self.end(&key, None, now);
+        }
+        self.refresh_summaries(now);
+    }
+
+    /// Raises a fault of the daemon's, or updates its text.
+    pub fn raise(&mut self, mut alert: Alert, now: Time) {
+        let open = self.entries.get(&key_of(&alert)).map(|entry| &entry.alert).filter(|open| open.is_firing());
+        if let Some(open) = open {
+            (alert.since, alert.fired_at) = (open.since, open.fired_at);
+        }
+        self.update(alert, Arrival::Live, now);
+        self.refresh_summaries(now);
+    }
+
+    pub fn clear(&mut self, alert: &Alert, now: Time) {
+        self.end(&key_of(alert), None, now);
+        self.refresh_summaries(now);
+    }
+
+    fn update_all(&mut self, findings: Vec<Finding>, arrival: Arrival, now: Time) {
+        for finding in findings.into_iter().filter(|finding| finding.state != State::Pending) {
+            self.update(finding.into(), arrival, now);
+        }
+        self.refresh_summaries(now);
+    }
+
+    fn update(&mut self, alert: Alert, arrival: Arrival, now: Time) {
+        self.update_at(key_of(&alert), alert, arrival, now);
+    }
+
+    /// Resolves an alert for which no finding will come.
+    fn end(&mut self, key: &str, outcome: Option<Outcome>, now: Time) {
+        if let Some(entry) = self.entries.get(key).filter(|entry| entry.alert.is_firing()) {
+            let alert = Alert { resolved_at: Some(now), outcome, ..entry.alert.clone() };
+            self.update_at(key.to_owned(), alert, Arrival::Live, now);
+        }
+    }
+
+    fn update_at(&mut self, key: String, alert: Alert, arrival: Arrival, now: Time) {
+        let old = self.entries.remove(&key);
+        if old.is_none() && !alert.is_firing() && self.closed.get(&key).is_some_and(|was| was.count >= alert.count) {
+            return;
+        }
+        let is_new = old.is_none();
+        let mut entry = old.unwrap_or_else(|| Entry { before: self.closed.remove(&key), ..Entry::default() });
+        let earlier = std::mem::replace(&mut entry.alert, alert);
+        let turned = is_new || earlier.is_firing() != entry.alert.is_firing();
+        let reshaped = earlier.shape != entry.alert.shape || earlier.explained != entry.alert.explained;
+        let changed = turned || reshaped || earlier.count != entry.alert.count || entry.restored;
+        entry.restored = false;
+        if turned {
+            entry.changed_at = now;
+            if !entry.alert.is_firing() {
+                self.address_resolution(&key, &mut entry, (!is_new).then_some(&earlier), arrival, now);
+            } else if !is_new {
+                entry.before = Some(Closed { count: earlier.count, episodes: entry.episode() + 1, at: now });
+                entry.standings.retain(|_, standing| !standing.settled);
+            }
+        }
+        if changed {
+            self.stale_summaries.extend(entry.standings.values().filter_map(|standing| standing.summary.clone()));
+            self.unsaved.insert(key.clone());
+        }
+        self.entries.insert(key.clone(), entry);
+        if changed && !self.close_if_done(&key, now) {
+            for lane in self.lanes.values_mut() {
+                lane.offer(&key, turned || reshaped);
+            }
+        }
+    }
+
+    /// Settles who is due the resolution, and who the announcement before it. `firing` is the alert as it last fired.
+    fn address_resolution(
+        &mut self,
+        key: &str,
+        entry: &mut Entry,
+        firing: Option<&Alert>,
+        arrival: Arrival,
+        now: Time,
+    ) {
+        let alert = &entry.alert;
+        let ended_at = alert.resolved_at.unwrap_or(now);
+        let recent = now.since(ended_at) < RECENT || self.clusters.get(&alert.cluster).is_some_and(Progress::is_replay);
+        let told_before = entry.before.is_some_and(|before| before.count >= alert.count && alert.count > 0);
+        let is_news = alert.outcome != Some(Outcome::Retracted) && !told_before;
+        for (name, lane) in &self.lanes {
+            let mut standing = entry.standings.remove(name).unwrap_or_default();
+            let summary = standing.summary.take();
+            if let Some(summary) = summary.as_ref().and_then(|summary| self.entries.get_mut(summary)?.summary.as_mut())
+            {
+                summary.members.remove(key);
+            }
+            let wanted = summary.is_none() && self.is_for(lane, entry, firing.unwrap_or(alert), now);
+            self.stale_summaries.extend(summary);
+            let is_webhook = matches!(lane.receiver.protocol, Protocol::Webhook(_));
+            let announce = match arrival {
+                Arrival::Live => recent || firing.is_some(),
+                Arrival::CatchingUp => is_webhook && (recent || !standing.may_hold.is_empty()),
+                Arrival::TakenOver(_) => false,
+            };
+            let on_its_own = match arrival {
+                Arrival::TakenOver(after) => ended_at > after && !told_before,
+                // To a webhook an old resolution is a record, not a page.
+                _ => is_news && (recent || is_webhook),
+            };
+            standing.owed = wanted && is_news && announce && standing.heard.is_none();
+            if standing.may_hold.is_empty() && !standing.owed && wanted && on_its_own {
+                standing.may_hold.push(alert.shape.clone());
+            }
+            if standing.owed || !standing.may_hold.is_empty() {
+                entry.standings.insert(name.clone(), standing);
+            }
+        }
+    }
+
+    /// Whether the receiver is to be told of the alert, if it has not heard of it yet.
+    fn is_for(&self, lane: &Lane, entry: &Entry, alert: &Alert, now: Time) -> bool {
+        match &entry.summary {
+            Some(summary) => summary.receiver == lane.receiver.key,
+            None => !self.is_muted(alert, now) && lane.receiver.wants(alert) && !lane.is_subject_of(alert),
+        }
+    }
+
+    fn is_muted(&self, alert: &Alert, now: Time) -> bool {
+        alert.explained || self.plan.ignore.iter().any(|rule| rule.matches(alert, now))
+    }
+
+    fn is_held(&self, cluster: &str) -> bool {
+        self.clusters.get(cluster).is_none_or(Progress::is_catching_up)
+    }
+
+    /// Reduces a resolved alert that everyone has heard of to a `Closed`. Says whether it did.
+    fn close_if_done(&mut self, key: &str, now: Time) -> bool {
+        let Some(entry) = self.entries.get(key) else { return false };
+        if entry.alert.is_firing() || !entry.standings.is_empty() {
+            return false;
+        }
+        let closed = Closed { count: entry.alert.count, episodes: entry.episode() + 1, at: now };
+        self.entries.remove(key);
+        self.closed.insert(key.to_owned(), closed);
+        self.unsaved.insert(key.to_owned());
+        true
+    }
+
+    fn standing_mut(&mut self, key: &str, receiver: &str) -> Option<&mut Standing> {
+        let entry = self.entries.get_mut(key)?;
+        self.unsaved.insert(key.to_owned());
+        Some(entry.standings.entry(receiver.to_owned()).or_default())
+    }
+
+    fn keys(&self, filter: impl Fn(&Entry) -> bool) -> Vec<String> {
+        self.entries.iter().filter(|(_, entry)| filter(entry)).map(|(key, _)| key.clone()).collect()
+    }
+
+    fn queue_cluster(&mut self, cluster: &str) {
+        self.queue(&self.keys(|entry| entry.alert.cluster == cluster));
+    }
+
+    fn queue(&mut self, keys: &[String]) {
+        for lane in self.lanes.values_mut() {
+            keys.iter().for_each(|key| lane.offer(key, false));
+        }
+    }
+}

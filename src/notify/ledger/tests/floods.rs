@@ -1,0 +1,64 @@
+//! Many findings at once.
+
+use super::*;
+
+fn many(range: std::ops::Range<u32>, make: fn(&str) -> Finding) -> Vec<Finding> {
+    range.map(|number| make(&number.to_string())).collect()
+}
+
+#[test]
+fn a_summary_survives_a_crash_escalates_and_resolves_with_its_last_member() {
+    let mut story = Story::new(&[CHAT, HOOK], "");
+    story.live(many(0..500, leak));
+    assert_eq!(story.sent("chat"), ["firing summary of 500 warning"]);
+    assert_eq!(story.sent("hook").len(), 500);
+    story.crash(many(0..500, leak));
+    assert_eq!(story.sent("chat"), NOTHING);
+    story.live(many(0..100, critical));
+    assert_eq!(story.sent("chat"), ["firing summary of 500 critical"]);
+    story.resolve(many(1..500, leak));
+    assert_eq!(story.sent("chat"), NOTHING);
+    story.resolve([leak("0")]);
+    assert_eq!(story.sent("chat"), ["resolved summary"]);
+}
+
+#[test]
+fn a_flood_that_trickles_in_takes_few_messages_and_ends_with_its_size() {
+    let mut story = Story::new(&[PAGER], "");
+    let mut sent = vec![];
+    for finding in many(0..500, critical) {
+        story.live([finding]);
+        story.pass(Duration::from_millis(100));
+        sent.extend(story.sent("pager"));
+    }
+    story.pass(minutes(5));
+    sent.extend(story.sent("pager"));
+    assert!(sent.len() <= 11, "{sent:?}");
+    assert_eq!(sent.last().unwrap(), "firing summary of 495 critical");
+}
+
+#[test]
+fn a_summary_hides_neither_another_cause_nor_a_later_finding_nor_a_second_flood() {
+    let mut story = Story::new(&[CHAT], "");
+    story.live(many(0..100, leak).into_iter().chain([Finding { cause: Cause::OwnerGone, ..critical("other") }]));
+    assert_eq!(story.sent("chat"), ["firing other critical", "firing summary of 100 warning"]);
+    story.resolve(many(1..100, leak));
+    story.pass(minutes(10));
+    story.live([leak("later")]);
+    assert_eq!(story.sent("chat"), ["firing later warning"]);
+    story.live(many(100..120, leak));
+    assert_eq!(story.sent("chat"), ["firing summary of 21 warning"]);
+}
+
+#[test]
+fn slack_gets_many_resolutions_as_one_message() {
+    let mut story = Story::new(&[CHAT], "");
+    for finding in many(0..20, leak) {
+        story.live([finding]);
+        assert_eq!(story.sent("chat").len(), 1);
+        story.pass(minutes(2));
+    }
+    story.resolve(many(0..20, leak));
+    let sent = story.sent("chat");
+    assert_eq!((sent.len(), sent[0].matches("resolved").count()), (1, 20));
+}
