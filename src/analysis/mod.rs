@@ -1,1 +1,265 @@
-//! analysis
+//! The pipeline behind `analyze` and `explain`: files in, a report out.
+//!
+//! One cluster's log in time order goes to the engine while it is still being read. Anything else is sorted first;
+//! if that turns out to be needed part of the way through, the files are read again.
+
+mod sorter;
+mod window;
+
+use std::{mem, ops::ControlFlow, path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sorter::Sorter;
+use window::Window;
+
+use crate::{
+    config::Config,
+    decode::{Batch, Decoder, Limits},
+    engine::{self, Engine, Timelines},
+    model::*,
+    source::files::{self, Input, Summary},
+};
+
+/// How far out of order, in observations, a log may be and still be read only once.
+const WINDOW: usize = 8192;
+
+/// How many observations are sorted in memory, which takes about 100 MiB.
+const SORT_BUDGET: usize = 200_000;
+
+/// How many observations an engine is given at a time.
+const BATCH: usize = 1024;
+
+/// Less input than this is read before anyone would look for a progress bar.
+const LONG_INPUT: u64 = 32 << 20;
+
+#[derive(Debug, Default)]
+pub struct Request {
+    pub paths: Vec<PathBuf>,
+    /// What a live cluster listed.
+    pub live: Vec<Observation>,
+    /// The name of the input's cluster. If envelopes name several, it is the name for the rest.
+    pub cluster: Option<Sym>,
+    /// When the clock ends, and the time of snapshots that record none.
+    pub at: Option<Time>,
+    pub timelines: Timelines,
+}
+
+#[derive(Debug, Default)]
+pub struct Analysis {
+    pub report: Report,
+    /// By cluster.
+    pub records: Vec<(Sym, Vec<TimelineRecord>)>,
+    pub waste: Vec<WasteRow>,
+    /// A file could not be opened. That has been printed, and the others were used.
+    pub incomplete: bool,
+}
+
+impl Analysis {
+    /// One for each cluster that has such an owner.
+    pub fn timelines(&self, name: &OwnerName) -> Vec<Timeline> {
+        let assemble = |(cluster, records): &(Sym, Vec<TimelineRecord>)| {
+            let own = records.iter().filter(|record| name.matches(&record.namespace, &record.owner)).cloned().collect();
+            Timeline::assemble(cluster, name, own, &self.report.findings, self.report.input.to)
+        };
+        self.records.iter().filter_map(assemble).collect()
+    }
+
+    /// Those of the owners that have findings, the worst first.
+    pub fn timelines_of_findings(&mut self) -> Vec<Timeline> {
+        let findings = &self.report.findings;
+        let key = |found: &Finding| {
+            let name =
+                OwnerName::new(found.namespace.as_deref().unwrap_or_default(), &found.owner.kind, &found.owner.name);
+            (found.cluster.clone(), name)
+        };
+        let mut wanted: foldhash::HashMap<_, _> = findings.iter().map(|found| (key(found), vec![])).collect();
+        for (cluster, records) in mem::take(&mut self.records) {
+            for record in records {
+                let name = OwnerName::new(&record.namespace, &record.owner.kind, &record.owner.name);
+                wanted.entry((cluster.clone(), name)).and_modify(|own| own.push(record));
+            }
+        }
+        let assemble = |found: &Finding| {
+            let ((cluster, name), records) = wanted.remove_entry(&key(found))?;
+            Timeline::assemble(&cluster, &name, records, findings, self.report.input.to)
+        };
+        findings.iter().filter_map(assemble).collect()
+    }
+}
+
+/// Analyzes the input. Progress and warnings go to standard error.
+pub fn run(mut request: Request, config: &Config) -> anyhow::Result<Analysis> {
+    let live = mem::take(&mut request.live);
+    let inputs = files::expand(&request.paths)?;
+    let size: Option<u64> = inputs.iter().map(|input| input.size).sum();
+    let pipeline = Pipeline {
+        decoder: Decoder::new(config.owner_table(), Limits::default()),
+        settings: Arc::new(config.settings()),
+        progress: progress_bar(size),
+        inputs,
+        request,
+    };
+    let is_live = !live.is_empty();
+    let streamed = (size.is_some() && !is_live).then(|| pipeline.stream()).flatten();
+    let (clusters, mut summary) = streamed.map_or_else(|| pipeline.sort(live), Ok)?;
+    pipeline.progress.finish_and_clear();
+    if !is_live {
+        summary.require_records()?;
+    }
+
+    let after_end: u64 = clusters.iter().map(|cluster| cluster.after_end).sum();
+    if after_end > 0 {
+        summary.warnings.push(format!("left out {after_end} change(s) and Event(s) from after --at"));
+    }
+    if summary.records == 0 && summary.foreign > 0 {
+        summary.warnings.push(format!("none of the {} log line(s) in the input is an audit record", summary.foreign));
+    }
+    summary.warnings.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));
+    summary.errors.iter().for_each(|error| anstream::eprintln!("error: {error}"));
+
+    let mut analysis = Analysis { incomplete: !summary.errors.is_empty(), ..Analysis::default() };
+    clusters.into_iter().for_each(|cluster| cluster.finish(&mut analysis));
+    let input = &mut analysis.report.input;
+    input.records += summary.records;
+    input.unreadable += summary.unreadable;
+    input.snapshots = summary.snapshots;
+    analysis.report.sort();
+    Ok(analysis)
+}
+
+/// It draws only on a terminal.
+fn progress_bar(size: Option<u64>) -> ProgressBar {
+    let (bar, template) = match size {
+        Some(..LONG_INPUT) => return ProgressBar::hidden(),
+        Some(size) => (ProgressBar::new(size), "reading {wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        None => (ProgressBar::no_length(), "reading {spinner} {bytes}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("a valid template"))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+struct Pipeline {
+    request: Request,
+    inputs: Vec<Input>,
+    decoder: Decoder,
+    settings: Arc<engine::Settings>,
+    progress: ProgressBar,
+}
+
+impl Pipeline {
+    fn read<B>(&self, each: impl FnMut(Batch) -> ControlFlow<B>) -> ControlFlow<B, Summary> {
+        self.progress.reset();
+        files::read(&self.inputs, &self.decoder, self.request.at, &self.progress, each)
+    }
+
+    fn cluster(&self, name: Option<&Sym>) -> Cluster {
+        let name = name.cloned().unwrap_or_else(|| "default".into());
+        let options = engine::Options { sorted: true, timelines: self.request.timelines.clone(), ..Default::default() };
+        let engine = Engine::new(name.clone(), self.settings.clone(), options);
+        Cluster { name, engine, at: self.request.at, due: vec![], records: vec![], after_end: 0 }
+    }
+
+    /// The cluster of input whose envelopes give at most this one name.
+    fn only_cluster(&self, named: Option<&Sym>) -> Cluster {
+        self.cluster(self.request.cluster.as_ref().or(named))
+    }
+
+    /// Gives up at a second cluster, or at an observation that is too far out of order.
+    fn stream(&self) -> Option<(Vec<Cluster>, Summary)> {
+        let (mut window, mut first) = (Window::new(WINDOW), None);
+        let summary = self.read(|batch| {
+            for group in batch.groups.into_iter().filter(|group| !group.observations.is_empty()) {
+                let (name, cluster) =
+                    first.get_or_insert_with(|| (group.cluster.clone(), self.only_cluster(group.cluster.as_ref())));
+                match window.push(group.observations) {
+                    Ok(due) if group.cluster.is_none() || group.cluster == *name => cluster.extend(due),
+                    _ => return ControlFlow::Break(()),
+                }
+            }
+            ControlFlow::Continue(())
+        });
+        let summary = summary.continue_value()?;
+        let mut cluster = first.map_or_else(|| self.only_cluster(None), |(_, cluster)| cluster);
+        cluster.extend(window.finish());
+        Some((vec![cluster], summary))
+    }
+
+    fn sort(&self, live: Vec<Observation>) -> anyhow::Result<(Vec<Cluster>, Summary)> {
+        let no_room = || format!("cannot sort in {}; set TMPDIR to a folder with room", std::env::temp_dir().display());
+        let (mut sorter, mut names) = (Sorter::new(SORT_BUDGET), vec![]);
+        let mut push = |name: Option<Sym>, observations: Vec<Observation>| {
+            let n = names.iter().position(|known| *known == name).unwrap_or(names.len());
+            if n == names.len() && !observations.is_empty() {
+                names.push(name);
+            }
+            observations.into_iter().try_for_each(|observation| sorter.push((n as u32, observation)))
+        };
+        push(None, live).with_context(no_room)?;
+        let read = self.read(|batch| {
+            match batch.groups.into_iter().try_for_each(|group| push(group.cluster, group.observations)) {
+                Ok(()) => ControlFlow::Continue(()),
+                Err(error) => ControlFlow::Break(error),
+            }
+        });
+        let summary = match read {
+            ControlFlow::Continue(summary) => summary,
+            ControlFlow::Break(error) => return Err(error).with_context(no_room),
+        };
+
+        // A snapshot names no cluster, and belongs to the export beside it.
+        let named: Vec<_> = names.iter().flatten().collect();
+        let mut clusters = vec![];
+        let places: Vec<_> = if named.len() <= 1 {
+            clusters.push(self.only_cluster(named.first().copied()));
+            vec![0; names.len()]
+        } else {
+            let place = |name: &Option<Sym>| {
+                let cluster = self.cluster(name.as_ref().or(self.request.cluster.as_ref()));
+                clusters.iter().position(|known: &Cluster| known.name == cluster.name).unwrap_or_else(|| {
+                    clusters.push(cluster);
+                    clusters.len() - 1
+                })
+            };
+            names.iter().map(place).collect()
+        };
+        sorter.drain(|(n, observation)| clusters[places[n as usize]].extend([observation])).with_context(no_room)?;
+        Ok((clusters, summary))
+    }
+}
+
+/// An engine that is fed in order.
+struct Cluster {
+    name: Sym,
+    engine: Engine,
+    at: Option<Time>,
+    due: Vec<Observation>,
+    records: Vec<TimelineRecord>,
+    /// How many observations that matter came after `at`.
+    after_end: u64,
+}
+
+impl Cluster {
+    fn extend(&mut self, observations: impl IntoIterator<Item = Observation>) {
+        for observation in observations {
+            if self.at.is_some_and(|at| observation.time > at) {
+                self.after_end += u64::from(observation.matters());
+            } else {
+                self.due.push(observation);
+            }
+        }
+        if self.due.len() >= BATCH {
+            self.engine.handle(mem::take(&mut self.due));
+            self.records.extend(self.engine.poll_timeline());
+        }
+    }
+
+    fn finish(mut self, analysis: &mut Analysis) {
+        self.engine.handle(self.due);
+        self.engine.finish(self.at);
+        self.records.extend(self.engine.poll_timeline());
+        analysis.report.merge(self.engine.report());
+        analysis.waste.extend(self.engine.waste());
+        analysis.records.push((self.name, self.records));
+    }
+}

@@ -1,13 +1,34 @@
-//! From bytes to observations.
+//! From bytes to observations. No template, value or free text gets past this module.
+//!
+//! `unpack` undoes compression, `frame` finds the JSON documents, `envelope` unwraps them, and `audit`, `event` and
+//! `object` read the records, all through the skipping reader in `json`.
 
+mod audit;
 mod batch;
+mod denial;
+mod envelope;
+mod event;
 pub mod forwarded;
+mod frame;
+mod json;
+mod kinds;
+mod object;
+mod sink;
+mod snapshot;
+pub mod unpack;
+mod yaml;
 
 use std::sync::Arc;
 
 pub use batch::{Batch, Group, Problem, Rejection};
+pub use frame::split;
+use json::{Document, Index, Kernel};
+use object::{Object, Reading};
+use sink::Sink;
+pub use snapshot::Snapshot;
+pub use yaml::recognise as is_yaml;
 
-use crate::model::{Kind, Observation, Origin, OwnerTable, Time, Verb};
+use crate::model::{Change, Kind, Observation, Origin, OwnerTable, Time, Verb, What};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
@@ -24,32 +45,87 @@ impl Default for Limits {
     }
 }
 
+/// What a part of a file held.
+#[derive(Debug, Default, PartialEq)]
+pub struct Piece {
+    pub batch: Batch,
+    pub snapshot: Snapshot,
+    /// Lines of other logs, in envelopes that carry those too.
+    pub foreign: u64,
+    /// The number of line ends.
+    pub lines: u64,
+    rejection: Option<Rejection>,
+}
+
 /// Cheap to clone, and to use from many threads at once.
 #[derive(Clone, Debug, Default)]
 pub struct Decoder {
     owners: Arc<OwnerTable>,
     limits: Limits,
+    kernel: Kernel,
 }
 
 impl Decoder {
     pub fn new(owners: OwnerTable, limits: Limits) -> Self {
-        Self { owners: Arc::new(owners), limits }
+        Self { owners: Arc::new(owners), limits, kernel: Kernel::default() }
     }
 
     /// Decodes an HTTP body, a Kafka message or a block of whole lines, in any envelope, compressed or not.
-    pub fn body(&self, _bytes: &[u8]) -> Result<Batch, Rejection> {
-        Ok(Batch::default())
+    pub fn body(&self, bytes: &[u8]) -> Result<Batch, Rejection> {
+        let mut sink = Sink::new(self, None);
+        envelope::packed(&mut sink, bytes, frame::read);
+        let piece = sink.finish();
+        piece.rejection.map_or(Ok(piece.batch), Err)
+    }
+
+    /// Decodes an unpacked file, or a part that `split` made. Unlike a body, it may hold objects.
+    pub fn text(&self, text: &[u8]) -> Piece {
+        let mut sink = Sink::new(self, Some(Snapshot::default()));
+        frame::read(&mut sink, text);
+        sink.finish()
+    }
+
+    /// Decodes an unpacked file for which `is_yaml` holds.
+    pub fn yaml(&self, text: &[u8]) -> Piece {
+        let mut sink = Sink::new(self, Some(Snapshot::default()));
+        yaml::read(&mut sink, text);
+        sink.finish()
     }
 
     /// Decodes one API object. An Event keeps its own time, and gives `None` if it is of no interest.
     pub fn object(
         &self,
-        _kind: &Kind,
-        _json: &[u8],
-        _verb: Verb,
-        _origin: Origin,
-        _time: Time,
+        kind: &Kind,
+        json: &[u8],
+        verb: Verb,
+        origin: Origin,
+        time: Time,
     ) -> Result<Option<Observation>, String> {
-        Ok(None)
+        if json.len() > self.limits.record_bytes {
+            return Err(format!("an object of more than the limit of {} bytes", self.limits.record_bytes));
+        }
+        let mut index = Index::new(self.kernel);
+        let document = Document::new(json.trim_ascii(), &mut index);
+        let root = document.root(0);
+        if root.is_deeper_than(self.limits.nesting) {
+            return Err(format!("an object nested deeper than the limit of {}", self.limits.nesting));
+        }
+        let observation = if kind.is("", "Event") || kind.is("events.k8s.io", "Event") {
+            // An Event that expires says nothing new.
+            let event = event::read(root, &self.owners).filter(|_| verb != Verb::Remove);
+            Ok(event.map(|(event, own)| Observation::new(own.unwrap_or(time), What::Event(Box::new(event)))))
+        } else {
+            let reading = Reading { listed: origin == Origin::List, partial: false };
+            let read = Object::new(root).read(kind.clone(), &self.owners, reading);
+            read.ok_or("an object without a name").map(|(object, body)| {
+                let mut change = Change { object, verb, origin, body: Some(body) };
+                snapshot::keep_past(&mut change, time);
+                Some(Observation::new(time, What::Change(Box::new(change))))
+            })
+        };
+        if root.take_broken() || !root.is_object() {
+            return Err("JSON that is broken or cut off".into());
+        }
+        Ok(observation?)
     }
 }

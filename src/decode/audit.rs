@@ -1,0 +1,343 @@
+//! Audit records: which ones matter, and what each says happened.
+
+use std::borrow::Cow;
+
+use super::{
+    denial, event,
+    json::{self, Json},
+    kinds,
+    object::{self, Object, Reading},
+    sink::{Flaw, Sink},
+};
+use crate::model::*;
+
+/// An audit record's top level.
+pub struct Record<'a> {
+    /// The whole record, with its true end.
+    pub json: Json<'a>,
+    id: Json<'a>,
+    stage: Json<'a>,
+    uri: Json<'a>,
+    verb: Json<'a>,
+    user: Json<'a>,
+    impersonated: Json<'a>,
+    agent: Json<'a>,
+    target: Json<'a>,
+    status: Json<'a>,
+    request: Json<'a>,
+    response: Json<'a>,
+    time: Json<'a>,
+    earlier_time: Json<'a>,
+}
+
+/// A completed write, in the terms of no one log format.
+pub struct Write<'a> {
+    /// The whole record, for its size.
+    pub json: Json<'a>,
+    pub time: Time,
+    pub method: Method,
+    pub group: Cow<'a, str>,
+    pub resource: Cow<'a, str>,
+    pub subresource: Cow<'a, str>,
+    pub namespace: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    /// The UID that the request named.
+    pub uid: Json<'a>,
+    pub code: u16,
+    /// A `Status`, or anything else with a `message`.
+    pub status: Json<'a>,
+    pub id: Json<'a>,
+    /// Absent if the log leaves it out.
+    pub uri: Json<'a>,
+    /// The effective user, and the key of the name in it.
+    pub user: (Json<'a>, &'static str),
+    pub agent: Json<'a>,
+    pub request: Json<'a>,
+    pub response: Json<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Create,
+    Update,
+    Patch,
+    Delete,
+    DeleteCollection,
+}
+
+impl Method {
+    /// `None` for a read.
+    pub fn of(verb: &[u8]) -> Option<Self> {
+        match verb {
+            b"create" => Some(Self::Create),
+            b"update" => Some(Self::Update),
+            b"patch" => Some(Self::Patch),
+            b"delete" => Some(Self::Delete),
+            b"deletecollection" => Some(Self::DeleteCollection),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Record<'a> {
+    pub fn new(json: Json<'a>) -> Self {
+        let none = json.absent();
+        let mut record = Self {
+            json,
+            id: none,
+            stage: none,
+            uri: none,
+            verb: none,
+            user: none,
+            impersonated: none,
+            agent: none,
+            target: none,
+            status: none,
+            request: none,
+            response: none,
+            time: none,
+            earlier_time: none,
+        };
+        let end = json.members(|key, value| match key {
+            b"auditID" => record.id = value,
+            b"stage" => record.stage = value,
+            b"requestURI" => record.uri = value,
+            b"verb" => record.verb = value,
+            b"user" => record.user = value,
+            b"impersonatedUser" => record.impersonated = value,
+            b"userAgent" => record.agent = value,
+            b"objectRef" => record.target = value,
+            b"responseStatus" => record.status = value,
+            b"requestObject" => record.request = value,
+            b"responseObject" => record.response = value,
+            b"stageTimestamp" => record.time = value,
+            b"requestReceivedTimestamp" => record.earlier_time = value,
+            _ => {}
+        });
+        record.json = json.ending_at(end);
+        record
+    }
+
+    pub fn is_audit(&self) -> bool {
+        self.id.exists() || (self.verb.exists() && (self.stage.exists() || self.time.exists() || self.target.exists()))
+    }
+
+    pub fn read(&self, sink: &mut Sink) -> Result<(), Flaw> {
+        // Kubernetes 1.7 had only `timestamp`.
+        let time = if self.time.or(self.earlier_time).exists() {
+            self.time.or(self.earlier_time)
+        } else {
+            self.json.get("timestamp")
+        };
+        let time = time.time().ok_or(Flaw::Invalid("an audit record without a valid stageTimestamp"))?;
+        if !self.verb.is_string() {
+            return Err(Flaw::Invalid("an audit record without a verb"));
+        }
+        let is_complete = self.stage.is("ResponseComplete") || !self.stage.exists();
+        let Some(method) = Method::of(&self.verb.bytes()).filter(|_| is_complete && self.target.exists()) else {
+            sink.tick(time);
+            return Ok(());
+        };
+        if !self.target.is_object() || (self.status.exists() && !self.status.is_object()) {
+            return Err(Flaw::Invalid("an audit record whose objectRef or responseStatus is not an object"));
+        }
+        let [resource, namespace, name, uid, group, subresource] =
+            self.target.pick(["resource", "namespace", "name", "uid", "apiGroup", "subresource"]);
+        let [code, message] = self.status.pick(["code", "message"]);
+        let code = match code.count() {
+            // The API server makes this answer up when a handler gave none.
+            _ if message.is("Connection closed early") => 0,
+            Some(code) => code.try_into().unwrap_or(0),
+            None if code.exists() => return Err(Flaw::Invalid("an audit record whose status code is not a number")),
+            None => 0,
+        };
+        let write = Write {
+            json: self.json,
+            time,
+            method,
+            group: group.text(),
+            resource: resource.text(),
+            subresource: subresource.text(),
+            namespace: namespace.text(),
+            name: name.text(),
+            uid,
+            code,
+            status: self.status,
+            id: self.id,
+            uri: self.uri,
+            user: (if self.impersonated.is_filled() { self.impersonated } else { self.user }, "username"),
+            agent: self.agent,
+            request: self.request,
+            response: self.response,
+        };
+        write.read(sink)
+    }
+}
+
+impl Write<'_> {
+    pub fn read(&self, sink: &mut Sink) -> Result<(), Flaw> {
+        let before = sink.pending.len();
+        let succeeded = (200..300).contains(&self.code);
+        let stores = matches!(self.method, Method::Create | Method::Update | Method::Patch);
+        match (&*self.group, &*self.resource) {
+            _ if self.code >= 500 => {
+                if let Some(webhook) = denial::unreachable_kueue_webhook(&self.status.get("message").text()) {
+                    sink.observe(self.time, What::KueueUnreachable { webhook });
+                }
+            }
+            ("coordination.k8s.io", "leases") if succeeded && stores => self.lease(sink),
+            ("" | "events.k8s.io", "events") if succeeded && stores => {
+                if let Some((event, _)) = event::read(self.response, sink.owners()).filter(|_| !self.is_dry_run()) {
+                    sink.check_size(self.json)?;
+                    sink.observe(self.time, What::Event(Box::new(event)));
+                }
+            }
+            (group, resource) if succeeded || matches!(self.code, 400 | 403 | 422) => {
+                let kind = kinds::of_resource(group, resource, !self.namespace.is_empty(), sink.owners());
+                if let Some(kind) = kind.filter(|_| !self.is_dry_run()) {
+                    sink.check_size(self.json)?;
+                    if succeeded { self.success(kind, sink) } else { self.refusal(kind, sink) }
+                }
+            }
+            _ => {}
+        }
+        if sink.pending.len() == before {
+            sink.tick(self.time);
+        }
+        Ok(())
+    }
+
+    fn lease(&self, sink: &mut Sink) {
+        let what = if self.namespace == "kube-system" && self.name.starts_with("apiserver-") {
+            What::Heartbeat { lease: json::name(&self.name) }
+        } else if self.name.ends_with(".kueue.x-k8s.io") {
+            What::KueueLease
+        } else {
+            return;
+        };
+        if !self.is_dry_run() {
+            sink.observe(self.time, what);
+        }
+    }
+
+    fn has_parameter(&self, name: &str) -> bool {
+        let uri = self.uri.bytes();
+        let Some(mark) = memchr::memchr(b'?', &uri) else { return false };
+        let mut parameters = uri[mark + 1..].split(|byte| *byte == b'&');
+        parameters.any(|parameter| matches!(parameter.strip_prefix(name.as_bytes()), Some([b'=', _, ..])))
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.has_parameter("dryRun")
+            || match self.method {
+                Method::Delete | Method::DeleteCollection => self.request.get("dryRun").is_filled(),
+                _ => self.subresource == "eviction" && self.request.at("deleteOptions.dryRun").is_filled(),
+            }
+    }
+
+    fn origin(&self) -> Origin {
+        let agent = self.agent.text();
+        let actor = Actor::new(&self.user.0.get(self.user.1).sym(), &agent);
+        Origin::Audit { id: self.id.id(), actor, kueue: kueue_version(&agent) }
+    }
+
+    /// The object as the request names it.
+    fn target(&self, kind: Kind) -> ObjectRef {
+        let uid = if self.method == Method::Update { self.uid.id() } else { None };
+        ObjectRef { kind, namespace: json::name(&self.namespace), name: json::name(&self.name), uid }
+    }
+
+    fn change(&self, sink: &mut Sink, object: ObjectRef, verb: Verb, body: Option<Body>) {
+        sink.observe(self.time, What::Change(Box::new(Change { object, verb, origin: self.origin(), body })));
+    }
+
+    fn refusal(&self, kind: Kind, sink: &mut Sink) {
+        let by_kueue = || matches!(self.origin(), Origin::Audit { actor, .. } if actor.class == ActorClass::Kueue);
+        if !(kind.role() == Role::Workload || (kind.role() == Role::Pod && by_kueue())) {
+            return;
+        }
+        let [message, details] = self.status.pick(["message", "details"]);
+        let message = message.text();
+        let terminating = message.ends_with("because it is being terminated")
+            || details.get("causes").elements().any(|cause| cause.get("reason").is("NamespaceTerminating"));
+        if !terminating {
+            let refusal = Refusal { code: self.code, status: self.subresource == "status", why: denial::why(&message) };
+            self.change(sink, self.target(kind), Verb::Refused(Box::new(refusal)), None);
+        }
+    }
+
+    fn success(&self, kind: Kind, sink: &mut Sink) {
+        let response = Object::new(self.response);
+        let verb = match (&*self.subresource, self.method) {
+            ("", Method::DeleteCollection) => return self.delete_collection(kind, &response, sink),
+            ("", Method::Delete) => Verb::Delete,
+            ("", Method::Create) => Verb::Create,
+            ("", _) if self.code == 201 => Verb::Create,
+            ("", _) => Verb::Update,
+            ("status", Method::Update | Method::Patch) => Verb::Status,
+            ("scale", Method::Update | Method::Patch) => return self.scale(kind, &response, sink),
+            ("eviction", Method::Create) => return self.change(sink, self.target(kind), Verb::Delete, None),
+            _ => return,
+        };
+        let answered = response.kind.text();
+        // The body spells out the kind of a resource that the owner table does not know.
+        let is_stand_in = kind.name() == kind.resource() && answered.len() <= 253;
+        let kind = match &*answered {
+            "" | "Status" | "Table" | "PartialObjectMetadata" => kind,
+            name if is_stand_in => Kind::new(kind.group(), name),
+            _ => kind,
+        };
+        if let Some((mut object, body)) = response.read(kind.clone(), sink.owners(), Reading::default()) {
+            if object.namespace.is_empty() {
+                object.namespace = json::name(&self.namespace);
+            }
+            return self.change(sink, object, verb, Some(body));
+        }
+        let mut object = self.target(kind);
+        match verb {
+            Verb::Delete => {
+                let status = if answered == "Status" { self.response } else { self.status };
+                let [outcome, details] = status.pick(["status", "details"]);
+                object.uid = details.get("uid").id();
+                self.change(sink, object, if outcome.is("Success") { Verb::Remove } else { Verb::Delete }, None);
+            }
+            Verb::Status if object.kind.role() == Role::Pod && self.request.is_object() => {
+                let [metadata, status] = self.request.pick(["metadata", "status"]);
+                object.uid = object.uid.or_else(|| metadata.get("uid").id());
+                let body = Body { meta: None, detail: Detail::PodStatusPatch(object::phase(status)) };
+                self.change(sink, object, verb, Some(body));
+            }
+            _ => self.change(sink, object, verb, None),
+        }
+    }
+
+    fn scale(&self, kind: Kind, response: &Object, sink: &mut Sink) {
+        // A Scale leaves out a count of zero.
+        let replicas = if response.kind.is("Scale") {
+            Some(response.spec.get("replicas").count().unwrap_or(0))
+        } else {
+            self.request.at("spec.replicas").count()
+        };
+        let mut object = self.target(kind);
+        object.uid = response.metadata.get("uid").id().or(object.uid);
+        self.change(sink, object, Verb::Scale { replicas }, None);
+    }
+
+    fn delete_collection(&self, kind: Kind, response: &Object, sink: &mut Sink) {
+        let reading = Reading { listed: false, partial: response.kind.is("PartialObjectMetadataList") };
+        let items = self.response.get("items");
+        let read: Option<Vec<_>> =
+            items.elements().map(|item| Object::new(item).read(kind.clone(), sink.owners(), reading)).collect();
+        match read.filter(|_| items.is_array() || response.kind.text().ends_with("List")) {
+            Some(read) => {
+                read.into_iter().for_each(|(object, body)| self.change(sink, object, Verb::Delete, Some(body)))
+            }
+            None => {
+                let selective = self.has_parameter("labelSelector") || self.has_parameter("fieldSelector");
+                // Without the URI, only the namespace controller is known to select nothing.
+                let known = self.uri.exists() || self.user.0.get(self.user.1).text().ends_with(":namespace-controller");
+                self.change(sink, self.target(kind), Verb::DeleteCollection { all: known && !selective }, None);
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! CloudWatch Logs, as subscriptions, Firehose, Kinesis, Lambda and the CLI wrap it.
+
+use super::{base64, each, mixed_line};
+use crate::decode::{json::Json, sink::Sink};
+
+pub fn read(sink: &mut Sink, json: Json) -> bool {
+    let [log_events, group, lambda, records, kinesis, request_id, events, results, message, stream] = json.pick([
+        "logEvents",
+        "logGroup",
+        "awslogs",
+        "records",
+        "Records",
+        "requestId",
+        "events",
+        "results",
+        "@message",
+        "logStreamName",
+    ]);
+    if log_events.is_array() {
+        // A CONTROL_MESSAGE only tests the destination.
+        if !json.get("messageType").is("CONTROL_MESSAGE") {
+            name_cluster(sink, group);
+            each(sink, log_events, |sink, event| mixed_line(sink, event.get("message")));
+        }
+    } else if lambda.is_object() {
+        base64(sink, lambda.get("data"));
+    } else if records.is_array() {
+        if request_id.is_string() {
+            sink.batch.request_id = Some(request_id.sym().to_string());
+        }
+        each(sink, records, |sink, record| base64(sink, record.get("data")));
+    } else if kinesis.is_array() {
+        each(sink, kinesis, |sink, record| base64(sink, record.get("Data").or(record.at("kinesis.data"))));
+    } else if events.is_array() {
+        each(sink, events, |sink, event| {
+            if event.get("message").is_string() && event.get("ingestionTime").exists() {
+                mixed_line(sink, event.get("message"));
+            } else {
+                super::value(sink, event);
+            }
+        });
+    } else if results.is_array() {
+        each(sink, results, insights_row);
+    } else if message.exists() {
+        name_cluster(sink, json.get("@log"));
+        mixed_line(sink, message);
+    } else if stream.is_string() {
+        mixed_line(sink, json.get("message"));
+    } else {
+        return false;
+    }
+    true
+}
+
+/// `[{"field": "@message", "value": ..}, ..]`.
+fn insights_row(sink: &mut Sink, row: Json) {
+    let field = |name: &str| {
+        row.elements().find(|cell| cell.get("field").is(name)).map_or(row.absent(), |cell| cell.get("value"))
+    };
+    name_cluster(sink, field("@log"));
+    mixed_line(sink, field("@message"));
+}
+
+/// EKS logs to the group `/aws/eks/NAME/cluster`. Logs Insights puts the account before it.
+fn name_cluster(sink: &mut Sink, group: Json) {
+    let group = group.text();
+    let name = group.split_once("/aws/eks/").and_then(|(_, rest)| rest.strip_suffix("/cluster"));
+    sink.name_cluster(name.unwrap_or_default());
+}

@@ -1,0 +1,79 @@
+//! AKS: diagnostic records from Event Hubs or storage, and rows of Log Analytics' tables.
+
+use super::{each, mixed_line, text, value};
+use crate::decode::{json::Json, sink::Sink};
+
+/// The columns of `AKSAudit` and `AKSAuditAdmin`, with the audit record's names for them.
+const COLUMNS: [(&str, &str); 12] = [
+    ("AuditId", "auditID"),
+    ("Stage", "stage"),
+    ("RequestUri", "requestURI"),
+    ("Verb", "verb"),
+    ("UserAgent", "userAgent"),
+    ("RequestReceivedTime", "requestReceivedTimestamp"),
+    ("StageReceivedTime", "stageTimestamp"),
+    ("User", "user"),
+    ("ObjectRef", "objectRef"),
+    ("ResponseStatus", "responseStatus"),
+    ("RequestObject", "requestObject"),
+    ("ResponseObject", "responseObject"),
+];
+
+/// From here on the columns hold JSON.
+const FIRST_DYNAMIC: usize = 7;
+
+pub fn read(sink: &mut Sink, json: Json) -> bool {
+    let [records, properties, resource, row_resource, audit_id, legacy, tables] =
+        json.pick(["records", "properties", "resourceId", "_ResourceId", "AuditId", "log_s", "tables"]);
+    // Firehose has `records` too.
+    if records.elements().next().is_some_and(|first| !first.get("data").exists()) && !json.get("requestId").exists() {
+        each(sink, records, value);
+    } else if properties.is_object() && (resource.exists() || json.get("category").exists()) {
+        name_cluster(sink, resource);
+        mixed_line(sink, properties.get("log"));
+    } else if audit_id.exists() {
+        name_cluster(sink, row_resource);
+        row(sink, json.pick(COLUMNS.map(|(column, _)| column)));
+    } else if legacy.exists() {
+        name_cluster(sink, row_resource);
+        mixed_line(sink, legacy);
+    } else if tables.is_array() {
+        tables.elements().for_each(|one| table(sink, one));
+    } else {
+        return false;
+    }
+    true
+}
+
+/// The query API's answer: `{"columns": [{"name": ..}], "rows": [[..]]}`.
+fn table(sink: &mut Sink, table: Json) {
+    let [columns, rows] = table.pick(["columns", "rows"]);
+    let place = |name: &str| columns.elements().position(|column| column.get("name").is(name));
+    let (places, resource, legacy) = (COLUMNS.map(|(column, _)| place(column)), place("_ResourceId"), place("log_s"));
+    each(sink, rows, |sink, cells| {
+        let all: Vec<_> = cells.elements().collect();
+        let cell = |place: Option<usize>| place.and_then(|n| all.get(n).copied()).unwrap_or(cells.absent());
+        name_cluster(sink, cell(resource));
+        if legacy.is_some() { mixed_line(sink, cell(legacy)) } else { row(sink, places.map(cell)) }
+    });
+}
+
+/// Writes the row as the audit record that it was made from.
+fn row(sink: &mut Sink, cells: [Json; COLUMNS.len()]) {
+    let mut record = br#"{"kind":"Event""#.to_vec();
+    for (n, ((_, key), cell)) in COLUMNS.iter().zip(cells).enumerate() {
+        // Exports turn JSON into strings. A word such as `None` or `skipped-too-big-size-object` stands for none.
+        let content = if n >= FIRST_DYNAMIC && cell.is_string() { cell.bytes() } else { cell.raw().into() };
+        if cell.exists() && (n < FIRST_DYNAMIC || matches!(content.first(), Some(b'{' | b'['))) {
+            record.extend([b",\"", key.as_bytes(), b"\":", &content].into_iter().flatten());
+        }
+    }
+    record.push(b'}');
+    text(sink, &record);
+}
+
+/// The ID ends in `/managedClusters/NAME`, in capitals or not as the service pleases.
+fn name_cluster(sink: &mut Sink, resource: Json) {
+    let resource = resource.text().to_ascii_lowercase();
+    sink.name_cluster(resource.rsplit_once("/managedclusters/").map_or("", |(_, name)| name));
+}

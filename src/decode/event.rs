@@ -1,0 +1,99 @@
+//! Kubernetes Events, in core/v1 and events.k8s.io/v1.
+
+use super::{
+    json::{self, Json},
+    kinds,
+    object::kind_of,
+};
+use crate::model::{Event, KUEUE_GROUP, Kind, ObjectRef, OwnerTable, Sym, Time};
+
+/// What a message may be recognised as: words that it holds, and the phrase that stands for it.
+const NOTES: [(&str, &str); 16] = [
+    ("No matching Workload", "no matching Workload"),
+    ("Deleted not matching Workload", "no matching Workload"),
+    ("Missing Workload", "missing Workload"),
+    ("Workload is deleted", "Workload is deleted"),
+    ("Not admitted by cluster queue", "not admitted"),
+    ("Preempted to accommodate", "preempted"),
+    ("Exceeded the PodsReady timeout", "pods not ready in time"),
+    ("The ClusterQueue is stopped", "ClusterQueue is stopped"),
+    ("The LocalQueue is stopped", "LocalQueue is stopped"),
+    ("The workload is deactivated", "deactivated"),
+    ("insufficient unused quota", "too little unused quota"),
+    ("insufficient quota", "more than the queue's quota"),
+    ("fewer runnable pods than expected", "pod group is incomplete"),
+    ("nodes are available", "no node fits"),
+    ("pulling image", "image cannot be pulled"),
+    ("Failed to pull image", "image cannot be pulled"),
+];
+
+/// The Event and its latest time, unless it is neither Kueue's nor a warning about a pod or an owner.
+pub fn read(event: Json, owners: &OwnerTable) -> Option<(Event, Option<Time>)> {
+    let [metadata, involved, regarding, reason, severity, component, controller, source, old_source] = event.pick([
+        "metadata",
+        "involvedObject",
+        "regarding",
+        "reason",
+        "type",
+        "reportingComponent",
+        "reportingController",
+        "source",
+        "deprecatedSource",
+    ]);
+    let [api_version, kind, namespace, name, uid] =
+        involved.or(regarding).pick(["apiVersion", "kind", "namespace", "name", "uid"]);
+    let kind =
+        if kind.is("Workload") && !api_version.is_filled() { Kind::workload() } else { kind_of(api_version, kind)? };
+    let reporters = [component, controller, source.or(old_source).get("component")];
+    let from_kueue = kind.group() == KUEUE_GROUP
+        || reporters.iter().any(|reporter| reporter.text().contains("kueue"))
+        || reason.text().ends_with("Workload");
+    if !(from_kueue || severity.is("Warning")) || !kinds::matters(&kind, namespace.is_filled(), owners) {
+        return None;
+    }
+
+    let [message, note, series, count, old_count, first, old_first, last, old_last, at] = event.pick([
+        "message",
+        "note",
+        "series",
+        "count",
+        "deprecatedCount",
+        "firstTimestamp",
+        "deprecatedFirstTimestamp",
+        "lastTimestamp",
+        "deprecatedLastTimestamp",
+        "eventTime",
+    ]);
+    let [own_uid, own_name, created] = metadata.pick(["uid", "name", "creationTimestamp"]);
+    let [series_count, last_observed] = series.pick(["count", "lastObservedTime"]);
+    let (message, reason) = (message.or(note).text(), reason.word());
+    let first = [first, old_first, at, created].into_iter().find_map(Json::time);
+    let event = Event {
+        id: own_uid.id().or_else(|| own_name.id()),
+        count: [series_count, count, old_count]
+            .into_iter()
+            .filter_map(Json::count)
+            .find(|count| *count > 0)
+            .unwrap_or(1),
+        first,
+        workload: named_workload(&reason, &message, &namespace.text()).unwrap_or_default(),
+        note: NOTES
+            .iter()
+            .find(|(words, _)| message.contains(words))
+            .map_or_else(Sym::default, |(_, note)| Sym::new(note)),
+        regarding: ObjectRef { kind, namespace: namespace.sym(), name: name.sym(), uid: uid.id() },
+        reason,
+    };
+    Some((event, [last_observed, last, old_last, at].into_iter().find_map(Json::time).or(first)))
+}
+
+/// Takes the name only from the exact sentences that Kueue writes.
+fn named_workload(reason: &str, message: &str, namespace: &str) -> Option<Sym> {
+    let opening = match reason {
+        "CreatedWorkload" => "Created Workload: ",
+        "DeletedWorkload" => "Deleted not matching Workload: ",
+        _ => return None,
+    };
+    let name = message.strip_prefix(opening)?.strip_prefix(namespace)?.strip_prefix('/')?;
+    name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.')).then(|| json::name(name))
+}

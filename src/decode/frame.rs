@@ -1,0 +1,207 @@
+//! Finds the JSON documents in a text: one a line, pretty-printed or run together, perhaps behind a prefix.
+
+use memchr::{memchr, memchr_iter, memmem, memrchr_iter};
+
+use super::{
+    envelope,
+    json::{Document, Index},
+    sink::{Flaw, Sink},
+};
+
+/// How an API server starts a record, in a file and in a webhook batch.
+const RECORD_STARTS: [&[u8]; 3] =
+    [br#"{"kind":"Event","apiVersion":"audit.k8s.io/"#, br#"{"level":"Metadata","#, br#"{"level":"Request"#];
+
+/// Whether the line end at `newline` can lie inside a JSON document, judging by what is on either side.
+fn joins(text: &[u8], newline: usize) -> bool {
+    matches!(text[..newline].trim_ascii_end().last(), Some(b'{' | b'[' | b':' | b','))
+        || matches!(text[newline..].trim_ascii_start().first(), Some(b'}' | b']' | b':' | b','))
+}
+
+/// Strips white space, byte-order marks, and the NULs that truncating a log under its writer leaves.
+fn trim_start(mut text: &[u8]) -> &[u8] {
+    loop {
+        text = match text {
+            [0..=b' ', rest @ ..] | [0xef, 0xbb, 0xbf, rest @ ..] => rest,
+            _ => return text,
+        };
+    }
+}
+
+fn line_length(text: &[u8]) -> usize {
+    memchr(b'\n', text).unwrap_or(text.len())
+}
+
+/// Reads all the documents of a text, and counts its lines unless it is inside an envelope.
+pub fn read(sink: &mut Sink, mut text: &[u8]) {
+    let step = u64::from(sink.context.depth == 0);
+    while !text.is_empty() {
+        let mut end = line_length(text);
+        let (first_line, mut lines) = (sink.line, 0);
+        if let Some(start) = opening(sink, &text[..end]) {
+            while end < text.len() && joins(text, end) {
+                let next = text.len() - text[end..].trim_ascii_start().len();
+                lines += memchr_iter(b'\n', &text[end..next]).count() as u64;
+                end = next + line_length(&text[next..]);
+            }
+            unit(sink, &text[start..end], lines > 0);
+        }
+        sink.line = first_line + step * (lines + u64::from(end < text.len()));
+        text = text.get(end + 1..).unwrap_or_default();
+    }
+}
+
+/// Where a document starts on this line. A line that starts none is dealt with here.
+#[inline(always)]
+fn opening(sink: &mut Sink, line: &[u8]) -> Option<usize> {
+    if line.starts_with(b"{\"") { Some(0) } else { unusual_opening(sink, line) }
+}
+
+fn unusual_opening(sink: &mut Sink, line: &[u8]) -> Option<usize> {
+    let rest = trim_start(line);
+    let indent = line.len() - rest.len();
+    let follower = |at: usize| rest[at + 1..].trim_ascii_start().first();
+    match rest.first()? {
+        b'{' => return Some(indent),
+        b'[' if matches!(follower(0), None | Some(b'{' | b'[' | b']' | b'"')) => return Some(indent),
+        _ => {}
+    }
+    // A host name, a time or a stream's labels may come first. The rest of a record that lost its start may not.
+    if let Some(at) = memchr_iter(b'{', rest).find(|at| matches!(follower(*at), None | Some(b'"'))) {
+        let prefix = &rest[..at];
+        if prefix.ends_with(b"\"") && rest[at..].starts_with(b"{\"\"") {
+            csv_row(sink, rest);
+            return None;
+        }
+        if matches!(prefix.last(), Some(b' ' | b'\t')) && memmem::find(prefix, b"\":").is_none() {
+            return Some(indent + at);
+        }
+    }
+    if !salvage(sink, rest) {
+        sink.flaw(Flaw::NotJson);
+    }
+    None
+}
+
+/// A row of a log console's CSV export, with the record in one of its fields.
+fn csv_row(sink: &mut Sink, line: &[u8]) {
+    let quote = memmem::find(line, b"\"{\"\"").unwrap_or(0);
+    let delimiter = quote.checked_sub(1).map_or(b',', |at| line[at]);
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(&line[quote..]);
+    match reader.byte_records().next() {
+        Some(Ok(row)) => envelope::text(sink, row.get(0).unwrap_or_default()),
+        _ => sink.flaw(Flaw::NotJson),
+    }
+}
+
+fn with_document<T>(sink: &mut Sink, text: &[u8], read: impl FnOnce(&mut Sink, &Document) -> T) -> T {
+    let mut index = sink.spare_indexes.pop().unwrap_or_else(|| Index::new(sink.decoder.kernel));
+    let result = read(sink, &Document::new(text, &mut index));
+    sink.spare_indexes.push(index);
+    result
+}
+
+/// Reads lines that belong together: one document, or several with no line end between them.
+fn unit(sink: &mut Sink, text: &[u8], multiline: bool) {
+    with_document(sink, text, |sink, document| {
+        if !document.balanced() {
+            // A line that was cut off after a comma or bracket only seems to go on in the next.
+            if multiline && !matches!(text.get(line_length(text) + 1), Some(b' ' | b'\t' | b'"' | b']' | b'}')) {
+                return line_by_line(sink, text);
+            }
+            if salvage(sink, text) {
+                return;
+            }
+        }
+        let (mut start, mut counted) = (0, 0);
+        loop {
+            let end = envelope::document(sink, document, start);
+            let rest = text.get(end..).unwrap_or_default();
+            let Some(gap) = rest.iter().position(|byte| !matches!(byte, 0..=b' ' | b',' | b']')) else { return };
+            start = end + gap;
+            if multiline && sink.context.depth == 0 {
+                sink.line += memchr_iter(b'\n', &text[counted..start]).count() as u64;
+                counted = start;
+            }
+            if !matches!(text[start], b'{' | b'[') {
+                return sink.flaw(Flaw::NotJson);
+            }
+        }
+    });
+}
+
+fn line_by_line(sink: &mut Sink, text: &[u8]) {
+    for line in text.split(|byte| *byte == b'\n') {
+        if let Some(start) = opening(sink, line) {
+            unit(sink, &line[start..], false);
+        }
+        sink.line += u64::from(sink.context.depth == 0);
+    }
+}
+
+/// Reads the whole audit records in a damaged text, if there are any after its start, by how they begin.
+fn salvage(sink: &mut Sink, text: &[u8]) -> bool {
+    let mut starts: Vec<_> = RECORD_STARTS.iter().flat_map(|start| memmem::find_iter(text, start)).collect();
+    starts.sort_unstable();
+    if starts.last().is_none_or(|last| *last == 0) {
+        return false;
+    }
+    let (flaws, outer_item) = (sink.flaws, sink.context.item);
+    for (n, start) in starts.iter().enumerate() {
+        sink.context.item = Some(n as u64 + 1);
+        let record = &text[*start..starts.get(n + 1).copied().unwrap_or(text.len())];
+        with_document(sink, record, |sink, document| envelope::document(sink, document, 0));
+    }
+    sink.context.item = outer_item;
+    if sink.flaws == flaws {
+        sink.flaw(Flaw::Broken);
+    }
+    true
+}
+
+/// Moves the end of `head` into `tail`, so that both can be read apart. Fails if one document fills `head`.
+///
+/// With `inside`, a long list is split too, into two lists.
+pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, inside: bool) -> bool {
+    let text = head.trim_ascii_end();
+    let mut ends = memrchr_iter(b'\n', text).filter(|at| text[at + 1..].first().is_some_and(|byte| *byte > b' '));
+    let (at, closing, opening) = match ends.find(|at| !joins(text, *at)) {
+        Some(newline) => (newline + 1, &b""[..], vec![]),
+        None if inside => match split_inside(text) {
+            Some(split) => split,
+            None => return false,
+        },
+        None => return false,
+    };
+    tail.clear();
+    tail.extend(opening);
+    tail.extend_from_slice(&head[at + usize::from(!closing.is_empty())..]);
+    head.truncate(at);
+    head.extend_from_slice(closing);
+    true
+}
+
+/// The place to split at, and if that is a comma, the text that closes the first part and that opens the second.
+fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>)> {
+    let text_start = text.len() - trim_start(text).len();
+    let mut index = Index::default();
+    let document = Document::new(text, &mut index);
+    let (mut start, mut whole) = (text_start, None);
+    while let Some(end) = matches!(text.get(start), Some(b'{' | b'[')).then(|| document.end_of(start)).flatten() {
+        whole = Some(end);
+        start = text.len() - trim_start(&text[end..]).len();
+    }
+    if let Some(end) = whole {
+        return Some((end, b"", vec![]));
+    }
+    let root = document.root(start);
+    let lists = root.pick(["items", "events", "records", "results", "logEvents"]);
+    let (list, closing) = match lists.into_iter().find(|list| list.is_array() && list.start() < 4096) {
+        Some(list) => (list, &b"]}"[..]),
+        None => (root, &b"]"[..]),
+    };
+    let ends = list.elements().map(|element| element.start() + element.raw().len());
+    let comma = ends.filter(|end| text.get(*end) == Some(&b',')).last()?;
+    let opening = text[start..=list.start()].iter().copied().filter(|byte| *byte != b'\n').collect();
+    Some((comma, closing, opening))
+}

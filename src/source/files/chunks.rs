@@ -1,0 +1,147 @@
+//! Cuts files into chunks that can be decoded apart.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+};
+
+use indicatif::ProgressBar;
+
+use super::Input;
+use crate::decode::{self, Decoder, Piece, unpack};
+
+/// Small enough to stay in a core's cache from reading to decoding.
+const CHUNK: usize = 256 << 10;
+
+/// A document of this size is split between its items.
+const LONG_DOCUMENT: usize = 4 << 20;
+
+/// What cannot be split must fit in memory.
+const LONGEST_DOCUMENT: usize = 1 << 30;
+
+/// What is known of the text that `Chunks::next` left in the buffer.
+pub struct Chunk {
+    /// Its place among all chunks.
+    pub serial: u64,
+    /// Its place among the inputs.
+    pub input: usize,
+    /// For a file's first chunk, what the file looks like.
+    pub looks_like: Option<&'static str>,
+    /// For a file's last chunk, how reading ended.
+    pub end: Option<io::Result<()>>,
+    yaml: bool,
+}
+
+impl Chunk {
+    pub fn decode(&self, decoder: &Decoder, text: &[u8]) -> Piece {
+        if self.yaml { decoder.yaml(text) } else { decoder.text(text) }
+    }
+}
+
+pub struct Chunks<'a> {
+    inputs: &'a [Input],
+    progress: &'a ProgressBar,
+    serial: u64,
+    input: usize,
+    reader: Option<unpack::Reader<'static>>,
+    /// Read, but part of the next chunk.
+    carry: Vec<u8>,
+}
+
+impl<'a> Chunks<'a> {
+    pub fn new(inputs: &'a [Input], progress: &'a ProgressBar) -> Self {
+        Self { inputs, progress, serial: 0, input: 0, reader: None, carry: vec![] }
+    }
+
+    pub fn next(&mut self, text: &mut Vec<u8>) -> Option<Chunk> {
+        let input = self.inputs.get(self.input)?;
+        let mut chunk = Chunk { serial: self.serial, input: self.input, looks_like: None, end: None, yaml: false };
+        self.serial += 1;
+        match self.fill(input, text, &mut chunk) {
+            Ok(Some(reader)) => self.reader = Some(reader),
+            ended => {
+                chunk.end = Some(ended.map(drop));
+                self.input += 1;
+                self.carry.clear();
+            }
+        }
+        Some(chunk)
+    }
+
+    /// Gives the reader back unless the file has ended.
+    fn fill(
+        &mut self,
+        input: &Input,
+        text: &mut Vec<u8>,
+        chunk: &mut Chunk,
+    ) -> io::Result<Option<unpack::Reader<'static>>> {
+        let is_first = self.reader.is_none();
+        let mut reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => self.open(input).inspect_err(|_| text.clear())?,
+        };
+        // The buffer's old content is overwritten, to save zeroing it for every chunk.
+        let mut filled = self.carry.len();
+        text.resize(filled + CHUNK, 0);
+        text[..filled].copy_from_slice(&self.carry);
+        loop {
+            let more = read_into(&mut reader, text, filled);
+            if is_first && chunk.looks_like.is_none() {
+                chunk.yaml = decode::is_yaml(text);
+                chunk.looks_like = Some(if chunk.yaml { "YAML of another kind" } else { looks_like(text) });
+            }
+            if !more? {
+                return Ok(None);
+            }
+            filled = text.len();
+            if !chunk.yaml && decode::split(text, &mut self.carry, filled >= LONG_DOCUMENT) {
+                return Ok(Some(reader));
+            }
+            if filled >= LONGEST_DOCUMENT {
+                return Err(io::Error::other("one line or document is longer than 1 GiB"));
+            }
+            text.resize((filled * 2).min(LONGEST_DOCUMENT), 0);
+        }
+    }
+
+    fn open(&self, input: &Input) -> io::Result<unpack::Reader<'static>> {
+        let raw: unpack::Reader =
+            if input.is_stdin() { Box::new(io::stdin()) } else { Box::new(File::open(&input.path)?) };
+        unpack::reader(Box::new(self.progress.wrap_read(raw)))
+    }
+}
+
+/// Fills the buffer from `filled` on, or shortens it to what there was. Tells whether it became full.
+fn read_into(reader: &mut impl Read, buffer: &mut Vec<u8>, mut filled: usize) -> io::Result<bool> {
+    while filled < buffer.len() {
+        match reader.read(&mut buffer[filled..]) {
+            Ok(count @ 1..) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            ended => {
+                buffer.truncate(filled);
+                return ended.map(|_| false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// Describes a file by its start, for when it turns out to hold no record. It quotes nothing.
+fn looks_like(start: &[u8]) -> &'static str {
+    let has = |words: &str| memchr::memmem::find(&start[..start.len().min(4096)], words.as_bytes()).is_some();
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+    match text {
+        [] => "an empty file",
+        [b'P', b'K', 3, 4, ..] => "a zip archive: unpack it first",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', ..] => "xz or bzip2 data: unpack it first",
+        _ if start.get(257..262) == Some(b"ustar") => "a tar archive: unpack it first",
+        _ if has("\0") => "binary data",
+        _ if has(" AUDIT: id=") => "the legacy audit format: set --audit-log-format=json",
+        [b'<', ..] => "HTML or XML",
+        [b'N', b'A', b'M', b'E', ..] | [b'L', b'A', b'S', b'T', b' ', b'S', ..] => "a kubectl table: add -o json",
+        [b'{', ..] if has("\"items\": []") || has("\"items\":[]") => "an empty list",
+        [b'{' | b'[', ..] => "JSON of another kind",
+        _ if has("AuditId,") => "a CSV export of the AKSAudit table: export it as JSON",
+        _ => "plain text",
+    }
+}

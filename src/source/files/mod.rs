@@ -1,0 +1,150 @@
+//! Reads files, folders and standard input.
+
+mod chunks;
+mod tally;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    fs::Metadata,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    thread,
+};
+
+use anyhow::{Context, ensure};
+use chunks::Chunks;
+use indicatif::ProgressBar;
+pub use tally::Summary;
+use tally::Tally;
+
+use crate::{
+    decode::{Batch, Decoder},
+    model::Time,
+};
+
+/// One reader and one engine cannot keep more decoders busy.
+const MOST_THREADS: usize = 8;
+
+/// How many decoded chunks may wait for the caller.
+const CHUNKS_AHEAD: usize = 64;
+
+/// One file, pipe or standard input.
+#[derive(Clone, Debug)]
+pub struct Input {
+    path: PathBuf,
+    /// The user named it, not its folder.
+    named: bool,
+    /// Known for regular files, which alone can be read twice.
+    pub size: Option<u64>,
+    modified: Option<Time>,
+    opened: Time,
+}
+
+impl Input {
+    fn new(path: &Path, named: bool, metadata: Option<Metadata>) -> Self {
+        let regular = metadata.filter(Metadata::is_file);
+        let modified =
+            regular.as_ref().and_then(|file| file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok());
+        let (size, modified) =
+            (regular.map(|file| file.len()), modified.map(|since| Time::from_micros(since.as_micros() as i64)));
+        Self { path: path.into(), named, size, modified, opened: Time::wall() }
+    }
+
+    fn is_stdin(&self) -> bool {
+        self.path.as_os_str() == "-"
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_stdin() {
+            return f.write_str("standard input");
+        }
+        f.write_str(&self.path.to_string_lossy().replace(char::is_control, "?"))
+    }
+}
+
+/// The files that these paths stand for. A folder gives all that are not hidden, by name, which puts rotated logs in order.
+pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
+    let mut inputs = vec![];
+    for path in paths {
+        if path.as_os_str() == "-" {
+            inputs.push(Input::new(path, true, None));
+            continue;
+        }
+        let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        if !metadata.is_dir() {
+            inputs.push(Input::new(path, true, Some(metadata)));
+            continue;
+        }
+        let before = inputs.len();
+        let walk = walkdir::WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter();
+        for entry in walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+            let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;
+            if let Some(metadata) = entry.path().metadata().ok().filter(Metadata::is_file) {
+                inputs.push(Input::new(entry.path(), false, Some(metadata)));
+            }
+        }
+        ensure!(inputs.len() > before, "the folder {} holds no file", path.display());
+    }
+    Ok(inputs)
+}
+
+/// Gives the batches of these paths in the files' order, until `each` breaks. Problems are logged as warnings.
+pub fn stream(
+    paths: &[PathBuf],
+    decoder: &Decoder,
+    mut each: impl FnMut(Batch) -> ControlFlow<()>,
+) -> anyhow::Result<()> {
+    let (inputs, progress) = (expand(paths)?, ProgressBar::hidden());
+    let (mut chunks, mut tally, mut text) = (Chunks::new(&inputs, &progress), Tally::new(&inputs, None), vec![]);
+    while let Some(chunk) = chunks.next(&mut text) {
+        let piece = chunk.decode(decoder, &text);
+        let batch = tally.add(chunk, piece);
+        tally.summary.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
+        if each(batch).is_break() {
+            return Ok(());
+        }
+    }
+    let summary = tally.finish();
+    summary.warnings.iter().chain(&summary.errors).for_each(|warning| tracing::warn!("{warning}"));
+    summary.require_records()
+}
+
+/// Decodes on all cores, and gives the batches in the files' order until `each` breaks. `at` dates snapshots.
+pub fn read<B>(
+    inputs: &[Input],
+    decoder: &Decoder,
+    at: Option<Time>,
+    progress: &ProgressBar,
+    mut each: impl FnMut(Batch) -> ControlFlow<B>,
+) -> ControlFlow<B, Summary> {
+    let chunks = &Mutex::new(Chunks::new(inputs, progress));
+    thread::scope(|scope| {
+        let (sender, decoded) = crossbeam_channel::bounded(CHUNKS_AHEAD);
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
+            let sender = sender.clone();
+            scope.spawn(move || {
+                let mut text = vec![];
+                while let Some(chunk) = chunks.lock().ok().and_then(|mut chunks| chunks.next(&mut text)) {
+                    let piece = chunk.decode(decoder, &text);
+                    if sender.send((chunk, piece)).is_err() {
+                        break;
+                    }
+                }
+            });
+        }
+        drop(sender);
+        let (mut tally, mut early, mut next) = (Tally::new(inputs, at), BTreeMap::new(), 0);
+        for (chunk, piece) in decoded {
+            early.insert(chunk.serial, (chunk, piece));
+            while let Some((chunk, piece)) = early.remove(&next) {
+                next += 1;
+                each(tally.add(chunk, piece))?;
+            }
+        }
+        ControlFlow::Continue(tally.finish())
+    })
+}
