@@ -1,13 +1,37 @@
-//! The API watch.
+//! Reads objects from the API server: once for `analyze --live`, or for good with `serve --watch`.
+//!
+//! It only ever sends GET, and keeps no object: each is decoded to an observation as it arrives. The engine is told
+//! when a kind is being listed, when it is watched and when it has lapsed, so that it never takes unseen for absent.
 
-use std::path::PathBuf;
+mod api;
+mod connect;
+mod discovery;
+mod failure;
+mod feed;
+mod follow;
+pub mod kinds;
+mod list;
+mod once;
+mod rounds;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::sync::{mpsc, watch};
 
+use self::{api::Api, feed::Feed, follow::Shared, kinds::Known, rounds::Rounds};
 use crate::{
+    decode::{Decoder, Limits},
     engine::ReadRequest,
-    model::{Observation, OwnerTable},
+    model::{Observation, OwnerTable, What},
 };
+
+const NOT_INSTALLED: &str = "Kueue's CRDs are not installed";
+
+/// Why Workloads are not being watched, if they are not.
+pub type Health = Result<(), String>;
 
 /// The configuration's `watch` section.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
@@ -39,20 +63,53 @@ impl ClusterArgs {
 }
 
 /// Lists every kind once. Blocks, and must not be called from a runtime's thread.
-pub fn list_once(_config: &WatchConfig, _owners: &OwnerTable) -> anyhow::Result<Vec<Observation>> {
-    anyhow::bail!("not built yet")
+pub fn list_once(config: &WatchConfig, owners: &OwnerTable) -> anyhow::Result<Vec<Observation>> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let Watch { api, decoder, known, .. } = Watch::connect(config, owners).await?;
+        once::list_all(&api, &decoder, known).await
+    })
 }
 
-pub struct Watch;
+pub struct Watch {
+    config: WatchConfig,
+    api: Api,
+    decoder: Decoder,
+    known: Known,
+    health: watch::Sender<Health>,
+}
 
 impl Watch {
-    pub async fn connect(_config: &WatchConfig, _owners: &OwnerTable) -> anyhow::Result<Self> {
-        anyhow::bail!("not built yet")
+    /// Fails only if there is no usable kubeconfig. The API server need not be up.
+    pub async fn connect(config: &WatchConfig, owners: &OwnerTable) -> anyhow::Result<Self> {
+        Ok(Self::new(config, connect::connect(config).await?, owners))
     }
 
-    pub fn health(&self) -> watch::Receiver<Result<(), String>> {
-        watch::channel(Ok(())).1
+    fn new(config: &WatchConfig, api: Api, owners: &OwnerTable) -> Self {
+        let decoder = Decoder::new(owners.clone(), Limits::default());
+        Self { config: config.clone(), api, decoder, known: Known::new(owners), health: watch::Sender::new(Ok(())) }
     }
 
-    pub async fn run(self, _out: mpsc::Sender<Vec<Observation>>, _reads: mpsc::Receiver<ReadRequest>) {}
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    /// Runs until `out` is closed or the future is dropped.
+    pub async fn run(self, out: mpsc::Sender<Vec<Observation>>, reads: mpsc::Receiver<ReadRequest>) {
+        tracing::info!(server = self.api.server, "watching the API server");
+        let shared = Arc::new(Shared::new(Feed::new(out), self.decoder, self.known));
+        let (api, current_api) = watch::channel(self.api);
+        let rounds = Rounds::new(self.config, api, shared.clone(), self.health).run();
+        let ticks = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if shared.is_current() {
+                    shared.feed.send(vec![feed::signal(What::WatchTick)]).await;
+                }
+            }
+        };
+        tokio::select! {
+            () = shared.feed.closed() => {}
+            _ = async { tokio::join!(rounds, ticks, verify::answer(reads, current_api, &shared)) } => {}
+        }
+    }
 }
