@@ -18,6 +18,7 @@ rules:
   - level: None
     users: ["system:apiserver"]
     namespaces:
+    resources: [{group: coordination.k8s.io}]
   - level: Metadata
     resources:
       - resources: [secrets, configmaps]
