@@ -1,50 +1,37 @@
 //! How sources feed the daemon.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use tokio::sync::mpsc;
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, oneshot},
+};
 use tokio_util::sync::CancellationToken;
 
+use super::{
+    Batch, Daemon, Health, SourceKind,
+    journal::{Append, Job, Parcel},
+    logging::Throttle,
+    writer::Writer,
+};
 use crate::{
-    config::Config,
-    engine::ReadRequest,
-    model::{Observation, Sym, Time},
+    config::{Config, check_cluster_name},
+    model::{Sym, Time},
+    store::Entry,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum SourceKind {
-    Audit,
-    Events,
-    Tail,
-    Watch,
-    Kafka,
-    Replay,
-}
+/// The observations that may wait for the log or a writer.
+pub(super) const ROOM: usize = 16_384;
 
-/// What a source has read for one cluster. Any part may be empty.
-#[derive(Clone, Debug, Default)]
-pub struct Batch {
-    pub cluster: Sym,
-    pub observations: Vec<Observation>,
-    /// The records that were read, relevant or not, without the unreadable ones.
-    pub records: u64,
-    pub unreadable: u64,
-    /// Where the source stands after this batch. Stored with the observations, all or nothing.
-    pub positions: Vec<(String, Vec<u8>)>,
-}
+/// An observation that is further ahead of the wall clock is wrong, and would take the cluster's clock with it.
+const FURTHEST_AHEAD: Duration = Duration::from_secs(86_400);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Health {
-    /// Connected, and up to date or with nothing to read.
-    #[default]
-    Healthy,
-    /// Reading a backlog.
-    Behind,
-    /// Cannot read. The reason is logged and shown on the API, so it must hold no secret.
-    Failing(String),
-    /// Has no more to read, and never will.
-    Finished,
-}
+/// How long a request waits for room before its sender is told to come back.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+static DROP_WARNINGS: Throttle = Throttle::new();
 
 /// The daemon is stopping, and the batch may not have been stored.
 #[derive(Clone, Copy, Debug)]
@@ -58,72 +45,170 @@ impl std::fmt::Display for Stopped {
 
 impl std::error::Error for Stopped {}
 
+/// Why an offer was not stored.
+#[derive(Debug)]
+pub enum NotTaken {
+    Overloaded,
+    Storage(String),
+    Stopped,
+}
+
 /// One source's door to the daemon.
 #[derive(Clone)]
 pub struct Intake {
-    config: Arc<Config>,
-    cluster: Sym,
-    shutdown: CancellationToken,
+    daemon: Arc<Daemon>,
+    source: SourceKind,
+    runtime: Handle,
 }
 
-#[allow(unused_variables)]
 impl Intake {
+    pub fn new(daemon: &Arc<Daemon>, source: SourceKind) -> Self {
+        Self { daemon: daemon.clone(), source, runtime: Handle::current() }
+    }
+
     /// The configuration that the daemon started with.
     pub fn config(&self) -> &Arc<Config> {
-        &self.config
+        &self.daemon.config
     }
 
     /// The cluster of the watch, the tail and of records that name none.
     pub fn cluster(&self) -> &Sym {
-        &self.cluster
+        &self.daemon.config.cluster
     }
 
     /// Cancelled when the daemon stops. A source then returns promptly.
     pub fn shutdown(&self) -> &CancellationToken {
-        &self.shutdown
+        &self.daemon.life.shutdown
     }
 
     /// Stores the batches in one transaction, and returns once they are durable. It waits while the daemon is
     /// overloaded or the disk is full. A batch for a cluster with a bad name, or one too many, is dropped and counted.
     pub async fn submit(&self, batches: Vec<Batch>) -> Result<(), Stopped> {
-        Ok(())
+        let intake = self.clone();
+        self.insist(self.runtime.spawn_blocking(move || intake.pack(batches)).await.map_err(|_| Stopped)?).await
     }
 
     /// `submit`, for a thread outside the runtime or in `spawn_blocking`.
     pub fn submit_blocking(&self, batches: Vec<Batch>) -> Result<(), Stopped> {
-        Ok(())
+        self.runtime.block_on(self.insist(self.pack(batches)))
+    }
+
+    /// Whether the cluster is known, or there was room to add it.
+    pub fn admit(&self, cluster: &Sym) -> bool {
+        self.daemon.clusters.admit(cluster).is_some()
+    }
+
+    /// Drops what cannot be used, and encodes the rest. It takes CPU time.
+    pub fn pack(&self, mut batches: Vec<Batch>) -> Parcel {
+        let horizon = Time::wall() + FURTHEST_AHEAD;
+        batches.retain_mut(|batch| {
+            if check_cluster_name(&batch.cluster).is_err() {
+                self.count_dropped("bad-cluster-name", batch.records);
+                return false;
+            }
+            if !self.admit(&batch.cluster) {
+                self.count_dropped("too-many-clusters", batch.records);
+                return false;
+            }
+            let ahead = batch.observations.extract_if(.., |observation| observation.time > horizon).count();
+            self.count_dropped("future", ahead as u64);
+            true
+        });
+        Parcel::new(self.source, Entry::Batches(batches), self.daemon.store.is_durable())
+    }
+
+    pub fn count_dropped(&self, reason: &'static str, count: u64) {
+        self.daemon.counters.dropped.add(reason, count);
+        if count > 0 && DROP_WARNINGS.allows() {
+            tracing::warn!(source = self.source.as_str(), reason, count, "dropped records");
+        }
+    }
+
+    /// Like `submit`, for a sender that can be told to try again.
+    pub async fn offer(&self, parcel: Parcel) -> Result<(), NotTaken> {
+        let permit = tokio::time::timeout(PATIENCE, self.room_for(&parcel)).await.map_err(|_| NotTaken::Overloaded)?;
+        let stored = self.append(parcel, permit).await.map_err(|Stopped| NotTaken::Stopped)?;
+        stored.map_err(|(_, failure)| NotTaken::Storage(failure))
+    }
+
+    async fn insist(&self, mut parcel: Parcel) -> Result<(), Stopped> {
+        loop {
+            let permit = self.shutdown().run_until_cancelled(self.room_for(&parcel)).await.ok_or(Stopped)?;
+            match self.append(parcel, permit).await? {
+                Ok(()) => return Ok(()),
+                Err((returned, _)) => parcel = returned,
+            }
+            self.shutdown().run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
+        }
+    }
+
+    async fn room_for(&self, parcel: &Parcel) -> OwnedSemaphorePermit {
+        let permits = parcel.observations.clamp(1, ROOM) as u32;
+        self.daemon.room.clone().acquire_many_owned(permits).await.expect("the semaphore is never closed")
+    }
+
+    async fn append(
+        &self,
+        parcel: Parcel,
+        permit: OwnedSemaphorePermit,
+    ) -> Result<Result<(), (Parcel, String)>, Stopped> {
+        let (reply, answer) = oneshot::channel();
+        self.daemon.journal.send(Job::Append(Append { parcel, permit, reply })).map_err(|_| Stopped)?;
+        answer.await.map_err(|_| Stopped)
     }
 
     /// The latest positions that were submitted, by cluster and key; with a state folder, also before a restart.
     pub fn positions(&self) -> BTreeMap<Sym, BTreeMap<String, Vec<u8>>> {
-        BTreeMap::new()
+        let clusters = self.daemon.clusters.all().into_iter();
+        clusters.map(|cluster| (cluster.name.clone(), cluster.record.lock().unwrap().positions.clone())).collect()
     }
 
     pub fn position(&self, cluster: &str, key: &str) -> Option<Vec<u8>> {
-        self.positions().remove(cluster)?.remove(key)
+        self.daemon.clusters.get(cluster)?.record.lock().unwrap().positions.get(key).cloned()
     }
 
-    pub fn set_health(&self, health: Health) {}
+    pub fn set_health(&self, health: Health) {
+        let cluster = if self.source == SourceKind::Kafka { Sym::default() } else { self.cluster().clone() };
+        self.daemon.sources.set_health(cluster, self.source, health);
+    }
 
     /// Sets the backlog of one Kafka partition, in messages. `None` forgets the partition.
-    pub fn set_lag(&self, topic: &str, partition: i32, messages: Option<u64>) {}
+    pub fn set_lag(&self, topic: &str, partition: i32, messages: Option<u64>) {
+        self.daemon.sources.set_lag(topic, partition, messages);
+    }
 
     /// Until `caught_up`, the cluster's clock does not coast and its alerts are held back. A restored cluster that has
     /// a position under `kafka/` starts so.
-    pub fn catching_up(&self, cluster: &Sym) {}
+    pub fn catching_up(&self, cluster: &Sym) {
+        self.tell(cluster, Writer::hold);
+    }
 
     /// Once all that was submitted is applied, announces what still fires, and resolves what was announced and no
     /// longer fires. Findings that resolved after `resolved_after` are resolved at the receivers even if this process
     /// never announced them, since another analyzer may have.
-    pub fn caught_up(&self, cluster: &Sym, resolved_after: Option<Time>) {}
+    pub fn caught_up(&self, cluster: &Sym, resolved_after: Option<Time>) {
+        if let Some(known) = self.daemon.clusters.get(cluster) {
+            self.daemon.sources.expect(cluster.clone(), self.source);
+            known.tell(move |writer| writer.announce(resolved_after));
+        }
+    }
 
     /// Forgets the cluster's state and positions, and stops alerting for it without sending resolutions.
     pub async fn release(&self, cluster: &Sym) -> Result<(), Stopped> {
-        Ok(())
+        let Some(known) = self.daemon.clusters.get(cluster) else { return Ok(()) };
+        known.ask(Writer::retire).await.map_err(|_| Stopped)?;
+        self.insist(Parcel::new(self.source, Entry::Release(cluster.clone()), self.daemon.store.is_durable())).await
     }
 
-    /// The engine's read requests for `cluster()`. Only the watch calls this, once.
-    pub fn read_requests(&self) -> mpsc::Receiver<ReadRequest> {
-        mpsc::channel(1).1
+    pub(super) fn finish(&self, cluster: &Sym) {
+        if self.daemon.clusters.get(cluster).is_some() {
+            self.daemon.sources.set_health(cluster.clone(), self.source, Health::Finished);
+        }
+    }
+
+    pub(super) fn tell(&self, cluster: &Sym, work: impl FnOnce(&mut Writer) + Send + 'static) {
+        if let Some(cluster) = check_cluster_name(cluster).ok().and_then(|()| self.daemon.clusters.admit(cluster)) {
+            cluster.tell(work);
+        }
     }
 }

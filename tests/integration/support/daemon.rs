@@ -170,7 +170,9 @@ impl Daemon {
     #[track_caller]
     pub fn post_lines(&self, path: &str, lines: &[impl AsRef<str>]) {
         for batch in lines.chunks(400) {
-            let response = self.post(path, event_list(batch));
+            let body = event_list(batch);
+            let not_busy = || Some(self.post(path, body.clone())).filter(|response| response.status() != 429);
+            let response = eventually("the daemon to have room", not_busy);
             assert_eq!(response.status(), 200, "POST {path}: {}", response.text().unwrap());
         }
     }

@@ -1,0 +1,62 @@
+//! The thread that moves the engines' changes into the store, and applies the retention.
+
+use std::{io, sync::Arc, time::Duration};
+
+use crossbeam_channel::{Receiver, select};
+use tokio::sync::oneshot;
+
+use super::{Daemon, journal::Job};
+use crate::store::{Block, Checkpoint, Part};
+
+const EVERY: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+/// Makes a checkpoint now and then, when `asked`, and a last one when `finish` is closed.
+pub fn run(daemon: &Arc<Daemon>, asked: &Receiver<()>, finish: &Receiver<()>) {
+    // The engines give each change once, so a checkpoint that could not be stored is kept until it is.
+    let mut unsaved = None;
+    loop {
+        let pause = if daemon.store.failure_of(Part::Database).is_some() { RETRY_AFTER } else { EVERY };
+        let last = select! {
+            recv(finish) -> _ => true,
+            recv(asked) -> result => result.is_err(),
+            default(pause) => false,
+        };
+        let result = save(daemon, &mut unsaved).and_then(|()| daemon.store.trim(&daemon.config.retention));
+        daemon.store.note(Part::Database, result.as_ref().err());
+        if last {
+            return;
+        }
+    }
+}
+
+fn save(daemon: &Daemon, unsaved: &mut Option<Checkpoint>) -> io::Result<()> {
+    let _handover = daemon.handover.write().unwrap();
+    if unsaved.is_none() {
+        *unsaved = take(daemon)?;
+    }
+    if let Some(checkpoint) = unsaved {
+        daemon.store.save(checkpoint)?;
+        tracing::debug!(segment = checkpoint.segment, "saved a checkpoint");
+    }
+    *unsaved = None;
+    Ok(())
+}
+
+fn take(daemon: &Daemon) -> io::Result<Option<Checkpoint>> {
+    let crashed = |_| io::Error::other("a thread has crashed");
+    let (reply, answer) = oneshot::channel();
+    let _ = daemon.journal.send(Job::Cut(reply));
+    let Some(cut) = answer.blocking_recv().map_err(crashed)?? else { return Ok(None) };
+    let mut checkpoint = Checkpoint { segment: cut.segment, clusters: vec![], blocks: vec![] };
+    for (record, changes) in cut.clusters {
+        let (rows, timeline) = changes.blocking_recv().map_err(crashed)?;
+        checkpoint.blocks.extend(Block::pack(record.epoch, &timeline));
+        drop(timeline);
+        let mut rows: Vec<_> = rows.into_iter().flat_map(|rows| rows.rows()).collect();
+        // In key order, each page of the tree is written once.
+        rows.sort_by(|a, b| a.0.cmp(&b.0));
+        checkpoint.clusters.push((record, rows));
+    }
+    Ok(Some(checkpoint))
+}

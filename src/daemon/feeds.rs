@@ -1,0 +1,167 @@
+//! Joins the tail, the watch and the replay to the intake.
+
+use std::{
+    collections::BTreeSet,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use tokio::sync::mpsc;
+
+use super::{Batch, Health, Intake, logging::Throttle, writer::Writer};
+use crate::{
+    decode::{self, Group},
+    engine::ReadRequest,
+    model::{Observation, Sym, What},
+    notify::Pace,
+    source::{
+        replay,
+        tail::{self, Block, Tail},
+        watch::Watch,
+    },
+};
+
+const TAIL_POSITION: &str = "tail";
+
+/// What `--replay` plays, and how.
+pub struct Replay {
+    pub paths: Vec<PathBuf>,
+    pub pace: replay::Pace,
+}
+
+impl Batch {
+    pub fn of(cluster: Sym, group: Group) -> Self {
+        let Group { observations, records, unreadable, .. } = group;
+        Self { cluster, observations, records, unreadable, positions: vec![] }
+    }
+}
+
+/// Blocks until the log has ended.
+pub fn replay(intake: &Intake, Replay { paths, pace }: &Replay) -> anyhow::Result<()> {
+    let alerting = if pace.speed.is_max() { Pace::Backlog } else { Pace::Replay };
+    let (mut clusters, mut records) = (BTreeSet::new(), 0);
+    replay::play(paths, &intake.config().decoder(), *pace, intake.shutdown(), |decoded| {
+        records += decoded.records();
+        let mut batches = vec![];
+        for group in decoded.groups {
+            let cluster = group.cluster.clone().unwrap_or_else(|| intake.cluster().clone());
+            if clusters.insert(cluster.clone()) {
+                intake.tell(&cluster, move |writer| writer.set_pace(alerting));
+            }
+            batches.push(Batch::of(cluster, group));
+        }
+        intake.submit_blocking(batches).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    })?;
+    if intake.shutdown().is_cancelled() {
+        return Ok(());
+    }
+    for cluster in &clusters {
+        // Like a file's, the clock ends at the last record: nothing is known about the time after it.
+        intake.tell(cluster, Writer::stop_clock);
+        intake.tell(cluster, |writer| writer.set_pace(Pace::Live));
+        intake.finish(cluster);
+    }
+    tracing::info!(records, "the replay has ended; still serving");
+    Ok(())
+}
+
+pub fn open_tail(intake: &Intake, path: &Path) -> anyhow::Result<Tail> {
+    let stored = intake.position(intake.cluster(), TAIL_POSITION);
+    let position =
+        stored.map(|bytes| rmp_serde::from_slice(&bytes)).transpose().context("the stored position of --tail")?;
+    Tail::open(path, position)
+}
+
+/// Blocks until the daemon stops.
+pub fn tail(intake: &Intake, mut tail: Tail) -> anyhow::Result<()> {
+    let decoder = intake.config().decoder();
+    let (mut behind, mut gap) = (false, false);
+    while !intake.shutdown().is_cancelled() {
+        let polled = tail.poll();
+        let more = matches!(&polled, Ok(Some(block)) if block.behind);
+        intake.set_health(match &polled {
+            Ok(_) if more => Health::Behind,
+            Ok(_) => Health::Healthy,
+            Err(error) => Health::Failing(format!("{error:#}")),
+        });
+        if more && !behind {
+            intake.tell(intake.cluster(), |writer| writer.set_pace(Pace::Backlog));
+        }
+        if let Ok(Some(block)) = polled {
+            let mut batch = decode_block(intake, &decoder, &block);
+            gap |= block.gap;
+            if let Some(first) = batch.observations.iter().map(|observation| observation.time).min().filter(|_| gap) {
+                batch.observations.insert(0, Observation::new(first, What::Gap));
+                gap = false;
+            }
+            batch.positions.push((TAIL_POSITION.into(), rmp_serde::to_vec_named(&block.end)?));
+            if intake.submit_blocking(vec![batch]).is_err() {
+                break;
+            }
+        }
+        if behind && !more {
+            intake.tell(intake.cluster(), |writer| writer.set_pace(Pace::Live));
+        }
+        behind = more;
+        if !more {
+            std::thread::sleep(tail::POLL);
+        }
+    }
+    Ok(())
+}
+
+/// One file is one cluster's, whatever its envelopes say.
+fn decode_block(intake: &Intake, decoder: &decode::Decoder, block: &Block) -> Batch {
+    static WARNINGS: Throttle = Throttle::new();
+    let mut batch = Batch { cluster: intake.cluster().clone(), ..Batch::default() };
+    let warn = |line: u64, cause: &str| {
+        if WARNINGS.allows() {
+            tracing::warn!("skipped {}:{}: {cause}", block.file.display(), block.first_line + line.saturating_sub(1));
+        }
+    };
+    match decoder.body(&block.bytes) {
+        Ok(decoded) => {
+            decoded.problems.iter().for_each(|problem| warn(problem.line, &problem.cause));
+            intake.count_dropped("record-too-large", decoded.over_limit);
+            for group in decoded.groups {
+                batch.observations.extend(group.observations);
+                batch.records += group.records;
+                batch.unreadable += group.unreadable;
+            }
+        }
+        Err(rejection) => {
+            warn(1, &rejection.to_string());
+            batch.unreadable = memchr::memchr_iter(b'\n', &block.bytes).count() as u64;
+        }
+    }
+    batch
+}
+
+pub async fn watch(intake: Intake, watch: Watch, reads: mpsc::Receiver<ReadRequest>) -> anyhow::Result<()> {
+    let (out, mut incoming) = mpsc::channel::<Vec<Observation>>(16);
+    let mut health = watch.health();
+    let report = async {
+        loop {
+            intake.set_health(health.borrow_and_update().clone().map_or_else(Health::Failing, |()| Health::Healthy));
+            if health.changed().await.is_err() {
+                return;
+            }
+        }
+    };
+    let pass_on = async {
+        let mut parts = vec![];
+        while incoming.recv_many(&mut parts, 16).await > 0 {
+            let observations: Vec<_> = parts.drain(..).flatten().collect();
+            let records = observations.iter().filter(|seen| matches!(seen.what, What::Change(_) | What::Event(_)));
+            let (cluster, records) = (intake.cluster().clone(), records.count() as u64);
+            if intake.submit(vec![Batch { cluster, observations, records, ..Batch::default() }]).await.is_err() {
+                return;
+            }
+        }
+    };
+    let all = async { tokio::join!(watch.run(out, reads), report, pass_on) };
+    intake.shutdown().run_until_cancelled(all).await;
+    anyhow::ensure!(intake.shutdown().is_cancelled(), "the watch has ended");
+    Ok(())
+}

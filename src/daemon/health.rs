@@ -1,0 +1,327 @@
+//! The monitor of the monitor: which sources are silent, behind, unreadable or failing.
+
+use std::{
+    collections::BTreeMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use serde::Serialize;
+
+use super::Batch;
+use crate::{
+    config::Monitor,
+    model::{Sym, Time, spoken},
+    notify::{self, Notifier},
+};
+
+/// The share of unreadable records is taken over the last one to two of these.
+const WINDOW: Duration = Duration::from_secs(300);
+
+/// Fewer unreadable records than this are a stray request, not a broken source.
+const FEWEST_UNREADABLE: u64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceKind {
+    Audit,
+    Events,
+    Tail,
+    Watch,
+    Kafka,
+    Replay,
+}
+
+impl SourceKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Audit => "audit",
+            Self::Events => "events",
+            Self::Tail => "tail",
+            Self::Watch => "watch",
+            Self::Kafka => "kafka",
+            Self::Replay => "replay",
+        }
+    }
+
+    /// Whether a working source delivers recent records all the time. A quiet cluster has no Events.
+    fn is_steady(self) -> bool {
+        !matches!(self, Self::Events | Self::Replay)
+    }
+}
+
+/// What a source says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Health {
+    /// Connected, and up to date or with nothing to read.
+    #[default]
+    Healthy,
+    /// Reading a backlog.
+    Behind,
+    /// Cannot read. The reason is logged and shown on the API, so it must hold no secret.
+    Failing(String),
+    /// Has no more to read, and never will.
+    Finished,
+}
+
+/// In order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Problem {
+    Failing,
+    Silent,
+    Unreadable,
+    Behind,
+}
+
+impl Problem {
+    pub const ALL: [Self; 4] = [Self::Failing, Self::Silent, Self::Unreadable, Self::Behind];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Failing => "failing",
+            Self::Silent => "silent",
+            Self::Unreadable => "unreadable",
+            Self::Behind => "behind",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceStatus {
+    /// Empty for Kafka's connection, which serves many.
+    pub cluster: Sym,
+    pub source: SourceKind,
+    pub state: &'static str,
+    pub detail: Option<String>,
+    pub records: u64,
+    pub unreadable: u64,
+    pub last_record_at: Option<Time>,
+    pub lag_seconds: Option<f64>,
+    /// Each with what to say after "the source".
+    #[serde(skip)]
+    pub problems: BTreeMap<Problem, String>,
+}
+
+struct Source {
+    health: Health,
+    /// Nothing says that records will come this way: it stands in for whatever source the cluster has.
+    presumed: bool,
+    records: u64,
+    unreadable: u64,
+    heard_at: Option<Time>,
+    quiet_since: Instant,
+    lag: Option<Duration>,
+    behind_since: Option<Instant>,
+    /// Readable and unreadable records in the window before, and in the one that began at `window_start`.
+    windows: [(u64, u64); 2],
+    window_start: Instant,
+    raised: Vec<Problem>,
+}
+
+impl Source {
+    fn new(now: Instant) -> Self {
+        Self {
+            health: Health::Healthy,
+            presumed: false,
+            records: 0,
+            unreadable: 0,
+            heard_at: None,
+            quiet_since: now,
+            lag: None,
+            behind_since: None,
+            windows: [(0, 0); 2],
+            window_start: now,
+            raised: vec![],
+        }
+    }
+
+    fn hear(&mut self, batch: &Batch, now: Instant, wall: Time) {
+        self.presumed = false;
+        self.records = self.records.saturating_add(batch.records);
+        self.unreadable = self.unreadable.saturating_add(batch.unreadable);
+        let (readable, unreadable) = &mut self.windows[1];
+        (*readable, *unreadable) =
+            (readable.saturating_add(batch.records), unreadable.saturating_add(batch.unreadable));
+        if let Some(newest) = batch.observations.iter().map(|observation| observation.time).max() {
+            (self.heard_at, self.quiet_since, self.lag) = (Some(wall), now, Some(wall.since(newest)));
+        }
+    }
+
+    /// Lets time pass.
+    fn age(&mut self, kind: SourceKind, monitor: &Monitor, now: Instant) {
+        if now - self.window_start >= WINDOW {
+            (self.windows, self.window_start) = ([self.windows[1], (0, 0)], now);
+        }
+        let late =
+            self.lag.is_some_and(|lag| lag > monitor.behind_after) && now - self.quiet_since < monitor.silent_after;
+        let behind = kind.is_steady() && (late || self.health == Health::Behind);
+        self.behind_since = behind.then(|| self.behind_since.unwrap_or(now));
+    }
+
+    fn problems(&self, cluster: &str, kind: SourceKind, monitor: &Monitor, now: Instant) -> BTreeMap<Problem, String> {
+        let mut problems = BTreeMap::new();
+        let failure = if let Health::Failing(why) = &self.health { Some(why) } else { None };
+        if let Some(why) = failure {
+            problems.insert(Problem::Failing, format!("is failing: {why}"));
+        }
+        // An analyzer that holds no partition hears nothing from Kafka, and is well.
+        let due = kind.is_steady() && (!cluster.is_empty() || failure.is_some());
+        if due && now - self.quiet_since >= monitor.silent_after {
+            let because = failure.map(|why| format!(": {why}")).unwrap_or_default();
+            let text = format!("has delivered nothing for more than {}{because}", spoken(monitor.silent_after));
+            problems.insert(Problem::Silent, text);
+        }
+        let [before, current] = self.windows;
+        let (readable, unreadable) = (before.0.saturating_add(current.0), before.1.saturating_add(current.1));
+        if unreadable >= FEWEST_UNREADABLE && unreadable > readable {
+            problems.insert(Problem::Unreadable, "delivers mostly unreadable records".into());
+        }
+        if self.behind_since.is_some_and(|since| now - since >= monitor.behind_after) {
+            problems.insert(Problem::Behind, format!("has been behind for more than {}", spoken(monitor.behind_after)));
+        }
+        problems
+    }
+}
+
+pub struct Sources {
+    state: Mutex<State>,
+    notifier: Notifier,
+}
+
+struct State {
+    monitor: Monitor,
+    sources: BTreeMap<(Sym, SourceKind), Source>,
+    lag: BTreeMap<(String, i32), u64>,
+}
+
+const ALERTS: [(Problem, notify::Problem); 3] = [
+    (Problem::Silent, notify::Problem::SourceSilent),
+    (Problem::Unreadable, notify::Problem::SourceUnreadable),
+    (Problem::Behind, notify::Problem::SourceBehind),
+];
+
+impl Sources {
+    pub fn new(monitor: Monitor, notifier: Notifier) -> Self {
+        Self { state: Mutex::new(State { monitor, sources: BTreeMap::new(), lag: BTreeMap::new() }), notifier }
+    }
+
+    pub fn reconfigure(&self, monitor: Monitor) {
+        self.state.lock().unwrap().monitor = monitor;
+    }
+
+    fn with(&self, cluster: Sym, kind: SourceKind, change: impl FnOnce(&mut Source)) {
+        let mut state = self.state.lock().unwrap();
+        change(state.sources.entry((cluster, kind)).or_insert_with(|| Source::new(Instant::now())));
+    }
+
+    /// From now on, this source's silence is a problem.
+    pub fn expect(&self, cluster: Sym, kind: SourceKind) {
+        self.with(cluster, kind, |_| {});
+    }
+
+    /// Expects audit records for the cluster until any source delivers for it.
+    pub fn presume(&self, cluster: Sym) {
+        self.with(cluster, SourceKind::Audit, |source| source.presumed = true);
+    }
+
+    pub fn heard(&self, kind: SourceKind, batch: &Batch) {
+        self.with(batch.cluster.clone(), kind, |source| source.hear(batch, Instant::now(), Time::wall()));
+    }
+
+    /// Stops presuming a source for a cluster that has turned out to have another, or not to be in use.
+    pub fn settle(&self, unused: impl Fn(&Sym) -> bool) {
+        let mut state = self.state.lock().unwrap();
+        let heard = state.sources.iter().filter(|(_, source)| source.heard_at.is_some());
+        let heard: Vec<_> = heard.map(|((cluster, _), _)| cluster.clone()).collect();
+        self.remove(&mut state, |cluster, source| {
+            source.presumed && (heard.contains(cluster) || !heard.is_empty() && unused(cluster))
+        });
+    }
+
+    pub fn forget(&self, cluster: &Sym) {
+        self.remove(&mut self.state.lock().unwrap(), |name, _| name == cluster);
+    }
+
+    fn remove(&self, state: &mut State, unwanted: impl Fn(&Sym, &Source) -> bool) {
+        for ((cluster, kind), _) in state.sources.extract_if(.., |(cluster, _), source| unwanted(cluster, source)) {
+            ALERTS.iter().for_each(|&(_, alert)| self.notifier.clear(alert, &cluster, kind.as_str()));
+        }
+    }
+
+    pub fn set_health(&self, cluster: Sym, kind: SourceKind, health: Health) {
+        self.with(cluster.clone(), kind, |source| {
+            match (&source.health, &health) {
+                (before, Health::Failing(why)) if *before != health => {
+                    tracing::warn!(cluster = cluster.as_str(), source = kind.as_str(), why, "a source is failing");
+                }
+                (Health::Failing(_), Health::Healthy | Health::Behind) => {
+                    tracing::info!(cluster = cluster.as_str(), source = kind.as_str(), "a source works again");
+                }
+                _ => {}
+            }
+            if cluster.is_empty() && !matches!(source.health, Health::Failing(_)) {
+                source.quiet_since = Instant::now();
+            }
+            source.health = health;
+        });
+    }
+
+    pub fn set_lag(&self, topic: &str, partition: i32, messages: Option<u64>) {
+        let lag = &mut self.state.lock().unwrap().lag;
+        match messages {
+            Some(messages) => lag.insert((topic.into(), partition), messages),
+            None => lag.remove(&(topic.into(), partition)),
+        };
+    }
+
+    /// Kafka's backlog in messages, by topic and partition.
+    pub fn lag(&self) -> BTreeMap<(String, i32), u64> {
+        self.state.lock().unwrap().lag.clone()
+    }
+
+    pub fn status(&self) -> Vec<SourceStatus> {
+        let (state, now) = (self.state.lock().unwrap(), Instant::now());
+        let status = |((cluster, kind), source): (&(Sym, SourceKind), &Source)| {
+            let problems = source.problems(cluster, *kind, &state.monitor, now);
+            let well = if source.health == Health::Finished { "finished" } else { "healthy" };
+            SourceStatus {
+                cluster: cluster.clone(),
+                source: *kind,
+                state: problems.keys().next().map_or(well, |problem| problem.as_str()),
+                detail: problems.values().next().map(|text| format!("The source {text}.")),
+                records: source.records,
+                unreadable: source.unreadable,
+                last_record_at: source.heard_at,
+                lag_seconds: source.lag.filter(|_| *kind != SourceKind::Replay).map(|lag| lag.as_secs_f64()),
+                problems,
+            }
+        };
+        state.sources.iter().map(status).collect()
+    }
+
+    /// Raises and clears the alerts. Call it every second or so.
+    pub fn check(&self) {
+        let (State { monitor, sources, .. }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
+        for ((cluster, kind), source) in sources {
+            source.age(*kind, monitor, now);
+            let problems = source.problems(cluster, *kind, monitor, now);
+            // Just after a start, a source that has not spoken yet must not resolve an alert from before.
+            let works = source.heard_at.is_some() || cluster.is_empty() && source.health == Health::Healthy;
+            for (problem, alert) in ALERTS {
+                let was_raised = source.raised.contains(&problem);
+                if let Some(text) = problems.get(&problem) {
+                    let of = if cluster.is_empty() { String::new() } else { format!(" of cluster {cluster}") };
+                    let summary = format!("The {} source{of} {text}.", kind.as_str());
+                    if !was_raised {
+                        tracing::warn!("{summary}");
+                    }
+                    self.notifier.raise(alert, cluster, kind.as_str(), summary);
+                } else if was_raised || works {
+                    self.notifier.clear(alert, cluster, kind.as_str());
+                }
+            }
+            source.raised = problems.into_keys().collect();
+        }
+    }
+}

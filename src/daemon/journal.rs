@@ -1,0 +1,172 @@
+//! The thread that gives all batches one order: it logs what has queued up with one sync, hands it to the writers, and
+//! then acknowledges it. Checkpoints cut that order at one point for all clusters.
+
+use std::{io, sync::Arc, time::Duration};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::{Daemon, SourceKind};
+use crate::{
+    engine,
+    model::{Observation, TimelineRecord},
+    store::{ClusterRecord, Entry, Frame, Log, Part},
+};
+
+/// A checkpoint is asked for after this many observations, which bounds both the log and what waits in memory.
+const CHECKPOINT_AFTER: usize = 20_000;
+
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+
+/// An entry that is ready to be logged.
+pub struct Parcel {
+    source: SourceKind,
+    entry: Entry,
+    frame: Option<Frame>,
+    sync: bool,
+    pub observations: usize,
+}
+
+impl Parcel {
+    /// Encodes the entry if there is a log, so that the journal's one thread need not.
+    pub fn new(source: SourceKind, entry: Entry, logged: bool) -> Self {
+        let (sync, observations) = match &entry {
+            Entry::Batches(batches) => {
+                let mut all = batches.iter().flat_map(|batch| &batch.observations);
+                (all.any(Observation::matters), batches.iter().map(|batch| batch.observations.len()).sum())
+            }
+            Entry::Release(_) => (true, 0),
+        };
+        Self { source, frame: logged.then(|| Frame::new(&entry)), entry, sync, observations }
+    }
+}
+
+pub struct Append {
+    pub parcel: Parcel,
+    pub permit: OwnedSemaphorePermit,
+    /// A parcel that could not be logged comes back, with the reason.
+    pub reply: oneshot::Sender<Result<(), (Parcel, String)>>,
+}
+
+pub type Changes = (Option<engine::Checkpoint>, Vec<TimelineRecord>);
+
+/// Every cluster as it stands after all that was logged before `segment`.
+pub struct Cut {
+    pub segment: u64,
+    pub clusters: Vec<(ClusterRecord, oneshot::Receiver<Changes>)>,
+}
+
+pub enum Job {
+    Append(Append),
+    /// Answered with `None` if nothing has come since the last.
+    Cut(oneshot::Sender<io::Result<Option<Cut>>>),
+}
+
+pub struct Journal {
+    pub daemon: Arc<Daemon>,
+    pub log: Option<Log>,
+    /// Entries and observations since the last cut.
+    pub unsaved: usize,
+    pub checkpoint_now: Sender<()>,
+}
+
+impl Journal {
+    pub fn run(mut self, jobs: &Receiver<Job>) {
+        loop {
+            let first = match jobs.recv_timeout(PROBE_EVERY) {
+                Ok(job) => job,
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {
+                    self.probe();
+                    continue;
+                }
+            };
+            let (mut group, mut cut) = (vec![], None);
+            for job in [first].into_iter().chain(jobs.try_iter()) {
+                match job {
+                    Job::Append(append) => group.push(append),
+                    Job::Cut(reply) => cut = Some(reply),
+                }
+            }
+            self.commit(group);
+            if let Some(reply) = cut {
+                let _ = reply.send(self.cut());
+            } else if self.unsaved >= CHECKPOINT_AFTER {
+                let _ = self.checkpoint_now.try_send(());
+            }
+        }
+    }
+
+    /// A daemon that is not ready gets no batches, and has to find out by itself that the disk has room again.
+    fn probe(&mut self) {
+        if self.daemon.store.failure_of(Part::Log).is_some() {
+            let _ = self.write(&[&Frame::new(&Entry::Batches(vec![]))], true);
+        }
+    }
+
+    fn write(&mut self, frames: &[&Frame], sync: bool) -> Result<(), String> {
+        let Some(log) = self.log.as_mut().filter(|_| !frames.is_empty()) else { return Ok(()) };
+        // Without checkpoints, the log and the engines' unsaved changes would grow without bound.
+        if let Some(failure) = self.daemon.store.failure_of(Part::Database) {
+            return Err(failure);
+        }
+        let written = log.append(frames.iter().copied(), sync);
+        self.daemon.store.note(Part::Log, written.as_ref().err());
+        written.map_err(|error| error.to_string())
+    }
+
+    fn commit(&mut self, group: Vec<Append>) {
+        let frames: Vec<_> = group.iter().filter_map(|append| append.parcel.frame.as_ref()).collect();
+        let written = self.write(&frames, group.iter().any(|append| append.parcel.sync));
+        for Append { parcel, permit, reply } in group {
+            let _ = reply.send(match &written {
+                Ok(()) => {
+                    self.hand_out(parcel, Arc::new(permit));
+                    Ok(())
+                }
+                Err(failure) => Err((parcel, failure.clone())),
+            });
+        }
+    }
+
+    fn hand_out(&mut self, parcel: Parcel, permit: Arc<OwnedSemaphorePermit>) {
+        self.unsaved += 1 + parcel.observations;
+        let Daemon { clusters, sources, counters, .. } = &*self.daemon;
+        match parcel.entry {
+            Entry::Batches(batches) => {
+                for batch in batches {
+                    // The intake has admitted it, but it may have been released since.
+                    match clusters.admit(&batch.cluster) {
+                        Some(cluster) => {
+                            sources.heard(parcel.source, &batch);
+                            cluster.apply(batch, permit.clone());
+                        }
+                        None => counters.dropped.add("too-many-clusters", batch.records),
+                    }
+                }
+            }
+            Entry::Release(name) => {
+                clusters.remove(&name);
+                sources.forget(&name);
+            }
+        }
+    }
+
+    fn cut(&mut self) -> io::Result<Option<Cut>> {
+        if self.unsaved == 0 {
+            return Ok(None);
+        }
+        let segment = self.log.as_mut().map_or(Ok(0), Log::rotate)?;
+        self.unsaved = 0;
+        let durable = self.log.is_some();
+        let clusters = self.daemon.clusters.all().into_iter().map(|cluster| {
+            let record = cluster.record.lock().unwrap().clone();
+            let changes = cluster.ask(move |writer| {
+                let timeline = writer.engine.poll_timeline();
+                (durable.then(|| writer.engine.checkpoint()), timeline)
+            });
+            (record, changes)
+        });
+        Ok(Some(Cut { segment, clusters: clusters.collect() }))
+    }
+}

@@ -1,0 +1,185 @@
+//! `POST /audit` and `POST /events`.
+
+use std::{num::NonZeroUsize, sync::Arc, time::Instant};
+
+use axum::{
+    Extension, Json, Router,
+    extract::{Path, Request, State},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use http::{HeaderMap, StatusCode};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use super::{
+    Refusal,
+    body::{self, Budget},
+};
+use crate::{
+    access::{Access, Grant, Peer},
+    config::check_cluster_name,
+    daemon::{Batch, Daemon, Intake, NotTaken, SourceKind, logging::Throttle},
+    decode::{self, Decoder},
+    model::{Sym, Time},
+};
+
+static WARNINGS: Throttle = Throttle::new();
+
+/// What a sender is told about a body that was taken.
+#[derive(Debug, Default)]
+pub struct Receipt {
+    records: u64,
+    unreadable: u64,
+    problems: Vec<String>,
+    request_id: Option<String>,
+}
+
+impl Receipt {
+    pub fn of(batch: &decode::Batch) -> Self {
+        let problems = batch.problems.iter().map(ToString::to_string).collect();
+        Self {
+            records: batch.records(),
+            unreadable: batch.unreadable(),
+            problems,
+            request_id: batch.request_id.clone(),
+        }
+    }
+}
+
+/// The reply to a request with these headers. Firehose takes any reply but one of its own shape for a failure.
+pub fn acknowledge(headers: &HeaderMap, outcome: Result<Receipt, Refusal>) -> Response {
+    let from_header = headers.get("x-amz-firehose-request-id").and_then(|id| id.to_str().ok()).map(str::to_owned);
+    let firehose = outcome.as_ref().ok().and_then(|receipt| receipt.request_id.clone()).or(from_header);
+    let timestamp = Time::wall().micros() / 1000;
+    match (outcome, firehose) {
+        (Ok(_), Some(id)) => Json(json!({ "requestId": id, "timestamp": timestamp })).into_response(),
+        (Err(refusal), Some(id)) => {
+            refusal.with_body(json!({ "requestId": id, "timestamp": timestamp, "errorMessage": refusal.message }))
+        }
+        (Ok(Receipt { records, unreadable, problems, .. }), None) => {
+            Json(json!({ "records": records, "unreadable": unreadable, "problems": problems })).into_response()
+        }
+        (Err(refusal), None) => refusal.into_response(),
+    }
+}
+
+/// The refusal for a body that is no batch at all. A batch of broken items is acknowledged, as is whatever a queue
+/// delivers: its sender would only repeat it, and hold up the rest.
+pub fn not_a_batch(body: &[u8], batch: &decode::Batch) -> Option<Refusal> {
+    let first = batch.problems.first().filter(|_| batch.records() == 0 && batch.over_limit == 0)?;
+    let from_queue = batch.request_id.is_some() || memchr::memmem::find(body, br#""subscription""#).is_some();
+    (!from_queue && batch.problems.iter().all(|problem| problem.item.is_none()))
+        .then(|| Refusal::bad_request(format!("the body holds no audit record, Event or object: {first}")))
+}
+
+struct Door {
+    daemon: Arc<Daemon>,
+    intake: Intake,
+    source: SourceKind,
+    access: Access,
+    budget: Budget,
+    decoder: Decoder,
+    /// One permit per core, which also bounds the bodies that are unpacked at one time.
+    cores: Arc<Semaphore>,
+}
+
+pub(super) fn router(daemon: &Arc<Daemon>, access: Access, budget: Budget) -> Router {
+    let cores = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get)));
+    let mut router = Router::new();
+    for source in [SourceKind::Audit, SourceKind::Events] {
+        let door = Arc::new(Door {
+            daemon: daemon.clone(),
+            intake: Intake::new(daemon, source),
+            source,
+            access: access.clone(),
+            budget: budget.clone(),
+            decoder: daemon.config.decoder(),
+            cores: cores.clone(),
+        });
+        for rest in ["", "/", "/{*cluster}"] {
+            router = router.route(&format!("/{}{rest}", source.as_str()), post(receive).with_state(door.clone()));
+        }
+    }
+    router
+}
+
+async fn receive(
+    State(door): State<Arc<Door>>,
+    Extension(peer): Extension<Peer>,
+    path: Option<Path<String>>,
+    request: Request,
+) -> Response {
+    let (start, headers) = (Instant::now(), request.headers().clone());
+    let named = path.map(|Path(name)| Sym::new(name.trim_end_matches('/')));
+    let outcome = match door.let_in(&peer, &headers, named.as_ref()) {
+        Ok(grant) => door.clone().take(grant, named, request).await,
+        Err(refusal) => {
+            body::discard(request.into_body());
+            Err(refusal)
+        }
+    };
+    if outcome.is_ok() {
+        let _ = door.daemon.counters.acknowledgement.lock().unwrap().record(start.elapsed().as_micros() as u64);
+    }
+    acknowledge(&headers, outcome)
+}
+
+impl Door {
+    /// All that can be checked before the body is read.
+    fn let_in(&self, peer: &Peer, headers: &HeaderMap, named: Option<&Sym>) -> Result<Grant, Refusal> {
+        let grant = self.access.writer(peer, headers)?;
+        if let Some(cluster) = named {
+            check_cluster_name(cluster).map_err(|error| Refusal::bad_request(error.to_string()))?;
+            grant.check(cluster)?;
+        }
+        Ok(grant)
+    }
+
+    async fn take(self: Arc<Self>, grant: Grant, named: Option<Sym>, request: Request) -> Result<Receipt, Refusal> {
+        let body = self.budget.read(request).await?;
+        let core = self.cores.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let door = self.clone();
+        let decoding = tokio::task::spawn_blocking(move || {
+            let _core = core;
+            let decoded = door.decoder.body(&body)?;
+            // A body that is no batch is stored too: its count shows a source that is mostly unreadable.
+            let outcome = not_a_batch(&body, &decoded).map_or_else(|| Ok(Receipt::of(&decoded)), Err);
+            let batches = door.sort(decoded, &grant, named.as_ref())?;
+            // The body stands for its observations in the budget until they are stored.
+            Ok::<_, Refusal>((door.intake.pack(batches), outcome, body))
+        });
+        let crashed = |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");
+        let (parcel, outcome, _body) = decoding.await.map_err(crashed)??;
+        self.intake.offer(parcel).await.map_err(|not_taken| match not_taken {
+            NotTaken::Overloaded => Refusal::overloaded(),
+            NotTaken::Storage(why) => {
+                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "storage", format!("cannot store the batch: {why}"))
+            }
+            NotTaken::Stopped => anyhow::anyhow!("the daemon is stopping").into(),
+        })?;
+        outcome
+    }
+
+    /// Gives each group its cluster: the path's, else the envelope's, else the credential's, else the daemon's own.
+    fn sort(&self, decoded: decode::Batch, grant: &Grant, named: Option<&Sym>) -> Result<Vec<Batch>, Refusal> {
+        let fallback = grant.sole_cluster().map_or_else(|| self.intake.cluster().clone(), Sym::new);
+        let batch =
+            |group: decode::Group| Batch::of(named.or(group.cluster.as_ref()).unwrap_or(&fallback).clone(), group);
+        let batches: Vec<_> = decoded.groups.into_iter().map(batch).collect();
+        batches.iter().try_for_each(|batch| grant.check(&batch.cluster))?;
+
+        self.intake.count_dropped("record-too-large", decoded.over_limit);
+        for problem in decoded.problems.iter().filter(|_| WARNINGS.allows()) {
+            let cluster = named.unwrap_or(&fallback).as_str();
+            tracing::warn!(cluster, source = self.source.as_str(), "skipped a record of a request: {problem}");
+        }
+        for batch in batches.iter().filter(|batch| check_cluster_name(&batch.cluster).is_ok()) {
+            if !self.intake.admit(&batch.cluster) {
+                let message = format!("{} would be one cluster too many (limits.clusters)", batch.cluster);
+                return Err(Refusal::new(StatusCode::FORBIDDEN, "too-many-clusters", message));
+            }
+        }
+        Ok(batches)
+    }
+}
