@@ -3,13 +3,19 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use reqwest::{Certificate, Client, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, redirect};
 use url::{Host, Url};
 
 use super::secrets;
 
-/// Trusts the authorities in `ca_file`, or else the system's. It follows no redirect.
 pub fn client(url: &Url, ca_file: Option<&Path>) -> Result<Client> {
+    builder(url, ca_file)?
+        .build()
+        .context("cannot load certificate authorities: install the system's, or check `caFile`")
+}
+
+/// Trusts the authorities in `ca_file`, or else the system's. It follows no redirect.
+pub fn builder(url: &Url, ca_file: Option<&Path>) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
         .user_agent(concat!("kueuewatch/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
@@ -26,7 +32,7 @@ pub fn client(url: &Url, ca_file: Option<&Path>) -> Result<Client> {
         // A minimal image may have no authorities at all, and plain HTTP needs none.
         builder = builder.tls_certs_only([]);
     }
-    builder.build().context("cannot load certificate authorities: install the system's, or check `caFile`")
+    Ok(builder)
 }
 
 pub(super) fn is_loopback(url: &Url) -> bool {

@@ -17,6 +17,7 @@ pub enum Problem {
     SourceBehind,
     SourceUnreadable,
     StoreCorrupt,
+    StoreFailing,
     ReceiverFailing,
 }
 
@@ -27,6 +28,7 @@ impl Problem {
             Self::SourceBehind => "source-behind",
             Self::SourceUnreadable => "source-unreadable",
             Self::StoreCorrupt => "store-corrupt",
+            Self::StoreFailing => "store-failing",
             Self::ReceiverFailing => "receiver-failing",
         }
     }
@@ -34,7 +36,7 @@ impl Problem {
     /// Critical where findings are being missed.
     fn severity(self) -> Severity {
         match self {
-            Self::SourceSilent | Self::SourceUnreadable | Self::StoreCorrupt => Severity::Critical,
+            Self::SourceSilent | Self::SourceUnreadable | Self::StoreCorrupt | Self::StoreFailing => Severity::Critical,
             Self::SourceBehind | Self::ReceiverFailing => Severity::Warning,
         }
     }
