@@ -1,0 +1,305 @@
+//! The Kafka source: follows the group's assignment, merges the partitions, and submits records with their offsets.
+
+use std::{
+    collections::BTreeMap,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use rdkafka::Offset;
+use tokio::runtime::Handle;
+
+use super::{
+    clusters::{self, Clusters},
+    group::{Change, Member, Partition},
+    lane::{Known, Lane},
+    merge::{Merge, Output},
+    message::Unpacker,
+    survey::Surveyor,
+};
+use crate::{
+    daemon::{Batch, Health, Intake},
+    model::{Sym, Time},
+};
+
+const IDLE_WAIT: Duration = Duration::from_millis(50);
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(3);
+/// How long a group takes to settle, and how long trouble must last before it counts.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Leaving the group saves the others a session timeout, but is not worth waiting out an outage for.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Reads until the daemon stops. An outage is waited out; an error means that the set-up is wrong.
+pub async fn run(intake: Intake) -> Result<()> {
+    let member = Member::join(&intake.config().kafka)?;
+    let (runtime, shutdown) = (Handle::current(), intake.shutdown().clone());
+    let reading = tokio::task::spawn_blocking(move || {
+        let result = Source::new(intake, member.clone(), runtime).run();
+        member.prepare_to_leave();
+        let (left, wait) = std::sync::mpsc::channel();
+        thread::spawn(move || {
+            drop(member);
+            left.send(())
+        });
+        let _ = wait.recv_timeout(LEAVE_TIMEOUT);
+        result
+    });
+    // The intake turns batches down once the daemon is stopping.
+    reading.await?.or_else(|error| if shutdown.is_cancelled() { Ok(()) } else { Err(error) })
+}
+
+/// Partitions that the group has offered, and for which we have yet to find out where to start.
+struct Offer {
+    partitions: Vec<Partition>,
+    failure: Option<(Instant, String)>,
+}
+
+struct Source {
+    intake: Intake,
+    member: Member,
+    runtime: Handle,
+    unpacker: Unpacker,
+    merge: Merge,
+    surveyor: Surveyor,
+    clusters: Clusters,
+    lanes: Vec<Lane>,
+    offer: Option<Offer>,
+    /// The number of partitions of each topic.
+    topics: BTreeMap<Sym, usize>,
+    /// Other analyzers hold some of them.
+    shared: bool,
+    /// Since when we wait for an assignment.
+    joining: Option<Instant>,
+    /// When the clusters of partitions that we do not hold are given up.
+    release_at: Option<Instant>,
+    /// Since when we wait for a newcomer to refuse input that we were reading alone, and why it must.
+    contested: Option<(Instant, String)>,
+    committed: Instant,
+}
+
+impl Source {
+    fn new(intake: Intake, member: Member, runtime: Handle) -> Self {
+        let config = intake.config();
+        Self {
+            unpacker: Unpacker::new(&config.kafka, config.decoder(), intake.cluster().clone()),
+            merge: Merge::default(),
+            surveyor: Surveyor::new(member.clone()),
+            clusters: Clusters::restore(&intake),
+            lanes: vec![],
+            offer: None,
+            topics: BTreeMap::new(),
+            shared: false,
+            joining: Some(Instant::now()),
+            release_at: None,
+            contested: None,
+            committed: Instant::now(),
+            intake,
+            member,
+            runtime,
+        }
+    }
+
+    fn run(mut self) -> Result<()> {
+        let mut wait = Duration::ZERO;
+        while !self.intake.shutdown().is_cancelled() {
+            for change in self.member.poll(wait)? {
+                match change {
+                    Change::Offered(partitions) => self.offer = Some(Offer { partitions, failure: None }),
+                    Change::Revoked(partitions) => self.revoke(&partitions),
+                }
+            }
+            self.answer_offer()?;
+            wait = IDLE_WAIT;
+            if let Some((since, refusal)) = &self.contested {
+                if since.elapsed() > 2 * PATIENCE {
+                    bail!("{refusal}");
+                }
+            } else {
+                self.release()?;
+                if self.read()? {
+                    wait = Duration::ZERO;
+                }
+            }
+            if self.committed.elapsed() > COMMIT_INTERVAL {
+                self.commit();
+            }
+            self.intake.set_health(self.health());
+        }
+        self.commit();
+        Ok(())
+    }
+
+    /// The state stays until the next assignment, which often returns the same partitions.
+    fn revoke(&mut self, partitions: &[Partition]) {
+        for lane in self.lanes.extract_if(.., |lane| partitions.contains(&lane.partition)) {
+            tracing::info!("Kafka: lost partition {}", lane.partition);
+            self.clusters.hold(&lane.partition);
+            self.intake.set_lag(&lane.partition.topic, lane.partition.number, None);
+        }
+        (self.offer, self.release_at, self.joining) = (None, None, Some(Instant::now()));
+        self.surveyor.forget();
+    }
+
+    fn answer_offer(&mut self) -> Result<()> {
+        let due = |offer: &mut Offer| offer.failure.as_ref().is_none_or(|(when, _)| when.elapsed() > RETRY_INTERVAL);
+        let Some(Offer { partitions, .. }) = self.offer.take_if(due) else { return Ok(()) };
+        let assigned_before = !self.topics.is_empty();
+        let corrections = match self.accept(&partitions) {
+            Ok(corrections) => corrections,
+            Err(error) => {
+                let failure = Some((Instant::now(), self.member.errors().with_reason(format!("{error:#}"))));
+                self.offer = Some(Offer { partitions, failure });
+                return Ok(());
+            }
+        };
+        self.intake.submit_blocking(corrections)?;
+        self.joining = None;
+        self.surveyor.forget();
+        let total: usize = self.topics.values().sum();
+        self.shared = self.lanes.len() < total;
+        tracing::info!("Kafka: holding {} of {total} partitions", self.lanes.len());
+        // A member that has just joined gets its partitions in a second round, and its store may be good for them.
+        let grace = if assigned_before || !self.shared { Duration::ZERO } else { PATIENCE };
+        self.release_at = Some(Instant::now() + grace);
+        match self.clusters.refusal(&self.topics, |_| self.shared) {
+            None => self.contested = None,
+            Some(refusal) if assigned_before => {
+                tracing::error!("Kafka: {refusal}");
+                self.lanes.iter().for_each(|lane| self.clusters.hold(&lane.partition));
+                self.contested.get_or_insert((Instant::now(), refusal));
+            }
+            Some(refusal) => bail!("{refusal}"),
+        }
+        if self.shared && self.contested.is_none() {
+            self.lanes.iter_mut().for_each(|lane| lane.independent = true);
+        }
+        Ok(())
+    }
+
+    /// Opens a lane for each partition. Gives the batches that replace stored offsets which no longer exist.
+    fn accept(&mut self, partitions: &[Partition]) -> Result<Vec<Batch>> {
+        let held: Vec<_> = self.lanes.iter().map(|lane| &lane.partition).chain(partitions).cloned().collect();
+        let topics = self.member.topic_sizes(&held)?;
+        let mut starts = BTreeMap::new();
+        if !partitions.is_empty() {
+            let look_back = Time::wall() - self.intake.config().kafka.look_back;
+            let stored = clusters::stored_offsets(&self.intake);
+            let committed = self.member.committed(partitions).context("cannot read the group's offsets")?;
+            let at_look_back = self.member.offsets_since(partitions, look_back);
+            let beginnings = self.member.watermarks(partitions, Offset::Beginning)?;
+            for (partition, end) in self.member.watermarks(partitions, Offset::End)? {
+                let [stored, committed, at_look_back] =
+                    [&stored, &committed, &at_look_back].map(|offsets| offsets.get(&partition).copied());
+                let known = Known { stored, committed, at_look_back, beginning: beginnings[&partition], end };
+                starts.insert(partition, known.start(look_back));
+            }
+        }
+        let queues = self.member.accept(&starts.iter().map(|(at, start)| (at.clone(), start.offset)).collect())?;
+        self.topics = topics;
+        let mut corrections = vec![];
+        for ((partition, start), queue) in starts.into_iter().zip(queues) {
+            tracing::info!("Kafka: reading partition {partition} from offset {} of {}", start.offset, start.end);
+            self.clusters.hold(&partition);
+            let lane = Lane::new(partition, queue, &start);
+            if start.gap {
+                tracing::warn!("Kafka: the stored offset is no longer in {}, so records were missed", lane.partition);
+                corrections.extend(self.clusters.in_partition(&lane.partition).map(|cluster| Batch {
+                    cluster: cluster.clone(),
+                    positions: vec![clusters::position(&lane.partition, start.offset)],
+                    ..Batch::default()
+                }));
+                self.clusters.missed(&lane.partition);
+            }
+            self.lanes.push(lane);
+        }
+        Ok(corrections)
+    }
+
+    fn release(&mut self) -> Result<()> {
+        if self.release_at.take_if(|at| *at <= Instant::now()).is_some() {
+            for cluster in self.clusters.retain(|partition| self.lanes.iter().any(|lane| lane.partition == *partition))
+            {
+                tracing::info!(%cluster, "Kafka: no longer ours");
+                self.runtime.block_on(self.intake.release(&cluster))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Submits what can be taken now. Gives whether more is at hand.
+    fn read(&mut self) -> Result<bool> {
+        let mut output = Output::new(self.intake.cluster().clone());
+        let more = self.merge.take(&mut self.lanes, &self.unpacker, |lane, mut piece| {
+            self.clusters.note(&lane.partition, lane.inherited, self.shared, &mut piece);
+            output.add(&lane.partition, piece, &self.clusters);
+        });
+        if let Some(refusal) = self.clusters.refusal(&self.topics, |cluster| cluster.partial) {
+            // What we have may lack the other analyzers' share, and must not be built on after a restart.
+            for cluster in self.clusters.retain(|_| false) {
+                self.runtime.block_on(self.intake.release(&cluster))?;
+            }
+            bail!("{refusal}");
+        }
+        let batches = output.finish(&self.lanes);
+        if !batches.is_empty() {
+            self.intake.submit_blocking(batches)?;
+        }
+        if self.surveyor.step(&mut self.lanes).is_some_and(|outage| outage > PATIENCE) {
+            for lane in &mut self.lanes {
+                lane.target = Some(lane.end);
+                self.clusters.hold(&lane.partition);
+            }
+        }
+        for lane in &mut self.lanes {
+            if lane.target.is_some_and(|target| lane.offset() >= target) {
+                lane.target = None;
+            }
+        }
+        // A cluster in the merge may yet turn up in any other partition of it.
+        let merged = self.lanes.iter().all(|lane| lane.independent || lane.target.is_none());
+        let settled = |lane: &Lane| if lane.independent { lane.target.is_none() } else { merged };
+        self.clusters.resume(|cluster| {
+            let ready = |at: &Partition| self.lanes.iter().any(|lane| lane.partition == *at && settled(lane));
+            cluster.partitions.iter().all(ready)
+        });
+        Ok(more)
+    }
+
+    /// The group's offset tells the next holder how far alerts were sent, so it stays put while they are held back.
+    fn commit(&mut self) {
+        self.committed = Instant::now();
+        let mut offsets = BTreeMap::new();
+        for lane in &mut self.lanes {
+            self.intake.set_lag(&lane.partition.topic, lane.partition.number, Some(lane.lag()));
+            if lane.target.is_none() && !self.clusters.any_held(&lane.partition) {
+                lane.inherited = None;
+                if lane.commit_due() {
+                    offsets.insert(lane.partition.clone(), lane.offset());
+                }
+            }
+        }
+        if !offsets.is_empty()
+            && let Err(error) = self.member.commit(&offsets)
+        {
+            tracing::warn!("Kafka: cannot commit offsets: {error}");
+        }
+    }
+
+    fn health(&self) -> Health {
+        let explained = |problem: &str| Health::Failing(self.member.errors().with_reason(problem));
+        let refused = self.contested.as_ref().or(self.offer.as_ref().and_then(|offer| offer.failure.as_ref()));
+        if let Some(why) = refused.map(|(_, why)| why.as_str()).or(self.surveyor.failure()) {
+            Health::Failing(why.to_owned())
+        } else if self.joining.is_some_and(|since| since.elapsed() > 2 * PATIENCE) {
+            explained("cannot join the consumer group")
+        } else if let Some(lane) = self.lanes.iter().find(|lane| lane.stalled_for() > PATIENCE) {
+            explained(&format!("the backlog of partition {} does not arrive", lane.partition))
+        } else if self.joining.is_some() || self.lanes.iter().any(Lane::behind) {
+            Health::Behind
+        } else {
+            Health::Healthy
+        }
+    }
+}
