@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "kueuewatch.metadata" . | nindent 2 }}
+data:
+  config.yaml: |
+    {{- include "kueuewatch.config" . | nindent 4 }}
