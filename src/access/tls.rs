@@ -5,6 +5,7 @@ use std::{io, path::Path, sync::Arc};
 use anyhow::{Context, Result, bail};
 use rustls::{
     RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
     pki_types::{PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
@@ -43,7 +44,7 @@ impl Tls {
 }
 
 fn server_config(cert: &Path, key: &Path, client_ca: Option<&Path>) -> Result<ServerConfig> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = CryptoProvider::get_default().context("no TLS provider is installed")?.clone();
     let verifier = match client_ca {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(path) => {

@@ -25,6 +25,7 @@ fn minutes(count: u64) -> Duration {
 }
 
 fn plan(yaml: &str) -> Plan {
+    #[expect(deprecated, reason = "it is the provider that the program installs")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let key = NamedTempFile::new().unwrap();
     std::fs::write(&key, "k".repeat(32)).unwrap();
