@@ -115,7 +115,7 @@ function captions(groups, scale) {
     const text = { x: x + 4 * side, "text-anchor": side > 0 ? "start" : "end" };
     return svg(
       "g",
-      { class: `caption ${lead.cited ? "cited" : ""}` },
+      { class: `caption ${lead.entry.weight} ${lead.cited ? "cited" : ""}` },
       svg("line", { x1: x, x2: x, y1: BAR_MIDDLE, y2: 54 }),
       svg("text", { ...text, y: 40 }, what),
       svg("text", { ...text, y: 53, class: "who" }, who),

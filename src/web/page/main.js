@@ -5,7 +5,7 @@ import { h, patch, svg } from "./dom.js";
 import { findingsView } from "./findings.js";
 import { figure, iso, stamp } from "./format.js";
 import { concerns, healthView } from "./health.js";
-import { ownerView } from "./owner.js";
+import { ownerKey, ownerView } from "./owner.js";
 import { queuesView } from "./queues.js";
 import { href, readUrl, redraw, state, stored } from "./state.js";
 import { wasteView } from "./waste.js";
@@ -131,6 +131,7 @@ function draw() {
     h("div", { "aria-live": "polite" }, banner(troubles)),
     h("main", { tabindex: -1, class: state.link === "down" && state.report ? "stale" : "" }, content()),
   ]);
+  if (state.link === "locked") root.querySelector("input")?.focus();
   const width = root.querySelector(".canvas")?.clientWidth;
   if (width && Math.abs(width - state.chartWidth) > 1) {
     state.chartWidth = width;
@@ -140,8 +141,9 @@ function draw() {
 
 /** `/` searches, and `j` and `k` move through the findings. @param {KeyboardEvent} event */
 function pageKey(event) {
-  const typing = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+  const typing = event.target instanceof Element && event.target.matches("select, input:not([type=checkbox])");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  ownerKey(event);
   const rows = [...root.querySelectorAll("a.finding")];
   const row = rows.indexOf(/** @type {Element} */ (document.activeElement));
   const target = { "/": root.querySelector("[type=search]"), j: rows[row + 1], k: rows[row - 1] }[event.key];

@@ -161,16 +161,20 @@ function writesTable(story) {
 /** @param {Story} story @param {Finding | undefined} chosen */
 function timelineCards(story, chosen) {
   const { lanes, note } = lanesToDraw(story);
-  const on = { keydown: (/** @type {KeyboardEvent} */ event) => timelineKey(story, event) };
   const chart = h(
     "div",
     { class: "canvas", tabindex: 0, role: "group", "aria-label": "Timeline", "data-key": "timeline" },
     timelineChart(story, lanes),
   );
   return [
-    h("section", { class: "card", on }, zoomBar(story, chosen), chart, note, readout(story), timelineLegend(lanes)),
+    h("section", { class: "card" }, zoomBar(story, chosen), chart, note, readout(story), timelineLegend(lanes)),
     writesTable(story),
   ];
+}
+
+/** Gives a key to the timeline, if one is showing. @param {KeyboardEvent} event */
+export function ownerKey(event) {
+  if (lastStory && document.querySelector(".chart")) timelineKey(lastStory.story, event);
 }
 
 /** @param {string} problem */

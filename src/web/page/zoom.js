@@ -98,7 +98,7 @@ export function timelineKey(story, event) {
     n: () => selectNeighbour(story, 1),
     p: () => selectNeighbour(story, -1),
   };
-  if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key)) return;
+  if (!Object.hasOwn(actions, event.key)) return;
   event.preventDefault();
   actions[event.key]();
 }
