@@ -85,3 +85,24 @@ impl Run {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::Decoder;
+
+    #[test]
+    fn spilling_changes_nothing() {
+        let log = include_bytes!("../../fixtures/recordings/kueue-0.14-race/audit.jsonl.zst");
+        let observations = Decoder::default().body(log).unwrap().groups.remove(0).observations;
+        let mut items: Vec<Item> = (0..3).cycle().zip(observations).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut items);
+
+        let (mut sorter, mut sorted) = (Sorter::new(50), vec![]);
+        items.iter().for_each(|item| sorter.push(item.clone()).unwrap());
+        assert!(sorter.runs.len() > 2);
+        sorter.drain(|item| sorted.push(item)).unwrap();
+        items.sort_by_key(|(_, observation)| observation.sort_key());
+        assert_eq!(sorted, items);
+    }
+}

@@ -112,6 +112,9 @@ fn unit(sink: &mut Sink, text: &[u8], multiline: bool) {
             if salvage(sink, text) {
                 return;
             }
+            if document.headless() && !multiline {
+                return sink.flaw(Flaw::Broken);
+            }
         }
         let (mut start, mut counted) = (0, 0);
         loop {

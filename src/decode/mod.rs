@@ -15,6 +15,8 @@ mod kinds;
 mod object;
 mod sink;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 pub mod unpack;
 mod yaml;
 

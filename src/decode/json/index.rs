@@ -11,6 +11,8 @@ pub struct Index {
     brackets: Vec<[u64; 2]>,
     /// The text leaves no string or bracket open.
     pub balanced: bool,
+    /// It closes more brackets than it opens.
+    pub headless: bool,
     /// The text is nested no deeper than this.
     pub depth_bound: usize,
     kernel: Kernel,
@@ -97,6 +99,7 @@ impl Index {
             *brackets = [opens, closes];
         }
         self.balanced = depth == 0 && in_string == 0;
+        self.headless = depth < 0;
         self.depth_bound = deepest as usize + 1;
     }
 

@@ -43,6 +43,11 @@ impl<'a> Document<'a> {
         self.index.balanced
     }
 
+    /// It closes more brackets than it opens, as the rest of a record that lost its start does.
+    pub fn headless(&self) -> bool {
+        self.index.headless
+    }
+
     /// The value that starts at `start`, taken to reach the text's end until `members` or `elements` finds its own.
     pub fn root(&self, start: usize) -> Json<'_> {
         self.span(start, self.text.len())
