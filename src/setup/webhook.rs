@@ -48,6 +48,7 @@ impl Webhook {
         }
         if let Some(cluster) = &self.cluster {
             ensure!(!names_cluster, "--url names a cluster already: leave out --cluster");
+            crate::config::check_cluster_name(cluster).context("--cluster")?;
             path = format!("{path}/{cluster}");
         }
         url.set_path(&path);

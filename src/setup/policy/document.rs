@@ -52,6 +52,7 @@ pub struct Rule {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupResources {
+    #[serde(deserialize_with = "list::deserialize")]
     pub group: String,
     #[serde(skip_serializing_if = "Vec::is_empty", with = "list")]
     pub resources: Vec<String>,
@@ -84,8 +85,10 @@ mod list {
         FlowSeq(list.iter().map(DoubleQuoted).collect::<Vec<_>>()).serialize(serializer)
     }
 
-    /// The API server reads a key with no value as an empty list.
-    pub fn deserialize<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    /// The API server reads a key with no value as empty.
+    pub fn deserialize<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
         Option::deserialize(deserializer).map(Option::unwrap_or_default)
     }
 }
@@ -123,7 +126,7 @@ impl Policy {
         let Self { api_version, kind, .. } = &policy;
         ensure!(
             api_version == API_VERSION && kind == "Policy",
-            "it is a {kind} of {api_version}, and must be a Policy of {API_VERSION}"
+            "it is a {kind:?} of {api_version:?}, and must be a Policy of {API_VERSION}"
         );
         Ok(policy)
     }

@@ -108,13 +108,14 @@ fn the_webhook_address_is_completed() {
 
 #[test]
 fn a_webhook_configuration_that_would_not_work_is_refused() {
-    let cases: [(&[&str], &str); 6] = [
+    let cases: [(&[&str], &str); 7] = [
         (&["--token-file", "token"], "need an https URL"),
         (&["--cert-file", "a.crt", "--key-file", "a.key"], "need an https URL"),
         (&["--url", "https://watch.example", "--cert-file", "a.crt"], "--key-file"),
         (&["--url", "https://user:password@watch.example"], "--token-file"),
         (&["--url", "watch.example:9797"], "must be like"),
         (&["--url", "https://watch.example/audit/a", "--cluster", "b"], "names a cluster already"),
+        (&["--cluster", "a b"], "--cluster"),
     ];
     for (args, message) in cases {
         let (output, errors, code) = run(&[&["setup", "webhook-config"], args].concat(), "");

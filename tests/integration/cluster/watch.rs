@@ -115,10 +115,9 @@ fn the_watch_alone_follows_crds_and_rights_that_come_later() {
 #[test]
 #[ignore = "needs etcd and kube-apiserver"]
 fn the_tail_reads_each_line_once_through_rotation_compression_and_its_own_restart() {
-    let policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: \
-                  [{level: RequestResponse, users: [alice@example.com]}]}";
+    let policy = METADATA_ONLY.replace("level: Metadata", "level: RequestResponse, users: [alice@example.com]");
     let flags = ["--audit-log-maxsize=1", "--audit-log-compress"].map(String::from).into();
-    let plane = ControlPlane::start(Options { policy: Some(policy.into()), log: true, flags, ..Options::default() });
+    let plane = ControlPlane::start(Options { policy: Some(policy), log: true, flags, ..Options::default() });
     // Each write is one line of 200 kB, so the file is rotated after five.
     let mut written = 0;
     let mut write = |count: u32| {
