@@ -44,6 +44,7 @@ enum Command {
 /// Runs the command that the process was started with. An error is printed, and gives exit status 2.
 pub fn run() -> ExitCode {
     // This fails only if the embedding program has already chosen a provider.
+    #[expect(deprecated, reason = "the alternative, aws-lc, adds minutes of C compilation to every install")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = match Cli::parse().command {
         Command::Analyze(args) => analyze::run(args),

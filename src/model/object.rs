@@ -188,7 +188,7 @@ bitflags::bitflags! {
 pub struct PodBody {
     pub phase: Phase,
     pub gates: Gates,
-    /// The label `managed`: Kueue's pod integration handles it.
+    /// The label `managed` or the annotation `pod-suspending-parent`: Kueue's pod integration handles it.
     pub managed: bool,
     /// The label `podset`, else `spark-role`.
     pub pod_set: Sym,

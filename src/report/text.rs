@@ -1,10 +1,154 @@
-//! The report as text for a terminal.
+//! The report as text for a terminal: each finding as a sentence, then its evidence, then what to do.
 
-use std::io::{self, Write};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
-use crate::model::Report;
+use anstyle::{AnsiColor, Style};
+
+use crate::model::{Confidence, Finding, Quantities, Report, Severity, State, Time, gpus, spoken};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+const RED: Style = AnsiColor::Red.on_default().bold();
+const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+const GREEN: Style = AnsiColor::Green.on_default().bold();
+const COMMAND: Style = AnsiColor::Cyan.on_default();
+
+/// Text from a cluster, with nothing left in it that a terminal would act on or that could reorder a line.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn date_and_time(time: Time) -> impl std::fmt::Display {
+    time.utc().format("%Y-%m-%d %H:%M:%S UTC")
+}
+
+pub fn time_of_day(time: Time) -> impl std::fmt::Display {
+    time.utc().format("%H:%M:%S%.3f")
+}
+
+fn amounts(quantities: &Quantities) -> String {
+    let amount = |(resource, value): (&crate::model::Sym, &f64)| {
+        let in_bytes = resource == "memory" || resource.ends_with("storage") || resource.starts_with("hugepages");
+        let value = if in_bytes { bytesize::ByteSize::b(*value as u64).to_string() } else { value.to_string() };
+        format!("{} {value}", plain(resource))
+    };
+    quantities.iter().map(amount).collect::<Vec<_>>().join(", ")
+}
+
+/// One line: severity, kind and cause, and the summary.
+pub fn headline(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
+    let (style, label) = match (finding.state, finding.confidence, finding.severity) {
+        (State::Resolved, ..) => (GREEN, "resolved"),
+        (State::Pending, ..) => (DIM, "pending"),
+        (_, Confidence::Suspected, _) => (YELLOW, "suspected"),
+        (.., Severity::Critical) => (RED, "critical"),
+        _ => (YELLOW, "warning"),
+    };
+    writeln!(
+        out,
+        "{style}{label}[{}/{}]{style:#}: {BOLD}{}{BOLD:#}",
+        finding.kind,
+        finding.cause,
+        plain(&finding.summary)
+    )
+}
+
+fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool) -> io::Result<()> {
+    headline(out, finding)?;
+    let mut field = |name: &str, value: &str| match value {
+        "" => Ok(()),
+        _ => writeln!(out, "  {DIM}{name:<9}{DIM:#} {}", plain(value)),
+    };
+    field("cluster", if several_clusters { &finding.cluster } else { "" })?;
+    let end = match (finding.resolved_at, finding.outcome) {
+        (Some(at), Some(outcome)) => format!(", {outcome} after {}", spoken(at.since(finding.since))),
+        _ => String::new(),
+    };
+    field("since", &format!("{}{end}", date_and_time(finding.since)))?;
+    field(
+        "holds",
+        &if finding.kind == crate::model::FindingKind::Churn { String::new() } else { amounts(&finding.held) },
+    )?;
+    let (gpu_seconds, cpu_seconds) = (gpus(&finding.wasted_seconds), finding.wasted_seconds.get("cpu").copied());
+    let hours = [(Some(gpu_seconds), "GPU"), (cpu_seconds, "CPU")].into_iter().filter_map(|(seconds, unit)| {
+        seconds.filter(|seconds| *seconds >= 18.0).map(|seconds| format!("{:.2} {unit}-hours", seconds / 3600.0))
+    });
+    field("wasted", &hours.collect::<Vec<_>>().join(", "))?;
+    let more = (finding.blocked_count as usize).saturating_sub(finding.blocked.len());
+    field(
+        "blocks",
+        &(finding.blocked.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }),
+    )?;
+    if let Some(issue) = &finding.known_issue {
+        let fix = issue.fixed_in.as_ref().map(|version| format!(" (fixed in {version})")).unwrap_or_default();
+        field("known bug", &format!("{}{fix}", issue.title))?;
+        field("", &issue.url)?;
+    }
+    let related =
+        if finding.related.is_empty() { String::new() } else { format!(", related to {}", finding.related.join(", ")) };
+    field("id", &format!("{}{related}", finding.id))?;
+
+    writeln!(out, "  {DIM}evidence{DIM:#}")?;
+    for evidence in &finding.evidence {
+        let actor = evidence.actor.as_ref().map(|actor| format!("  by {}", plain(actor))).unwrap_or_default();
+        let (time, object, what) = (time_of_day(evidence.time), plain(&evidence.object), plain(&evidence.what));
+        writeln!(out, "    {DIM}{time}{DIM:#}  {object} {what}{DIM}{actor}{DIM:#}")?;
+    }
+    if finding.state == State::Firing || finding.outcome == Some(crate::model::Outcome::KilledWhileStuck) {
+        writeln!(out, "  {DIM}remedy{DIM:#}")?;
+        for line in finding.remedy.lines() {
+            let style = if line.starts_with('#') { Style::new() } else { COMMAND };
+            writeln!(out, "    {style}{}{style:#}", plain(line))?;
+        }
+    }
+    writeln!(out)
+}
 
 /// Writes with ANSI styles; `anstream` strips them where they do not belong.
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    writeln!(out, "{} findings", report.findings.len())
+    let mut clusters =
+        report.findings.iter().map(|found| &found.cluster).chain(report.blind_spots.iter().map(|spot| &spot.cluster));
+    let several_clusters = clusters.next().is_some_and(|first| clusters.any(|other| other != first));
+    let count = |state: State| report.findings.iter().filter(|finding| finding.state == state).count();
+    for finding in report.findings.iter().filter(|finding| finding.state != State::Pending) {
+        write_finding(out, finding, several_clusters)?;
+    }
+
+    for spot in &report.blind_spots {
+        let cluster = if several_clusters { format!("[{}]", plain(&spot.cluster)) } else { String::new() };
+        writeln!(out, "{YELLOW}blind spot{cluster}{YELLOW:#}: {}", plain(&spot.why))?;
+        if !spot.causes.is_empty() {
+            let causes: Vec<_> = spot.causes.iter().map(|cause| cause.as_str()).collect();
+            writeln!(out, "  {DIM}may miss {DIM:#} {}", causes.join(", "))?;
+        }
+        writeln!(out, "  {DIM}fix      {DIM:#} {}\n", plain(&spot.fix))?;
+    }
+
+    let input = &report.input;
+    write!(out, "Read {} records", input.records)?;
+    if let (Some(from), Some(to)) = (input.from, input.to) {
+        write!(out, " from {} to {}", date_and_time(from), date_and_time(to))?;
+    }
+    writeln!(out, ": {} used, {} duplicates, {} unreadable.", input.used, input.duplicates, input.unreadable)?;
+    for snapshot in &input.snapshots {
+        let (path, time) = (plain(&snapshot.path), date_and_time(snapshot.time));
+        writeln!(out, "The snapshot {path} is taken to be of {time} ({}).", snapshot.time_from)?;
+    }
+    let (firing, resolved, pending) = (count(State::Firing), count(State::Resolved), count(State::Pending));
+    let pending = if pending > 0 { format!(" {pending} more would fire if nothing changed.") } else { String::new() };
+    match (firing + resolved, report.blind_spots.len()) {
+        (0, 0) => writeln!(out, "{GREEN}No findings.{GREEN:#}{pending}"),
+        (0, _) => writeln!(
+            out,
+            "{YELLOW}No findings, but this input cannot show everything: see the blind spots above.{YELLOW:#}{pending}"
+        ),
+        _ => writeln!(out, "{BOLD}{firing} firing, {resolved} resolved.{BOLD:#}{pending}"),
+    }
 }

@@ -26,6 +26,7 @@ pub fn kueuewatch() -> Command {
 
 /// A blocking HTTP client builder that ignores proxy settings.
 pub fn http_client() -> reqwest::blocking::ClientBuilder {
+    #[expect(deprecated, reason = "the program uses the same provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(120))
 }

@@ -1,0 +1,108 @@
+//! Decides when a change in a finding is passed on.
+//!
+//! The report shows a finding the moment that it fires. Its alert waits as long as records have lately been coming
+//! late, since one of those could still disprove it, and a page cannot be taken back.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use foldhash::HashMap;
+
+use super::{
+    case::Case,
+    state::{CaseId, State},
+};
+use crate::model::{self, Cause, Finding, FindingKind, Outcome, Severity, Sym, Time};
+
+/// A timed finding's alert waits this much more, for the first record that is late.
+const MARGIN: Duration = Duration::from_secs(10);
+/// An API server gives up on a batch after about two minutes.
+const MAX_LATENESS: Duration = Duration::from_secs(130);
+const LATENESS_MEMORY: Duration = Duration::from_secs(3600);
+
+/// What a receiver would notice.
+#[derive(PartialEq)]
+struct Gist {
+    cause: Cause,
+    outcome: Option<Outcome>,
+    severity: Severity,
+    confirmed: bool,
+    count: u32,
+    actor: Option<Sym>,
+    explained: bool,
+}
+
+impl Gist {
+    fn of(case: &Case) -> Self {
+        Self {
+            cause: case.cause,
+            outcome: case.resolved.map(|(_, outcome)| outcome),
+            severity: case.severity,
+            confirmed: case.confirmed,
+            count: case.count,
+            actor: case.actor.as_ref().map(|actor| actor.name.clone()),
+            explained: case.explained_by.is_some(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Alerts {
+    /// What was passed on last, with the finding itself while it fires.
+    told: HashMap<CaseId, (Gist, Option<Box<Finding>>)>,
+    touched: BTreeSet<CaseId>,
+    /// The worst recent lateness, and when it was seen.
+    lateness: (Duration, Time),
+}
+
+impl Alerts {
+    pub fn touch(&mut self, ids: impl Iterator<Item = CaseId>) {
+        self.touched.extend(ids);
+    }
+
+    pub fn note_lateness(&mut self, lateness: Duration, now: Time) {
+        let lateness = lateness.min(MAX_LATENESS);
+        if lateness >= self.lateness.0 || now.since(self.lateness.1) > LATENESS_MEMORY {
+            self.lateness = (lateness, now);
+        }
+    }
+
+    fn hold(&self, case: &Case) -> Duration {
+        match case.kind {
+            FindingKind::Churn if case.prompt => Duration::ZERO,
+            FindingKind::Churn => self.lateness.0,
+            _ => self.lateness.0 + MARGIN,
+        }
+    }
+
+    pub fn poll(&mut self, state: &State) -> Vec<Finding> {
+        let mut alerts = vec![];
+        for id in std::mem::take(&mut self.touched) {
+            let Some(case) = state.cases.get(&id) else {
+                let disproved = self.told.remove(&id).and_then(|(_, firing)| firing);
+                alerts.extend(disproved.map(|finding| Finding {
+                    state: model::State::Resolved,
+                    outcome: Some(Outcome::Retracted),
+                    resolved_at: Some(state.now),
+                    ..*finding
+                }));
+                continue;
+            };
+            let (gist, told) = (Gist::of(case), self.told.get(&id));
+            let announced = told.is_some_and(|(told, firing)| firing.is_some() && (told.confirmed || !gist.confirmed));
+            if told.is_some_and(|(told, _)| *told == gist) {
+                continue;
+            }
+            let began = if case.count > 1 && case.kind != FindingKind::Churn { case.recurred } else { case.fired };
+            if !announced && case.resolved.is_none() && state.now < began + self.hold(case) {
+                self.touched.insert(id);
+                continue;
+            }
+            let finding = state.render(id, case);
+            self.told.insert(id, (gist, case.resolved.is_none().then(|| Box::new(finding.clone()))));
+            alerts.push(finding);
+        }
+        // An outage goes before what it explains.
+        alerts.sort_by_key(|finding| (finding.cause != Cause::Controller, finding.fired_at));
+        alerts
+    }
+}

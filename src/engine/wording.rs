@@ -1,0 +1,214 @@
+//! The phrases and commands that summaries and remedies are made of. Names are quoted for the shell, and no name can
+//! start a line or be taken for a flag.
+
+use super::{case::Case, ledger::quantities, state::State};
+use crate::model::{ObjectRef, Quantities, Role, Sym, gpus, spoken};
+
+const WORKLOADS: &str = "workloads.kueue.x-k8s.io";
+
+pub fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The scarcest part of an amount of quota, in words.
+pub fn amount(held: &Quantities) -> String {
+    let number = |value: f64, noun: &str| {
+        format!("{} {noun}{}", (value * 1000.0).round() / 1000.0, if value == 1.0 { "" } else { "s" })
+    };
+    let device = held.iter().find(|(resource, _)| resource.contains('/'));
+    match (gpus(held), device, held.get("cpu"), held.get("memory")) {
+        (gpus, ..) if gpus > 0.0 => number(gpus, "GPU"),
+        (_, Some((resource, value)), ..) => format!("{value} {resource}"),
+        (_, _, Some(cores), _) => number(*cores, "CPU"),
+        (.., Some(bytes)) => format!("{} of memory", bytesize::ByteSize::b(*bytes as u64)),
+        _ => "quota".into(),
+    }
+}
+
+/// Words one finding, and collects its remedy.
+pub struct Words<'a> {
+    state: &'a State,
+    case: &'a Case,
+    remedy: Vec<String>,
+}
+
+impl<'a> Words<'a> {
+    pub fn new(state: &'a State, case: &'a Case) -> Self {
+        Self { state, case, remedy: vec![] }
+    }
+
+    pub fn remedy(self) -> String {
+        self.remedy.join("\n")
+    }
+
+    pub fn owner(&self) -> String {
+        let owner = &self.case.owner;
+        let kind = if self.case.detail.imagined { "Pod group" } else { &owner.kind };
+        format!("{kind} {}/{}", self.case.namespace, owner.name)
+    }
+
+    pub fn subject(&self) -> String {
+        let (subject, owner) = (&self.case.detail.subject, &self.case.owner);
+        if subject.name == owner.name {
+            self.owner()
+        } else {
+            format!("{}/{} of {}", subject.kind.name(), subject.name, self.owner())
+        }
+    }
+
+    pub fn amount(&self) -> String {
+        amount(&quantities(&self.case.held))
+    }
+
+    pub fn queue(&self) -> String {
+        self.case.queue.non_empty().map(|queue| format!(" in queue {queue}")).unwrap_or_default()
+    }
+
+    /// How long it has lasted, or did.
+    pub fn age(&self) -> String {
+        spoken(self.case.resolved.map_or(self.state.now, |(at, _)| at).since(self.case.since))
+    }
+
+    pub fn target(object: &ObjectRef) -> String {
+        format!("{}/{}", object.kind.qualified(), object.name)
+    }
+
+    pub fn comment(&mut self, text: &'static str) {
+        self.remedy.push(format!("# {text}"));
+    }
+
+    fn command(&mut self, words: &[&str]) {
+        let quote = |word: &&str| {
+            let word: String =
+                word.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect();
+            let quoted = |text: &str| shlex::try_quote(text).map(String::from).unwrap_or_default();
+            match word
+                .split_once('=')
+                .filter(|(flag, _)| flag.bytes().all(|byte| byte == b'-' || byte.is_ascii_lowercase()))
+            {
+                Some((flag, value)) => format!("{flag}={}", quoted(value)),
+                None => quoted(&word),
+            }
+        };
+        self.remedy.push(words.iter().map(quote).collect::<Vec<_>>().join(" "));
+    }
+
+    fn kubectl_in(&mut self, namespace: &str, arguments: &[&str]) {
+        let context =
+            self.state.settings.contexts.get(self.state.cluster.as_str()).map(|name| format!("--context={name}"));
+        let namespace = (!namespace.is_empty()).then(|| format!("--namespace={namespace}"));
+        let flags = context.iter().chain(&namespace).map(String::as_str);
+        self.command(&["kubectl"].into_iter().chain(flags).chain(arguments.iter().copied()).collect::<Vec<_>>());
+    }
+
+    pub fn kubectl(&mut self, arguments: &[&str]) {
+        self.kubectl_in(&self.case.namespace, arguments);
+    }
+
+    pub fn cluster_kubectl(&mut self, arguments: &[&str]) {
+        self.kubectl_in("", arguments);
+    }
+
+    pub fn kueue_kubectl(&mut self, arguments: &[&str]) {
+        self.kubectl_in(&self.state.kueue.namespace.non_empty().unwrap_or_else(|| Sym::new("kueue-system")), arguments);
+    }
+
+    fn on_workloads(&mut self, verb: &[&str], names: &[Sym]) {
+        let targets: Vec<_> = names.iter().map(|name| format!("{WORKLOADS}/{name}")).collect();
+        let all = targets.is_empty().then_some(WORKLOADS);
+        self.kubectl(&verb.iter().copied().chain(targets.iter().map(String::as_str)).chain(all).collect::<Vec<_>>());
+    }
+
+    pub fn show_workloads(&mut self) {
+        self.comment("Check the Workload:");
+        let names = &self.case.workloads;
+        self.on_workloads(&["describe"], &names[names.len().saturating_sub(1)..]);
+    }
+
+    pub fn show_pods(&mut self) {
+        self.comment("Check which of its pods run:");
+        self.show_pod_list();
+    }
+
+    pub fn show_pod_list(&mut self) {
+        self.kubectl(&["get", "pods", "--output=wide"]);
+    }
+
+    pub fn show_warnings(&mut self) {
+        self.kubectl(&["get", "events", "--field-selector=type=Warning"]);
+    }
+
+    pub fn show_story(&mut self) {
+        self.comment("`kueuewatch explain` prints the whole story, with who did what.");
+    }
+
+    pub fn show_kueue_log(&mut self) {
+        self.comment("Read Kueue's log:");
+        self.kueue_kubectl(&["logs", "deployment/kueue-controller-manager", "--tail=200"]);
+    }
+
+    pub fn restart_kueue(&mut self) {
+        self.kueue_kubectl(&["rollout", "restart", "deployment/kueue-controller-manager"]);
+    }
+
+    /// Deletes the leaking Workload. Only for one with no running pod.
+    pub fn delete_workloads(&mut self) {
+        let Some(workload) = self.case.detail.object.clone().filter(|object| object.kind.role() == Role::Workload)
+        else {
+            return;
+        };
+        self.on_workloads(&["delete", "--wait=false"], std::slice::from_ref(&workload.name));
+        if self.case.parts > 1 {
+            self.comment("Do the same for each of the finding's other Workloads whose pods are gone.");
+        }
+        if !self.case.detail.finalizers.is_empty() {
+            self.comment(
+                "It holds the quota until its finalizers are gone. If it stays, remove them, skipping their clean-up:",
+            );
+            self.remove_finalizers(&Self::target(&workload));
+        }
+    }
+
+    /// Removes the finalizers that were seen. The patch fails, and does nothing, if they have changed.
+    pub fn remove_finalizers(&mut self, target: &str) {
+        let (path, names) = ("/metadata/finalizers", self.case.detail.finalizers.split(' ').collect::<Vec<_>>());
+        let patch = serde_json::json!([{"op": "test", "path": path, "value": names}, {"op": "remove", "path": path}]);
+        self.kubectl(&["patch", target, "--type=json", &format!("--patch={patch}")]);
+    }
+
+    /// Stops the job in the gentlest way that its kind has.
+    pub fn stop_subject(&mut self) {
+        let subject = &self.case.detail.subject;
+        let row = self.state.settings.owners.get(&subject.kind);
+        let suspends =
+            |row: &&crate::model::OwnerKind| !["", "apps", "leaderworkerset.x-k8s.io"].contains(&row.group.as_str());
+        if let Some(row) = row.filter(suspends).filter(|_| !self.case.detail.subject_deleted) {
+            let patch = row
+                .suspend_path()
+                .rsplit('.')
+                .fold(serde_json::json!(true), |inner, key| serde_json::json!({key: inner}));
+            self.comment("Suspend the job. This stops its pods, and loses their unsaved work.");
+            self.kubectl(&["patch", &Self::target(subject), "--type=merge", &format!("--patch={patch}")]);
+            self.comment("If the quota is still held after that, give up the job.");
+        }
+        self.delete_subject();
+    }
+
+    pub fn delete_subject(&mut self) {
+        self.delete(&self.case.detail.subject);
+    }
+
+    pub fn delete_owner(&mut self) {
+        let owner = &self.case.owner;
+        let kind = crate::model::Kind::new(&owner.api_group, &owner.kind);
+        self.delete(&ObjectRef { kind, name: owner.name.clone(), ..ObjectRef::default() });
+    }
+
+    fn delete(&mut self, object: &ObjectRef) {
+        if self.case.detail.imagined || self.case.detail.subject_deleted || object.kind.role() == Role::Workload {
+            return self.comment("Delete its pods, which destroys their unsaved work.");
+        }
+        self.comment("This deletes the job with its pods, and destroys their unsaved work:");
+        self.kubectl(&["delete", &Self::target(object)]);
+    }
+}
