@@ -28,6 +28,23 @@ fn group_cluster(alert: &Alert) -> &str {
     if alert.kind == MONITOR { "" } else { &alert.cluster }
 }
 
+pub(super) fn summary_key(member: &Alert, receiver: &str) -> String {
+    format!("{}/{}/{receiver}", group_cluster(member), group(member))
+}
+
+/// The summary of the alert's group, before `describe` fills it in.
+pub(super) fn empty_summary(member: &Alert) -> Alert {
+    Alert {
+        id: group(member),
+        cluster: group_cluster(member).to_owned(),
+        kind: member.kind.clone(),
+        shape: Shape { members: 1, ..member.shape.clone() },
+        since: member.since,
+        fired_at: member.fired_at,
+        ..Alert::default()
+    }
+}
+
 impl Lane {
     pub fn note_announced(&mut self, alert: &Alert, keep: usize, now: Time) {
         let times = self.announced.entry(group(alert)).or_default();
@@ -80,17 +97,17 @@ impl Ledger {
         let limit = self.plan.summarize_above;
         for (id, keys) in groups {
             if self.lanes[receiver].recently_announced(&id, now) + keys.len() > limit {
-                keys.into_iter().for_each(|key| self.fold(receiver, &id, key, now));
+                keys.into_iter().for_each(|key| self.fold(receiver, key, now));
             }
         }
         self.refresh_summaries(now);
     }
 
     /// Puts an alert into its group's summary in place of announcing it.
-    fn fold(&mut self, receiver: &str, id: &str, key: &str, now: Time) {
+    fn fold(&mut self, receiver: &str, key: &str, now: Time) {
         let (alert, limit) = (self.entries[key].alert.clone(), self.plan.summarize_above);
         self.lane_mut(receiver).note_announced(&alert, limit, now);
-        let summary_key = format!("{}/{id}/{receiver}", group_cluster(&alert));
+        let summary_key = summary_key(&alert, receiver);
         let Some(standing) = self.standing_mut(key, receiver) else { return };
         if !alert.is_firing() {
             standing.owed = false;
@@ -98,16 +115,7 @@ impl Ledger {
         }
         standing.summary = Some(summary_key.clone());
         if !self.entries.get(&summary_key).is_some_and(|entry| entry.alert.is_firing()) {
-            let opened = Alert {
-                id: id.to_owned(),
-                cluster: group_cluster(&alert).to_owned(),
-                kind: alert.kind,
-                shape: alert.shape,
-                since: alert.since,
-                fired_at: alert.fired_at,
-                ..Alert::default()
-            };
-            self.update_at(summary_key.clone(), opened, Arrival::Live, now);
+            self.update_at(summary_key.clone(), empty_summary(&alert), Arrival::Live, now);
         }
         let entry = self.entries.get_mut(&summary_key).expect("it was just opened");
         let summary = entry.summary.get_or_insert(Summary { receiver: receiver.into(), members: BTreeSet::new() });

@@ -7,6 +7,7 @@ mod catch_up;
 mod entry;
 mod flood;
 mod lane;
+mod takeover;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -57,6 +58,10 @@ fn key_of(alert: &Alert) -> String {
     format!("{}/{}", alert.cluster, alert.id)
 }
 
+fn alerts_of(findings: Vec<Finding>) -> Vec<Alert> {
+    findings.into_iter().filter(|finding| finding.state != State::Pending).map(Alert::from).collect()
+}
+
 impl Ledger {
     pub fn new(plan: Plan, now: Time) -> Self {
         let (lanes, entries, closed, unsaved, clusters, stale_summaries) = Default::default();
@@ -104,7 +109,7 @@ impl Ledger {
         let held = progress.is_catching_up();
         // What waited for the catch-up was never due, even if this batch ends it.
         let arrival = if held || was_catching_up { Arrival::CatchingUp } else { Arrival::Live };
-        self.update_all(findings, arrival, now);
+        self.update_all(alerts_of(findings), arrival, now);
         if was_held && !held {
             self.queue_cluster(cluster);
         }
@@ -113,8 +118,8 @@ impl Ledger {
     /// Takes all of a cluster's findings after its state was rebuilt.
     pub fn sync(&mut self, cluster: &str, findings: Vec<Finding>, resolved_after: Option<Time>, now: Time) {
         self.clusters.insert(cluster.to_owned(), Progress::rebuilt(now));
-        let fired = findings.iter().filter(|finding| finding.state != State::Pending);
-        let known: HashSet<_> = fired.map(|finding| finding.id.as_str()).collect();
+        let alerts = alerts_of(findings);
+        let known: HashSet<_> = alerts.iter().map(|alert| alert.id.as_str()).collect();
         let vanished = self.keys(|entry| {
             let alert = &entry.alert;
             alert.cluster == cluster && !entry.is_fault() && entry.summary.is_none() && !known.contains(&*alert.id)
@@ -122,7 +127,10 @@ impl Ledger {
         for key in vanished {
             self.end(&key, Some(Outcome::Retracted), now);
         }
-        self.update_all(findings, resolved_after.map_or(Arrival::CatchingUp, Arrival::TakenOver), now);
+        self.update_all(alerts.clone(), resolved_after.map_or(Arrival::CatchingUp, Arrival::TakenOver), now);
+        if resolved_after.is_some() {
+            self.take_over(&alerts, now);
+        }
         self.queue_cluster(cluster);
     }
 
@@ -151,9 +159,9 @@ impl Ledger {
         self.refresh_summaries(now);
     }
 
-    fn update_all(&mut self, findings: Vec<Finding>, arrival: Arrival, now: Time) {
-        for finding in findings.into_iter().filter(|finding| finding.state != State::Pending) {
-            self.update(finding.into(), arrival, now);
+    fn update_all(&mut self, alerts: Vec<Alert>, arrival: Arrival, now: Time) {
+        for alert in alerts {
+            self.update(alert, arrival, now);
         }
         self.refresh_summaries(now);
     }

@@ -1,0 +1,62 @@
+//! Takes on the duty to resolve what another analyzer may have announced for a cluster.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Entry, Ledger,
+    entry::{Standing, Summary},
+    flood::{empty_summary, summary_key},
+};
+use crate::{
+    model::Time,
+    notify::{alert::Alert, receivers::Protocol},
+};
+
+impl Ledger {
+    /// `alerts` are all of the cluster's, and are in the ledger already.
+    pub(super) fn take_over(&mut self, alerts: &[Alert], now: Time) {
+        let receivers = self.plan.receivers.clone();
+        for receiver in &receivers {
+            // For each summary that there could have been: the alerts that fit it, and how many of them still fire.
+            let mut groups = BTreeMap::<_, (Vec<_>, usize)>::new();
+            let wanted: Vec<_> =
+                alerts.iter().filter(|alert| receiver.wants(alert) && !self.is_muted(alert, now)).collect();
+            for alert in wanted {
+                let (members, firing) = groups.entry(summary_key(alert, &receiver.key)).or_default();
+                members.push(alert);
+                if alert.is_firing()
+                    && let Some(standing) = self.standing_mut(&super::key_of(alert), &receiver.key)
+                {
+                    *firing += 1;
+                    if standing.may_hold.is_empty() {
+                        standing.may_hold.push(alert.shape.clone());
+                    }
+                }
+            }
+            // An incident stays open until it is resolved, and a resolution of one that never was is dropped there.
+            if matches!(receiver.protocol, Protocol::PagerDuty(_)) {
+                let limit = self.plan.summarize_above;
+                for (key, (members, firing)) in groups {
+                    if members.len() > limit && firing <= limit && !self.entries.contains_key(&key) {
+                        self.resolve_unknown_summary(key, members[0], &receiver.key, now);
+                    }
+                }
+            }
+        }
+    }
+
+    fn resolve_unknown_summary(&mut self, key: String, member: &Alert, receiver: &str, now: Time) {
+        let alert = Alert { resolved_at: Some(now), ..empty_summary(member) };
+        let standing = Standing { may_hold: vec![alert.shape.clone()], ..Standing::default() };
+        let entry = Entry {
+            alert,
+            changed_at: now,
+            before: self.closed.remove(&key),
+            standings: [(receiver.to_owned(), standing)].into(),
+            summary: Some(Summary { receiver: receiver.to_owned(), ..Summary::default() }),
+            restored: false,
+        };
+        self.unsaved.insert(key.clone());
+        self.entries.insert(key, entry);
+    }
+}
