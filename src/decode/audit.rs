@@ -81,43 +81,68 @@ impl Method {
 
 impl<'a> Record<'a> {
     pub fn new(json: Json<'a>) -> Self {
-        let none = json.absent();
-        let mut record = Self {
+        let (
+            [
+                _,
+                _,
+                _,
+                id,
+                stage,
+                uri,
+                verb,
+                user,
+                impersonated,
+                _,
+                agent,
+                target,
+                status,
+                request,
+                response,
+                earlier_time,
+                time,
+                _,
+            ],
+            end,
+        ) = json.pick_in_order([
+            "kind",
+            "apiVersion",
+            "level",
+            "auditID",
+            "stage",
+            "requestURI",
+            "verb",
+            "user",
+            "impersonatedUser",
+            "sourceIPs",
+            "userAgent",
+            "objectRef",
+            "responseStatus",
+            "requestObject",
+            "responseObject",
+            "requestReceivedTimestamp",
+            "stageTimestamp",
+            "annotations",
+        ]);
+        let json = json.ending_at(end);
+        Self {
             json,
-            id: none,
-            stage: none,
-            uri: none,
-            verb: none,
-            user: none,
-            impersonated: none,
-            agent: none,
-            target: none,
-            status: none,
-            request: none,
-            response: none,
-            time: none,
-            earlier_time: none,
-        };
-        let end = json.members(|key, value| match key {
-            b"auditID" => record.id = value,
-            b"stage" => record.stage = value,
-            b"requestURI" => record.uri = value,
-            b"verb" => record.verb = value,
-            b"user" => record.user = value,
-            b"impersonatedUser" => record.impersonated = value,
-            b"userAgent" => record.agent = value,
-            b"objectRef" => record.target = value,
-            b"responseStatus" => record.status = value,
-            b"requestObject" => record.request = value,
-            b"responseObject" => record.response = value,
-            b"stageTimestamp" => record.time = value,
-            b"requestReceivedTimestamp" => record.earlier_time = value,
-            _ => {}
-        });
-        record.json = json.ending_at(end);
-        record
+            id,
+            stage,
+            uri,
+            verb,
+            user,
+            impersonated,
+            agent,
+            target,
+            status,
+            request,
+            response,
+            time,
+            earlier_time,
+        }
     }
 
+    #[inline]
     pub fn is_audit(&self) -> bool {
         self.id.exists() || (self.verb.exists() && (self.stage.exists() || self.time.exists() || self.target.exists()))
     }
@@ -141,9 +166,18 @@ impl<'a> Record<'a> {
         if !self.target.is_object() || (self.status.exists() && !self.status.is_object()) {
             return Err(Flaw::Invalid("an audit record whose objectRef or responseStatus is not an object"));
         }
-        let [resource, namespace, name, uid, group, subresource] =
-            self.target.pick(["resource", "namespace", "name", "uid", "apiGroup", "subresource"]);
-        let [code, message] = self.status.pick(["code", "message"]);
+        let ([resource, namespace, name, uid, group, _, _, subresource], _) = self.target.pick_in_order([
+            "resource",
+            "namespace",
+            "name",
+            "uid",
+            "apiGroup",
+            "apiVersion",
+            "resourceVersion",
+            "subresource",
+        ]);
+        let ([_, _, message, _, _, code], _) =
+            self.status.pick_in_order(["metadata", "status", "message", "reason", "details", "code"]);
         let code = match code.count() {
             // The API server makes this answer up when a handler gave none.
             _ if message.is("Connection closed early") => 0,

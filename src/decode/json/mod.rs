@@ -5,6 +5,7 @@
 
 mod digest;
 mod index;
+mod time;
 
 use std::{borrow::Cow, cell::Cell};
 
@@ -101,6 +102,14 @@ impl<'a> Document<'a> {
             b'{' | b'[' => Some(self.index.closing(start)? + 1),
             _ => self.scalar_end(start),
         }
+    }
+
+    /// The value, if the text at `at` is exactly the separator, the quoted key and a colon, and a value follows.
+    #[inline(always)]
+    fn member_at(&self, at: usize, separator: u8, key: &str) -> Option<Json<'_>> {
+        let start = at + key.len() + 4;
+        let [first, b'"', found @ .., b'"', b':'] = self.text.get(at..start)? else { return None };
+        (*first == separator && found == key.as_bytes()).then(|| Some(self.span(start, self.value_end(start)?)))?
     }
 
     fn scalar_end(&self, start: usize) -> Option<usize> {
@@ -237,6 +246,36 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// Like `pick`, and gives the object's end too. It is faster where the object is compact and its keys come in this
+    /// order: the CPU then knows where a value starts without waiting for the search for the key's end.
+    #[inline(always)]
+    pub fn pick_in_order<const N: usize>(self, keys: [&str; N]) -> ([Self; N], usize) {
+        let (document, mut values) = (self.document, [self.absent(); N]);
+        let (mut at, mut separator) = (self.start(), b'{');
+        macro_rules! unrolled {
+            ($($n:literal)*) => {$(
+                if $n < N && let Some(value) = document.member_at(at, separator, keys[$n.min(N - 1)]) {
+                    (values[$n.min(N - 1)], at, separator) = (value, value.end as usize, b',');
+                }
+            )*};
+        }
+        if self.is_object() {
+            unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
+        }
+        if separator == b',' && document.byte(at) == b'}' { (values, at + 1) } else { self.pick_in_any_order(keys) }
+    }
+
+    #[inline(never)]
+    fn pick_in_any_order<const N: usize>(self, keys: [&str; N]) -> ([Self; N], usize) {
+        let mut values = [self.absent(); N];
+        let end = self.members(|key, value| {
+            if let Some(n) = keys.iter().position(|wanted| wanted.as_bytes() == key) {
+                values[n] = value;
+            }
+        });
+        (values, end)
+    }
+
     /// An array's elements; none for anything else. One that is cut off comes as far as it goes.
     pub fn elements(self) -> impl Iterator<Item = Json<'a>> {
         let document = self.document;
@@ -298,6 +337,7 @@ impl<'a> Json<'a> {
     }
 
     /// A string's text; empty for anything else.
+    #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self.bytes() {
             // SAFETY: ASCII is UTF-8.
@@ -329,7 +369,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn time(self) -> Option<Time> {
-        self.is_string().then(|| self.text().parse().ok())?
+        self.is_string().then(|| time::parse(&self.bytes()))?
     }
 
     /// The text of a number or of a string: exports turn either into the other.

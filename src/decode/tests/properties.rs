@@ -25,22 +25,23 @@ const DECOYS: [&str; 12] = [
 ];
 
 /// Real records of every shape: the first few of each verb, resource, code and kind of response.
-static RECORDS: LazyLock<Vec<Value>> = LazyLock::new(|| {
+static LINES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let packed = include_bytes!("../../../fixtures/recordings/kueue-0.19-frameworks/audit.jsonl.zst");
     let log = String::from_utf8(zstd::decode_all(&packed[..]).unwrap()).unwrap();
     let mut seen = std::collections::HashMap::<_, u32>::new();
-    let is_early = |record: &Value| {
+    let is_early = |line: &&str| {
+        let record: Value = serde_json::from_str(line).unwrap();
         let parts =
             ["/verb", "/objectRef/resource", "/objectRef/subresource", "/responseStatus/code", "/responseObject/kind"];
         let count = seen.entry(parts.map(|part| record.pointer(part).map(Value::to_string))).or_default();
         *count += 1;
         *count <= if record["objectRef"]["namespace"].is_string() { 4 } else { 1 }
     };
-    log.lines().map(|line| serde_json::from_str(line).unwrap()).filter(is_early).collect()
+    log.lines().filter(is_early).map(String::from).collect()
 });
 
 fn any_record() -> impl Strategy<Value = Value> {
-    (0..RECORDS.len()).prop_map(|n| RECORDS[n].clone())
+    select(&LINES[..]).prop_map(|line| serde_json::from_str(&line).unwrap())
 }
 
 fn any_text() -> impl Strategy<Value = String> {
@@ -165,12 +166,14 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_kernel_builds_the_same_index(bytes in prop::collection::vec(prop_oneof![select(&b"\"\\\\{}[]"[..]), any::<u8>()], 0..400)) {
+    fn every_kernel_builds_the_same_index(bytes in prop::collection::vec(prop_oneof![select(&b"\"\\\\{}[]"[..]), any::<u8>()], 0..1200), run in 0..700usize, at: prop::sample::Index) {
+        let (before, after) = bytes.split_at(at.index(bytes.len() + 1));
+        let bytes = [before, &vec![b'\\'; run.saturating_sub(500)], after].concat();
         let facts = |kernel| {
             let mut index = Index::new(kernel);
             index.build(&bytes);
             let places: Vec<_> = (0..bytes.len()).map(|at| (index.next_stop(at), index.closing(at))).collect();
-            (index.balanced, index.depth_bound, places)
+            (index.balanced, index.headless, places)
         };
         let all: Vec<_> = Kernel::available().into_iter().map(facts).collect();
         prop_assert!(all.iter().all(|facts| *facts == all[0]));
@@ -203,6 +206,19 @@ proptest! {
         prop_assert_eq!((expected.records(), expected.unreadable()), (1, 0));
         for kernel in Kernel::available() {
             prop_assert_eq!(&Decoder { kernel, ..Decoder::default() }.body(text.as_bytes()).unwrap(), &expected);
+        }
+    }
+
+    /// An API server's own order and spacing take a shortcut, until something in the record breaks with them.
+    #[test]
+    fn the_shortcut_equals_the_plain_decoder(line in select(&LINES[..]), decoy in select(&DECOYS[..]), seed: u64) {
+        let rng = &mut Rng::with_seed(seed);
+        let keys: Vec<_> = line.match_indices(",\"").map(|(at, _)| at).filter(|at| line[at + 2..].split_once('"').is_some_and(|(_, rest)| rest.starts_with(':'))).collect();
+        let (before, after) = line.split_at(keys[rng.usize(..keys.len().min(20))]);
+        let decoy = Value::from(decoy);
+        for extra in [String::new(), " ".into(), format!(",{decoy}:{decoy}"), r#","verb":"get""#.into(), r#","\u0076erb":"delete""#.into()] {
+            let text = format!("{before}{extra}{after}");
+            prop_assert_eq!(decode(&text), plain(&text));
         }
     }
 

@@ -1,0 +1,136 @@
+//! The index's kernels for x86-64. The property tests hold each to the portable one.
+
+use std::arch::x86_64::*;
+
+use super::{Index, ODD_BITS};
+
+pub fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("popcnt")
+        && is_x86_feature_detected!("pclmulqdq")
+}
+
+pub fn has_avx512() -> bool {
+    has_avx2() && is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vpopcntdq")
+}
+
+#[target_feature(enable = "bmi1,bmi2,popcnt")]
+pub fn closing_avx2(index: &Index, open: usize) -> Option<usize> {
+    index.count_to_closing(open, |_, closes| closes.count_ones())
+}
+
+/// For eight brackets, of which the set bits close: how far below the starting depth they go.
+const DIPS: [u8; 256] = {
+    let (mut dips, mut n) = ([0; 256], 1);
+    while n < 256 {
+        let later: u8 = dips[n >> 1];
+        dips[n] = if n & 1 == 1 { later + 1 } else { later.saturating_sub(1) };
+        n += 1;
+    }
+    dips
+};
+
+/// This needs no AVX-512, but `pext` is slow on some CPUs that lack it.
+#[target_feature(enable = "bmi1,bmi2,popcnt")]
+pub fn closing_avx512(index: &Index, open: usize) -> Option<usize> {
+    index.count_to_closing(open, |opens, closes| {
+        let sequence = _pext_u64(closes, opens | closes);
+        u32::from(DIPS[sequence as u8 as usize]) + (sequence >> 8).count_ones()
+    })
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,pclmulqdq")]
+pub fn fill_avx2(index: &mut Index, text: &[u8]) {
+    let classify = |block: &[u8; 64]| {
+        // SAFETY: the two unaligned loads cover the block's 64 bytes.
+        let (low, high) =
+            unsafe { (_mm256_loadu_si256(block.as_ptr().cast()), _mm256_loadu_si256(block[32..].as_ptr().cast())) };
+        let equal = |fold: i8, byte: u8| {
+            let (fold, byte) = (_mm256_set1_epi8(fold), _mm256_set1_epi8(byte as i8));
+            let bits = |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_or_si256(half, fold), byte)) as u32;
+            u64::from(bits(low)) | u64::from(bits(high)) << 32
+        };
+        [equal(0, b'"'), equal(0, b'\\'), equal(0x20, b'{'), equal(0x20, b'}')]
+    };
+    let prefix_parity = |bits: u64| {
+        _mm_cvtsi128_si64(_mm_clmulepi64_si128(_mm_set_epi64x(0, bits as i64), _mm_set1_epi8(-1), 0)) as u64
+    };
+    index.fill(text, classify, prefix_parity);
+}
+
+/// Does what `Index::fill` does, for eight blocks at a time: each lane of a vector holds one block's bitmap.
+#[target_feature(enable = "avx512bw,avx512vpopcntdq,avx2,bmi1,bmi2,popcnt,pclmulqdq")]
+pub fn fill_avx512(index: &mut Index, text: &[u8]) {
+    let words = (text.len() / 512 + 1) * 8;
+    index.prepare(words);
+    index.quotes.resize(index.stops.len(), 0);
+    let (quotes, stops) = (&mut index.quotes[..words], &mut index.stops[..words]);
+    let (opens, closes) = (&mut index.opens[..words], &mut index.closes[..words]);
+    let (quotes, stops) = (quotes.as_chunks_mut::<8>().0, stops.as_chunks_mut::<8>().0);
+    let (opens, closes) = (opens.as_chunks_mut::<8>().0, closes.as_chunks_mut::<8>().0);
+
+    let mut classify = |group: usize, lane: usize, bytes: __m512i| {
+        let equal = |bytes, byte: u8| _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte as i8));
+        let folded = _mm512_or_si512(bytes, _mm512_set1_epi8(0x20));
+        (quotes[group][lane], stops[group][lane]) = (equal(bytes, b'"'), equal(bytes, b'\\').to_le_bytes());
+        (opens[group][lane], closes[group][lane]) = (equal(folded, b'{'), equal(folded, b'}'));
+    };
+    let (groups, rest) = text.as_chunks::<512>();
+    for (group, bytes) in groups.iter().enumerate() {
+        for (lane, block) in bytes.as_chunks::<64>().0.iter().enumerate() {
+            // SAFETY: the unaligned load covers the block's 64 bytes.
+            classify(group, lane, unsafe { _mm512_loadu_si512(block.as_ptr().cast()) });
+        }
+    }
+    for lane in 0..8 {
+        let part = &rest[rest.len().min(64 * lane)..];
+        let present = _bzhi_u64(u64::MAX, part.len().min(64) as u32);
+        // SAFETY: the load touches only the bytes in its mask, which are all in `part`.
+        classify(groups.len(), lane, unsafe { _mm512_maskz_loadu_epi8(present, part.as_ptr().cast()) });
+    }
+
+    let (zero, ones, odd) = (_mm512_setzero_si512(), _mm512_set1_epi64(-1), _mm512_set1_epi64(ODD_BITS as i64));
+    let marks =
+        |starts| _mm512_xor_si512(_mm512_sub_epi64(_mm512_or_si512(_mm512_slli_epi64(starts, 1), odd), starts), odd);
+    let (mut escaping, mut in_string, mut solid, mut depth, mut deepest) = (zero, 0u8, 0, 0, 0);
+    for (((quotes, stops), opens), closes) in quotes.iter().zip(stops).zip(opens).zip(closes) {
+        // SAFETY: each of these arrays is 64 bytes long, and any bits are valid in it.
+        let load = |words: *const __m512i| unsafe { _mm512_loadu_si512(words) };
+        // SAFETY: as above.
+        let store = |words: *mut __m512i, bits| unsafe { _mm512_storeu_si512(words, bits) };
+        let (quotes, slashes) = (load(quotes.as_ptr().cast()), load(stops.as_ptr().cast()));
+
+        // Whether a block ends in an escape does not depend on the one before, unless it is all backslashes.
+        solid |= _mm512_cmpeq_epi64_mask(slashes, ones);
+        let before = std::mem::replace(&mut escaping, _mm512_srli_epi64(_mm512_and_si512(marks(slashes), slashes), 63));
+        let first_is_escaped = _mm512_alignr_epi64(escaping, before, 7);
+        let starts = _mm512_andnot_si512(first_is_escaped, slashes);
+        let quotes =
+            _mm512_andnot_si512(_mm512_xor_si512(marks(starts), _mm512_or_si512(slashes, first_is_escaped)), quotes);
+        store(stops.as_mut_ptr().cast(), _mm512_or_si512(quotes, slashes));
+
+        let mut strings = quotes;
+        for shift in [1, 2, 4, 8, 16, 32] {
+            strings = _mm512_xor_si512(strings, _mm512_sllv_epi64(strings, _mm512_set1_epi64(shift)));
+        }
+        let flips = _mm512_cmplt_epi64_mask(strings, zero);
+        let ends_inside = [1, 2, 4].into_iter().fold(flips, |lanes, shift| lanes ^ (lanes << shift)) ^ in_string;
+        let strings = _mm512_mask_xor_epi64(strings, ends_inside ^ flips, strings, ones);
+        in_string = (ends_inside as i8 >> 7) as u8;
+
+        let open = _mm512_andnot_si512(strings, load(opens.as_ptr().cast()));
+        let close = _mm512_andnot_si512(strings, load(closes.as_ptr().cast()));
+        let empty = _mm512_and_si512(open, _mm512_srli_epi64(close, 1));
+        let (open, close) = (_mm512_xor_si512(open, empty), _mm512_xor_si512(close, _mm512_slli_epi64(empty, 1)));
+        store(opens.as_mut_ptr().cast(), open);
+        store(closes.as_mut_ptr().cast(), close);
+        let both = _mm512_or_si512(_mm512_popcnt_epi64(open), _mm512_slli_epi64(_mm512_popcnt_epi64(close), 32));
+        let counts = _mm512_reduce_add_epi64(both);
+        depth += counts & 0xffff_ffff;
+        deepest = depth.max(deepest);
+        depth -= counts >> 32;
+    }
+    if solid == 0 { index.conclude(depth, deepest, in_string != 0) } else { fill_avx2(index, text) }
+}

@@ -1,0 +1,78 @@
+//! `analyze` as a command: its arguments, output and exit status.
+
+use super::*;
+
+#[test]
+fn the_status_tells_nothing_from_something_from_an_error() {
+    let folder = Folder::new();
+    folder.file("quiet", joined(&LINES[..50]));
+    folder.file("faulty", log());
+    assert_eq!(folder.analyze(&["quiet"], b"").status, 0);
+    assert_eq!(folder.analyze(&["faulty"], b"").status, 1);
+    let run = folder.analyze(&["faulty", "missing"], b"");
+    assert!(run.status == 2 && run.err.starts_with("error: cannot read missing: "), "{run:?}");
+    let run = folder.analyze(&["--at=yesterday", "quiet"], b"");
+    assert!(run.status == 2 && run.err.contains("RFC 3339"), "{run:?}");
+}
+
+#[test]
+fn standard_input_is_read_like_a_file() {
+    assert_eq!(Folder::new().analyze(&["--format=json", "-"], &gzip(log())).report(), *CLEAN);
+}
+
+#[test]
+fn a_file_with_no_record_is_reported_and_the_others_are_used() {
+    let folder = Folder::new();
+    folder.file("notes", "to do\n");
+    let run = folder.analyze(&["--format=json", "notes", "-"], log().as_bytes());
+    assert_same_findings(&run.report(), &CLEAN, "notes");
+    assert!(run.err.contains("notes looks like plain text"), "{}", run.err);
+}
+
+#[test]
+fn at_shows_the_cluster_as_it_was_then() {
+    let start = RECORDS[50]["stageTimestamp"].as_str().unwrap();
+    let run = Folder::new().analyze(&["--format=json", "--at", start, "-"], log().as_bytes());
+    assert!(run.status == 0 && run.err.contains("from after --at"), "{}", run.err);
+    assert_eq!(run.report()["input"]["to"], start);
+}
+
+#[test]
+fn the_cluster_can_be_named_and_the_rules_configured() {
+    let folder = Folder::new();
+    folder.file("log", log());
+    folder.file("config", "detection:\n  recreationsHoldingQuota: 50\n  recreations: 50\n");
+    let causes = |args: &[&str]| {
+        let fired = recordings::fired(
+            &folder.analyze(&[&["--format=json", "--cluster=lab", "log"], args].concat(), b"").report(),
+        );
+        assert!(fired.iter().all(|found| found["cluster"] == "lab"));
+        fired.iter().map(|found| found["cause"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert!(causes(&[]).contains(&"recreated".into()));
+    assert!(!causes(&["--config=config"]).contains(&"recreated".into()));
+}
+
+#[test]
+fn text_has_colour_only_when_it_is_wanted() {
+    let text = |forced: &str| {
+        let mut command = kueuewatch();
+        command.env_remove("NO_COLOR").env("CLICOLOR_FORCE", forced);
+        command.arg("analyze").arg(recordings::path(RECORDING, "audit.jsonl.zst")).output().unwrap().stdout
+    };
+    assert!(!text("").contains(&0x1b));
+    assert!(text("1").contains(&0x1b));
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_keeps_the_status() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = kueuewatch()
+        .arg("analyze")
+        .arg(recordings::path(RECORDING, "audit.jsonl.zst"))
+        .stdout(writer)
+        .output()
+        .unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(1), vec![]));
+}
