@@ -14,7 +14,7 @@ pub(super) fn read(pod: &Object, tags: &Tags) -> PodBody {
     PodBody {
         phase: phase(pod.status).unwrap_or_default(),
         gates: gates.collect(),
-        managed: tags.label(Tag::Managed).is("true"),
+        managed: tags.label(Tag::Managed).is("true") || tags.annotation(Tag::PodSuspendingParent).is_filled(),
         pod_set: tags.label(Tag::PodSet).or(tags.label(Tag::SparkRole)).sym(),
         workload: tags.annotation(Tag::Workload).or(tags.either(Tag::PrebuiltWorkloadName)).sym(),
         group: tags.either(Tag::PodGroupName).sym(),
