@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 pub use bounds::{Limits, Monitor, Retention};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::{
     decode::{self, Decoder},
@@ -29,16 +29,27 @@ pub struct Config {
     pub cluster: Sym,
     pub tail: Option<PathBuf>,
     /// The kubectl context that remedies name, by cluster.
+    #[serde(deserialize_with = "section")]
     pub contexts: BTreeMap<String, String>,
+    #[serde(deserialize_with = "section")]
     pub limits: Limits,
+    #[serde(deserialize_with = "section")]
     pub retention: Retention,
+    #[serde(deserialize_with = "section")]
     pub monitor: Monitor,
+    #[serde(deserialize_with = "section")]
     pub detection: engine::DetectionConfig,
+    #[serde(deserialize_with = "section")]
     pub owner_kinds: Vec<OwnerKind>,
+    #[serde(deserialize_with = "section")]
     pub access: crate::access::AccessConfig,
+    #[serde(deserialize_with = "section")]
     pub alerts: crate::notify::AlertsConfig,
+    #[serde(deserialize_with = "section")]
     pub watch: crate::source::watch::WatchConfig,
+    #[serde(deserialize_with = "section")]
     pub kafka: crate::kafka::KafkaConfig,
+    #[serde(deserialize_with = "section")]
     pub forward: crate::forward::ForwardConfig,
 }
 
@@ -109,6 +120,11 @@ impl Config {
     }
 }
 
+/// A section whose lines are all commented out is null.
+fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 /// A parser's message quotes the value that it did not expect, and a receiver's URL is a secret.
 fn without_urls(message: &str) -> String {
     let words: Vec<_> = message.split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word }).collect();
@@ -148,6 +164,17 @@ mod tests {
         let config = Config::parse(written).unwrap();
         assert_eq!((config.limits, &config.retention), (Limits::default(), &Retention::default()));
         assert_eq!(config.retention.age, Duration::from_secs(7 * 86_400));
+    }
+
+    #[test]
+    fn the_manuals_examples_are_valid() {
+        let blocks = include_str!("../../docs/configuration.md").split("```yaml\n").skip(1);
+        let examples: Vec<_> = blocks.map(|rest| Config::parse(rest.split("```").next().unwrap()).unwrap()).collect();
+        let (shown, default) = (&examples[0], Config::default());
+        assert_eq!(
+            (&shown.limits, &shown.retention, &shown.monitor),
+            (&default.limits, &default.retention, &default.monitor)
+        );
     }
 
     #[test]

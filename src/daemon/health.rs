@@ -107,6 +107,8 @@ struct Source {
     health: Health,
     /// Nothing says that records will come this way: it stands in for whatever source the cluster has.
     presumed: bool,
+    /// Its silence is a problem. A stray request with no record in it does not make it so.
+    expected: bool,
     records: u64,
     unreadable: u64,
     heard_at: Option<Time>,
@@ -124,6 +126,7 @@ impl Source {
         Self {
             health: Health::Healthy,
             presumed: false,
+            expected: false,
             records: 0,
             unreadable: 0,
             heard_at: None,
@@ -137,13 +140,13 @@ impl Source {
     }
 
     fn hear(&mut self, batch: &Batch, now: Instant, wall: Time) {
-        self.presumed = false;
         self.records = self.records.saturating_add(batch.records);
         self.unreadable = self.unreadable.saturating_add(batch.unreadable);
         let (readable, unreadable) = &mut self.windows[1];
         (*readable, *unreadable) =
             (readable.saturating_add(batch.records), unreadable.saturating_add(batch.unreadable));
         if let Some(newest) = batch.observations.iter().map(|observation| observation.time).max() {
+            (self.presumed, self.expected) = (false, true);
             (self.heard_at, self.quiet_since, self.lag) = (Some(wall), now, Some(wall.since(newest)));
         }
     }
@@ -166,7 +169,7 @@ impl Source {
             problems.insert(Problem::Failing, format!("is failing: {why}"));
         }
         // An analyzer that holds no partition hears nothing from Kafka, and is well.
-        let due = kind.is_steady() && (!cluster.is_empty() || failure.is_some());
+        let due = self.expected && kind.is_steady() && (!cluster.is_empty() || failure.is_some());
         if due && now - self.quiet_since >= monitor.silent_after {
             let because = failure.map(|why| format!(": {why}")).unwrap_or_default();
             let text = format!("has delivered nothing for more than {}{because}", spoken(monitor.silent_after));
@@ -217,12 +220,12 @@ impl Sources {
 
     /// From now on, this source's silence is a problem.
     pub fn expect(&self, cluster: Sym, kind: SourceKind) {
-        self.with(cluster, kind, |_| {});
+        self.with(cluster, kind, |source| source.expected = true);
     }
 
     /// Expects audit records for the cluster until any source delivers for it.
     pub fn presume(&self, cluster: Sym) {
-        self.with(cluster, SourceKind::Audit, |source| source.presumed = true);
+        self.with(cluster, SourceKind::Audit, |source| (source.presumed, source.expected) = (true, true));
     }
 
     pub fn heard(&self, kind: SourceKind, batch: &Batch) {
@@ -263,7 +266,7 @@ impl Sources {
             if cluster.is_empty() && !matches!(source.health, Health::Failing(_)) {
                 source.quiet_since = Instant::now();
             }
-            source.health = health;
+            (source.health, source.expected) = (health, true);
         });
     }
 

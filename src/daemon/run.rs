@@ -42,6 +42,9 @@ const ALERTS_PATIENCE: Duration = Duration::from_secs(5);
 /// How long the alert about a store that was set aside fires.
 const CORRUPTION_ALERT: Duration = Duration::from_secs(3600);
 
+/// The same on Linux, macOS and the BSDs.
+const SIGXFSZ: i32 = 25;
+
 pub struct Options {
     /// Reads the file and applies the flags; called again on SIGHUP.
     pub configure: Box<dyn Fn() -> anyhow::Result<Config>>,
@@ -65,6 +68,8 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
     let config = Arc::new((options.configure)()?);
     let mut terminated = Box::pin(signals::terminated()?);
     let mut hangup = signal(SignalKind::hangup())?;
+    // Past a limit on file size, a write must fail as on a full disk, and not kill the process.
+    let _ignored = signal(SignalKind::from_raw(SIGXFSZ))?;
     let plan = plan(&config, &options.alerts)?;
     let access = Access::new(&config.access, &options.access.for_cluster(&config.cluster), config.listen)?;
 
@@ -228,9 +233,12 @@ fn monitor(daemon: &Daemon, set_aside: Option<&PathBuf>) {
     let corrupt = set_aside.map(|path| {
         format!("The store was corrupt, and was moved to {}. Earlier findings and timelines are gone.", path.display())
     });
-    match corrupt {
-        Some(summary) => daemon.notifier.raise(notify::Problem::StoreCorrupt, "", "store", summary),
-        None => daemon.notifier.clear(notify::Problem::StoreCorrupt, "", "store"),
+    let failing = daemon.store.failure().map(|why| format!("The state folder cannot be written: {why}."));
+    for (problem, summary) in [(notify::Problem::StoreCorrupt, corrupt), (notify::Problem::StoreFailing, failing)] {
+        match summary {
+            Some(summary) => daemon.notifier.raise(problem, "", "store", summary),
+            None => daemon.notifier.clear(problem, "", "store"),
+        }
     }
 }
 

@@ -1,0 +1,72 @@
+//! `--replay`, and the stored position of `--tail`.
+
+use std::{fs::File, io::Write};
+
+use super::*;
+use crate::support::{daemon::Daemon, eventually, receiver::Receiver};
+
+fn replay(args: &[&str]) -> Daemon {
+    let daemon =
+        Daemon::launch().args(args).env("KUEUEWATCH_REPLAY", recordings::path(RACE, "audit.jsonl.zst")).start();
+    daemon.wait_for_log("the replay has ended");
+    daemon
+}
+
+#[test]
+fn a_replay_alerts_and_ends_in_the_findings_of_analyze() {
+    let (receiver, expected) = (Receiver::start(), analyzed(RACE));
+    let daemon = replay(&["--replay-speed", "200", "--alert-webhook", &receiver.url()]);
+    for cause in ["recreated", "no-pods"] {
+        receiver.wait_for("firing", &[("cause", cause)]);
+    }
+    let report = daemon.report();
+    assert_same_findings(&report, &expected, "replayed");
+    assert_eq!(report["input"]["records"], expected["input"]["records"]);
+    assert_eq!(daemon.json("/api/v1/status")["sources"][0]["state"], "finished");
+}
+
+#[test]
+fn a_replay_at_the_present_time_ends_now_and_keeps_its_intervals() {
+    let (expected, before) = (analyzed(RACE), Utc::now());
+    let report = replay(&["--replay-speed", "max", "--replay-now"]).report();
+    let end = time_at(&report["input"]["to"]);
+    assert!(before - chrono::Duration::seconds(1) <= end && end <= Utc::now(), "{end}");
+    let shift = end - time_at(&expected["input"]["to"]);
+    for (kind, field) in [("churn", "firedAt"), ("quota-leak", "since"), ("quota-leak", "firedAt")] {
+        let at = |report| time_at(&finding(report, kind).unwrap()[field]);
+        assert_eq!(at(&report), at(&expected) + shift, "{kind} {field}");
+    }
+}
+
+#[test]
+fn a_replay_of_something_else_is_an_error() {
+    for (path, why) in [("Cargo.toml", "no audit record"), ("missing.jsonl", "cannot replay missing.jsonl")] {
+        let (status, logs) = match Daemon::launch().args(["--replay", path]).try_start() {
+            Ok(mut daemon) => (daemon.wait(), daemon.logs()),
+            Err(ended) => ended,
+        };
+        assert!(status.code() == Some(2) && logs.contains(why), "{logs}");
+    }
+}
+
+#[test]
+fn a_tail_goes_on_after_a_crash_where_it_was_and_names_a_broken_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, lines, expected) = (folder.path().join("audit.log"), recordings::lines(RACE), analyzed(RACE));
+    let (mut log, half) = (File::create(&path).unwrap(), lines.len() / 2);
+    let mut daemon = Daemon::launch().durable().args(["--tail", path.to_str().unwrap()]).start();
+    let read = |daemon: &Daemon, count: usize| {
+        let enough = |report: &Value| report["input"]["records"].as_u64() >= Some(count as u64);
+        eventually("the lines to be read", || Some(daemon.report()).filter(enough))
+    };
+    writeln!(log, "{}", lines[..half].join("\n")).unwrap();
+    read(&daemon, half);
+    daemon.kill();
+    writeln!(log, "{}\n{}", &lines[half][..200], lines[half..].join("\n")).unwrap();
+    daemon.restart();
+
+    let report = read(&daemon, lines.len());
+    assert_eq!((&report["input"]["records"], &report["input"]["unreadable"]), (&json!(lines.len()), &json!(1)));
+    assert_same_findings(&report, &expected, "tailed");
+    assert!(daemon.logs().contains(&format!("audit.log:{}:", half + 1)));
+}
