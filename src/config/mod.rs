@@ -92,7 +92,7 @@ impl Config {
         // A snippet of the file could show a receiver's URL.
         let options = serde_saphyr::options! { with_snippet: false };
         let config: Option<Self> = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| anyhow!(without_urls(&error.to_string())))?;
+            .map_err(|error| anyhow!(describe(&error)))?;
         let config = config.unwrap_or_default();
         check_cluster_name(&config.cluster).context("cluster")?;
         config.detection.validate().map_err(anyhow::Error::msg)?;
@@ -125,8 +125,13 @@ fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserialize
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// A parser's message quotes the value that it did not expect, and a receiver's URL is a secret.
-fn without_urls(message: &str) -> String {
+/// The parser's message in a user's words. It may quote a value, and a receiver's URL is a secret.
+fn describe(error: &serde_saphyr::Error) -> String {
+    let message = error
+        .render_with_formatter(&serde_saphyr::UserMessageFormatter)
+        .replace("invalid u64", "expected a whole number without quotes")
+        .replace("invalid u32", "expected a whole number without quotes")
+        .replace("expected mapping start", "expected `key: value`, with a plain space after the colon,");
     let words: Vec<_> = message.split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word }).collect();
     words.join(" ")
 }
@@ -185,6 +190,7 @@ mod tests {
             ("cluster: a\nlimits:\n  connections: 0\n", "nonzero"),
             ("cluster: a\nlimits:\n  nesting: 100000\n", "512"),
             ("cluster: a\nmonitor:\n  silentAfter: 0s\n", "zero"),
+            ("cluster: a\nlimits:\n  clusters: many\n", "whole number"),
             ("cluster: a\n\ncluster: b\n", "duplicate"),
         ] {
             let message = error(text);
