@@ -91,8 +91,8 @@ impl Config {
     fn parse(text: &str) -> anyhow::Result<Self> {
         // A snippet of the file could show a receiver's URL.
         let options = serde_saphyr::options! { with_snippet: false };
-        let config: Option<Self> = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| anyhow!(describe(&error)))?;
+        let config: Option<Self> =
+            serde_saphyr::from_str_with_options(text, options).map_err(|error| anyhow!(describe(&error)))?;
         let config = config.unwrap_or_default();
         check_cluster_name(&config.cluster).context("cluster")?;
         config.detection.validate().map_err(anyhow::Error::msg)?;

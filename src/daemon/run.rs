@@ -73,7 +73,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
     let plan = plan(&config, &options.alerts)?;
     let access = Access::new(&config.access, &options.access.for_cluster(&config.cluster), config.listen)?;
 
-    let (reads, requested_reads) = mpsc::channel(256);
+    let (reads, requested_reads) = mpsc::channel(4096);
     let Started { daemon, set_aside, finish } = start(config, plan, reads)?;
     let listener = server::listen::bind(daemon.config.listen).await?;
     let address = listener.local_addr()?;

@@ -168,7 +168,8 @@ impl Writer {
             self.meter.skip_waste(&self.engine);
         }
         let mut findings = self.engine.report().findings;
-        findings.retain(|finding| finding.state != State::Pending);
+        // The engine holds an alert back while a late record could disprove it, and retracts only what it has given.
+        findings.retain(|finding| finding.state == State::Resolved || self.meter.is_firing(&finding.id));
         self.held = false;
         self.notifier.sync(&self.name, findings, resolved_after);
         self.pass_on();

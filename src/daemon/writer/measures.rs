@@ -1,7 +1,7 @@
 //! The counters that a writer keeps for the metrics, beside its engine's own.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -66,6 +66,11 @@ impl Meter {
         before.is_none_or(|before| before.is_some() != resolved.is_some())
     }
 
+    /// Whether the engine last gave this finding as firing.
+    pub fn is_firing(&self, id: &str) -> bool {
+        self.known.get(id).is_some_and(Option::is_none)
+    }
+
     pub fn forget_old(&mut self, clock: Option<Time>) {
         if let Some(clock) = clock.filter(|clock| clock.since(self.pruned) > REMEMBERED) {
             self.known.retain(|_, resolved| resolved.is_none_or(|resolved| clock.since(resolved) < REMEMBERED));
@@ -96,7 +101,7 @@ impl Meter {
             *peak = peak.max(row.seconds);
         }
         if wasted.len() >= MOST_WASTE_SERIES {
-            let recent: std::collections::HashSet<_> = self.peaks.keys().map(|(_, series)| series).collect();
+            let recent: HashSet<_> = self.peaks.keys().map(|(_, series)| series).collect();
             wasted.retain(|series, _| recent.contains(series));
         }
     }

@@ -52,10 +52,6 @@ fn remedies_name_the_context_of_their_cluster() {
 #[test]
 fn sighup_reloads_rules_and_receivers_and_keeps_them_if_the_new_are_wrong() {
     let (daemon, receiver) = (Daemon::launch().config("").start(), Receiver::start());
-    let (start, _) = race_until_pending();
-    daemon.post_lines("/audit", &start);
-    assert_eq!(finding(&daemon.report(), "quota-leak").unwrap()["state"], "pending");
-
     let alerts = format!("alerts: {{receivers: [{{name: hook, webhook: {{url: '{}'}}}}]}}", receiver.url());
     fs::write(daemon.config_path(), format!("detection: {{noPods: 20s}}\n{alerts}")).unwrap();
     daemon.signal(Signal::SIGHUP);
@@ -67,9 +63,8 @@ fn sighup_reloads_rules_and_receivers_and_keeps_them_if_the_new_are_wrong() {
     daemon.wait_for_log("kept the old configuration");
     assert_eq!(daemon.metric("kueuewatch_config_last_reload_successful", &[]), 0.0);
 
-    let minute = time_of(start.last().unwrap()) + chrono::Duration::minutes(1);
-    let rest: Vec<_> =
-        recordings::lines(RACE).into_iter().skip(start.len()).filter(|line| time_of(line) < minute).collect();
-    daemon.post_lines("/audit", &rest);
+    daemon.post_lines("/audit", &recordings::lines(RACE));
     receiver.wait_for("firing", &[("cause", "no-pods")]);
+    let leak = finding(&daemon.report(), "quota-leak").unwrap().clone();
+    assert_eq!((time_at(&leak["firedAt"]) - time_at(&leak["since"])).num_seconds(), 20);
 }

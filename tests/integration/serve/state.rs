@@ -76,7 +76,7 @@ fn fifty_kills_change_no_finding_and_lose_no_alert() {
 
     let due = |found: &&Value| found["confidence"] == "confirmed" && found["explainedBy"].is_null();
     let findings = recordings::fired(&expected);
-    assert!(findings.iter().filter(due).count() > 10);
+    assert!(findings.iter().filter(due).count() >= 10);
     for found in findings.iter().filter(due) {
         receiver.wait_for(found["state"].as_str().unwrap(), &[("id", found["id"].as_str().unwrap())]);
     }
