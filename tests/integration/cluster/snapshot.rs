@@ -55,10 +55,11 @@ fn a_snapshot_and_a_live_list_find_a_leak_though_kinds_are_missing_or_forbidden(
     plane.delete(ADMIN, &hidden.pod);
     // More than a page comes before the leak.
     for number in 0..501 {
-        let metadata = json!({"namespace": "default", "name": format!("done-{number}")});
-        let status = json!({"conditions": [{"type": "Finished", "status": "True"}]});
-        let workload = json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "metadata": metadata});
-        plane.set_status(ADMIN, &plane.create(ADMIN, &workload), status);
+        let workload = json!({
+            "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload", "spec": {"active": false},
+            "metadata": {"namespace": "default", "name": format!("deactivated-{number}")},
+        });
+        plane.create(ADMIN, &workload);
     }
     Run::job(&plane, "healthy");
     Run::job(&plane, "leaking").complete(&plane);

@@ -102,7 +102,7 @@ impl ControlPlane {
         flags.extend(options.flags);
 
         let root = reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap();
-        let client = http_client().tls_certs_only([root]).pool_max_idle_per_host(0).build().unwrap();
+        let client = http_client().tls_certs_only([root]).build().unwrap();
         let url = format!("https://127.0.0.1:{port}");
         let mut plane = Self { apiserver: None, _etcd: etcd, folder, flags, client, url };
         plane.resume();
