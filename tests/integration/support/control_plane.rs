@@ -149,11 +149,6 @@ impl ControlPlane {
         self.apiserver = Some(process);
     }
 
-    pub fn restart(&mut self) {
-        self.stop();
-        self.resume();
-    }
-
     /// A path in the control plane's temporary folder.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
