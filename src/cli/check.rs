@@ -30,7 +30,7 @@ pub struct Args {
     send_test: Option<Vec<String>>,
 
     /// The address that `serve` is given, if it is not in the file. Nothing listens on it
-    #[arg(long, value_name = "ADDR", env = "KUEUEWATCH_LISTEN")]
+    #[arg(long, value_name = "ADDR", env = "KUEUEWATCH_LISTEN", value_parser = super::serve::address)]
     listen: Option<SocketAddr>,
 
     #[command(flatten)]
