@@ -9,6 +9,7 @@ use std::{
 use chrono::NaiveDate;
 use serde_json::{Map, Value, json};
 
+use super::text::plain;
 use crate::model::{Quantities, REPORT_VERSION, Sym, WasteRow, is_gpu};
 
 /// What waste can be totalled by. Resources are always kept apart.
@@ -94,7 +95,7 @@ impl Totals {
         }
         let line = |key: Vec<String>, cell: &dyn Fn(&Sym) -> String| -> Vec<String> {
             let cells = key.into_iter().chain(self.resources.iter().map(cell));
-            cells.map(|text| if text.is_empty() { "-".into() } else { printable(&text) }).collect()
+            cells.map(|text| if text.is_empty() { "-".into() } else { plain(&text).into_owned() }).collect()
         };
         let hours = |resource: &Sym, seconds: f64| match in_hours(resource, seconds).0 {
             hours if hours > 0.0 && hours < 0.005 => "<0.01".into(),
@@ -165,13 +166,9 @@ fn in_hours(resource: &str, seconds: f64) -> (f64, &'static str) {
     }
 }
 
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
-}
-
 /// Puts an apostrophe wherever a spreadsheet could see a formula start, even one that splits cells at semicolons.
 fn inert(text: &str) -> String {
-    let text = printable(text);
+    let text = plain(text);
     let parts = text.split(';').map(|part| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
         let formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
@@ -226,7 +223,7 @@ mod tests {
         let csv = written(|out| Totals::new(&rows, march(1), None, &[Dimension::Namespace]).write_csv(out));
         let records: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap).collect();
         let names: Vec<_> = records.iter().map(|record| &record[0]).collect();
-        assert_eq!(names, ["\u{fffd}+3", "' @SUM(A1)", "'=1+1", "a,\"b\"", "a;'-2", "team-a"]);
+        assert_eq!(names, ["\\t+3", "' @SUM(A1)", "'=1+1", "a,\"b\"", "a;'-2", "team-a"]);
         assert!(csv.ends_with("team-a,cpu,36.000,0.010000,core-hours\n"), "{csv}");
     }
 }

@@ -40,7 +40,7 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
 static STYLE: LazyLock<String> =
     LazyLock::new(|| page_files!["frame.css", "views.css", "charts.css"].concat().replace('\r', ""));
 
-const RUNBOOK: &str = "";
+const RUNBOOK: &str = include_str!("../../docs/findings.md");
 
 /// All that a page shows when it has no daemon to ask.
 #[derive(Serialize)]
@@ -106,6 +106,14 @@ mod tests {
     fn imports_go_even_if_they_span_lines() {
         let module = "import { a } from \"./a.js\";\r\nimport {\n  b,\n} from \"./b.js\";\nconst important = a;\n";
         assert_eq!(without_imports(module), "const important = a;\n");
+    }
+
+    #[test]
+    fn every_cause_has_a_runbook() {
+        let runbook = sections(RUNBOOK);
+        for (kind, cause) in crate::model::CAUSES {
+            assert!(runbook.get(&*format!("{kind}/{cause}")).is_some_and(|text| !text.is_empty()), "{kind}/{cause}");
+        }
     }
 
     #[test]

@@ -3,10 +3,12 @@
 import { embedded, findingById, param, redraw, state, stored } from "./state.js";
 
 const POLL_MS = 3000;
+const WASTE_POLL_MS = 30_000;
 const TIMEOUT_MS = 20_000;
 
 let token = stored("sessionStorage", "token");
 let reportTag = "";
+let wasteLoadedAt = 0;
 let pollTimer = 0;
 /** Counts refreshes, so that a slow one cannot undo a later one. */
 let round = 0;
@@ -74,8 +76,9 @@ async function loadView(mine) {
   if (query) {
     const answer = await loadTimeline(query);
     if (mine === round) state.timeline = { query: String(query), ...answer };
-  } else if (state.view === "waste" && !embedded.saved) {
+  } else if (state.view === "waste" && !embedded.saved && Date.now() - wasteLoadedAt > WASTE_POLL_MS) {
     state.waste = (await (await request("waste")).json()).rows;
+    wasteLoadedAt = Date.now();
   }
 }
 

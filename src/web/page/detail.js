@@ -2,9 +2,9 @@
 
 import { h } from "./dom.js";
 import { lasted } from "./findings.js";
-import { amounts, clock, figure, instant, qualified, resourceHours, stamp } from "./format.js";
+import { amounts, clock, figure, instant, qualified, resourceTime, stamp } from "./format.js";
 import { embedded, findingById, href } from "./state.js";
-import { badge, command, findingBadge, inline, someOf } from "./widgets.js";
+import { badge, command, findingBadge, inline, someOf, unbroken } from "./widgets.js";
 
 const MOST_NAMES = 5;
 
@@ -19,6 +19,7 @@ function findingLink(id) {
 function facts(finding) {
   const { knownIssue, blocked, blockedCount, related, clusterQueue, cluster } = finding;
   const otherOwners = related.filter((id) => findingById(id)?.owner.name !== finding.owner.name);
+  const wasted = amounts(finding.wastedSeconds, resourceTime);
   const issueLink = knownIssue?.url.startsWith("https://") && knownIssue.url;
   /** @type {[string, Child][]} */
   const rows = [
@@ -26,8 +27,8 @@ function facts(finding) {
     ["Since", `${stamp(finding.since)} (${lasted(finding)})`],
     ["Resolved", finding.resolvedAt && stamp(finding.resolvedAt)],
     ["Queue", clusterQueue && h("a", { href: href("queues", { cluster, q: clusterQueue }) }, clusterQueue)],
-    [finding.resolvedAt ? "Held" : "Holds", amounts(finding.held).join(", ")],
-    ["Wasted", amounts(finding.wastedSeconds, resourceHours).join(", ")],
+    ["Quota", amounts(finding.held).join(", ")],
+    ["Wasted", wasted.length > 0 && someOf(wasted, wasted.length, MOST_NAMES)],
     ["Blocks", blocked.length > 0 && someOf(blocked, blockedCount, MOST_NAMES)],
     ["Caused by", finding.explainedBy && findingLink(finding.explainedBy)],
     ["Related", otherOwners.length > 0 && otherOwners.slice(0, MOST_NAMES).map(findingLink)],
@@ -51,13 +52,18 @@ function evidenceItem(evidence, index, reveal) {
   const { time, object, what, actor } = evidence;
   return h(
     "button",
-    { type: "button", class: "evidence", "data-key": `evidence ${index}`, on: { click: () => reveal(evidence) } },
+    { type: "button", class: "cite", "data-key": `evidence ${index}`, on: { click: () => reveal(evidence) } },
     h("time", { title: time }, clock(instant(time))),
     h(
       "span",
       {},
       h("b", { class: "what" }, what),
-      h("span", { class: "muted" }, object, actor && ` · ${actor.split(":").pop()}`),
+      h(
+        "span",
+        { class: "muted clipped", title: `${actor ?? ""} ${object}` },
+        actor && `${actor.split(":").pop()} · `,
+        object,
+      ),
     ),
   );
 }
@@ -65,7 +71,7 @@ function evidenceItem(evidence, index, reveal) {
 /** Each command has its own button, since the check comes before the action. @param {string} remedy */
 function remedySteps(remedy) {
   const steps = remedy.match(/(?:^# .*\n?)+|^.+/gm) ?? [];
-  return steps.map((step) => (step.startsWith("# ") ? h("p", {}, step.replace(/^# /gm, "")) : command(step)));
+  return steps.map((step) => (step.startsWith("# ") ? h("p", {}, inline(step.replace(/^# /gm, ""))) : command(step)));
 }
 
 /** Paragraphs and `-` lists. @param {string} markdown */
@@ -87,6 +93,7 @@ function runbookText(markdown) {
 /** @param {Finding} finding @param {(evidence: Evidence) => void} reveal shows a piece of evidence on the timeline */
 export function findingDetail(finding, reveal) {
   const runbook = embedded.runbook[`${finding.kind}/${finding.cause}`];
+  const evidence = finding.evidence.map((each, index) => evidenceItem(each, index, reveal));
   /** @param {string} title @param {Child} content */
   const part = (title, content) => h("section", { class: title.toLowerCase() }, h("h3", {}, title), content);
   return h(
@@ -103,17 +110,11 @@ export function findingDetail(finding, reveal) {
         finding.count > 1 && badge(`×${figure(finding.count)}`),
         finding.confidence === "suspected" && badge("suspected"),
       ),
-      h("p", { class: "summary" }, finding.summary),
+      h("p", { class: "summary" }, unbroken(finding.summary)),
       facts(finding),
     ),
-    finding.evidence.length > 0 &&
-      h(
-        "section",
-        {},
-        h("h3", {}, "Evidence"),
-        finding.evidence.map((each, index) => evidenceItem(each, index, reveal)),
-      ),
     finding.remedy && part("Remedy", remedySteps(finding.remedy)),
+    evidence.length > 0 && part("Evidence", evidence),
     runbook && part("Runbook", runbookText(runbook)),
   );
 }

@@ -31,17 +31,19 @@ function tiles({ findings, queues }) {
   const leakedGpus = queues.reduce((sum, queue) => sum + gpus(queue.leaked), 0);
   const leakedCpus = queues.reduce((sum, queue) => sum + (queue.leaked.cpu ?? 0), 0);
   const waiting = queues.reduce((sum, queue) => sum + (amounts(queue.leaked).length ? queue.waitingCount : 0), 0);
-  /** @param {number} value @param {string} label @param {string} link @param {string} tone */
+  // With no queue in sight, a zero would be a guess.
+  const known = (/** @type {number} */ value) => (queues.length ? value : null);
+  /** @param {number | null} value @param {string} label @param {string} link @param {string} tone */
   const tile = (value, label, link, tone) =>
-    h("a", { class: `tile ${value ? tone : ""}`, href: link }, h("b", {}, figure(value)), label);
+    h("a", { class: `tile ${value ? tone : ""}`, href: link }, h("b", {}, value === null ? "?" : figure(value)), label);
   return h(
     "div",
     { class: "tiles" },
     tile(firing.length, "Firing", href("", { state: "firing" }), "warning"),
     tile(critical, "Critical", href("", { state: "firing", severity: "critical" }), "critical"),
-    tile(leakedGpus, "GPUs leaked", href("queues"), "critical"),
-    tile(leakedCpus, "CPUs leaked", href("queues"), "warning"),
-    tile(waiting, "Waiting in queues that leak", href("queues"), "warning"),
+    tile(known(leakedGpus), "GPUs leaked", href("queues"), "critical"),
+    tile(known(leakedCpus), "CPUs leaked", href("queues"), "warning"),
+    tile(known(waiting), "Waiting behind leaks", href("queues"), "warning"),
   );
 }
 
@@ -103,7 +105,7 @@ function findingRow(finding, manyClusters) {
       "div",
       { class: "aside", title: `Since ${stamp(finding.since)} UTC` },
       lasted(finding),
-      h("div", { class: "muted" }, where.filter(Boolean).join(" · ")),
+      h("div", { class: "muted clipped" }, where.filter(Boolean).join(" · ")),
     ),
   );
 }

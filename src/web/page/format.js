@@ -85,15 +85,16 @@ export function amounts(quantities, say = amount) {
   return resources.sort(byWorth).map((resource) => say(resource, quantities[resource]));
 }
 
-/** `1.5 GPU-hours` @param {string} resource @param {number} seconds */
-export function resourceHours(resource, seconds) {
+/** `1.5 GPU-hours`, `12 CPU-seconds` @param {string} resource @param {number} seconds */
+export function resourceTime(resource, seconds) {
   const { unit, size } = unitOf(resource);
-  return `${figure(seconds / size / 3600)} ${unit}-hours`;
+  const [period, length] = seconds / size >= 360 ? ["hours", 3600] : ["seconds", 1];
+  return `${figure(seconds / size / length)} ${unit}-${period}`;
 }
 
 /** An actor in a few words, for where the full name does not fit. @param {Entry} entry */
-export function shortActor({ actor, actorClass }) {
-  if (!actor) return "actor not seen";
+export function shortActor({ actor, actorClass, weight }) {
+  if (!actor) return weight === "event" ? "Kubernetes Event" : "actor not seen";
   if (actorClass === "kueue") return "Kueue";
   if (actorClass === "garbage-collector") return "garbage collector";
   return actor.replace(/^system:node:/, "kubelet ").replace(/^system:(serviceaccount:[^:]*:)?/, "");

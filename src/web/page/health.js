@@ -1,7 +1,7 @@
 // How far the findings can be trusted: blind spots, sources, receivers and the store.
 
 import { h } from "./dom.js";
-import { counted, figure, spoken, stamp } from "./format.js";
+import { figure, spoken, stamp } from "./format.js";
 import { state } from "./state.js";
 import { badge, card, inline, table } from "./widgets.js";
 
@@ -10,8 +10,8 @@ function isSound(source) {
   return source.state === "healthy" || source.state === "finished";
 }
 
-/** What is wrong with the monitor itself, as short phrases. @param {FindingsReport} report */
-export function concerns({ blindSpots }) {
+/** What is wrong with the monitor itself, as short phrases. */
+export function concerns() {
   const { sources = [], receivers = [], clusters = [], store } = state.status ?? {};
   /** @param {string} cluster */
   const of = (cluster) => (cluster && clusters.length > 1 ? ` of ${cluster}` : "");
@@ -22,7 +22,6 @@ export function concerns({ blindSpots }) {
     ...clusters.filter((each) => each.catchingUp).map((each) => `cluster ${each.name} is catching up`),
     ...receivers.filter((each) => each.failing).map((each) => `the receiver ${each.name} is failing`),
     ...(store?.error ? ["the store is failing"] : []),
-    ...(blindSpots.length ? [`the input has ${counted(blindSpots.length, "blind spot")}`] : []),
   ];
 }
 
@@ -37,7 +36,7 @@ function blindSpotsCard({ blindSpots, input }) {
       h(
         "div",
         { class: "headline" },
-        h("span", { class: "muted" }, "Cannot show"),
+        h("span", { class: "muted" }, "May miss"),
         causes.map((cause) => badge(cause)),
       ),
       h("p", {}, h("span", { class: "muted" }, "Fix: "), inline(fix)),

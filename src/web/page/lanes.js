@@ -18,7 +18,7 @@ export const ACTOR_CLASSES = {
 
 const BAR_MIDDLE = 17;
 const MARK_ROOM = 17;
-const CAPTION_WIDTH = 210;
+const CAPTION_WIDTHS = [260, 170, 110];
 
 /**
  * Maps time to the chart's pixels.
@@ -40,6 +40,14 @@ export function fitted(text, room, size = 11) {
   if (width <= room) return text;
   const half = Math.max(Math.floor((text.length * room) / width / 2) - 1, 1);
   return `${text.slice(0, half)}…${text.slice(-half)}`;
+}
+
+/** As many of a phrase's first words as fit. @param {string} phrase @param {number} room */
+function opening(phrase, room) {
+  const words = phrase.split(", ")[0].split(" ");
+  const all = words.length;
+  while (words.length > 1 && textWidth(words.join(" ")) > room) words.pop();
+  return fitted(words.join(" "), room) + (words.length < all ? "…" : "");
 }
 
 /** A bar for a stretch of time, named if there is room. @param {Span} span @param {Scale} scale @param {string} name @param {string} colourClass @param {number} middle */
@@ -77,9 +85,9 @@ function markShape(story, { lead, x, marks }) {
     if (apart) zoomToTimes(story, times);
   };
   const lines = marks.toSorted((a, b) => a.at - b.at).slice(0, 8);
-  const tip = lines.map(({ at, entry }) => `${clock(at)} ${entry.what}, by ${entry.actor ?? "an actor not seen"}`);
+  const tip = lines.map(({ at, entry }) => `${clock(at)} ${entry.what} (${entry.actor ?? shortActor(entry)})`);
   if (marks.length > lines.length) tip.push(`and ${marks.length - lines.length} more`);
-  const shape = weight === "event" ? svg("path", { d: "M0-9 9 0 0 9-9 0Z" }) : svg("circle", { r: 7.5 });
+  const shape = weight === "event" ? svg("path", { d: "M0-6 6 0 0 6-6 0Z" }) : svg("circle", { r: 7.5 });
   return svg(
     "g",
     {
@@ -90,7 +98,8 @@ function markShape(story, { lead, x, marks }) {
     svg("title", {}, tip.join("\n")),
     selected && svg("circle", { class: "halo", r: 12 }),
     shape,
-    svg("text", { y: 3.3 }, (ACTOR_CLASSES[actor ? actorClass : "unknown"] ?? ACTOR_CLASSES.unknown)[0]),
+    weight !== "event" &&
+      svg("text", { y: 3.3 }, (ACTOR_CLASSES[actor ? actorClass : "unknown"] ?? ACTOR_CLASSES.unknown)[0]),
     marks.length > 1 && svg("text", { class: "more", y: -10.5 }, marks.length > 99 ? "99+" : marks.length),
   );
 }
@@ -100,18 +109,26 @@ function captions(groups, scale) {
   /** @type {number[][]} */
   const taken = [];
   return groups.map(({ lead, x }) => {
-    const [what, who] = [lead.entry.what, shortActor(lead.entry)].map((text) => fitted(text, CAPTION_WIDTH));
-    const width = Math.max(textWidth(what), textWidth(who));
-    /** @param {number} start */
-    const free = (start) =>
-      start >= scale.left &&
-      start + width <= scale.right &&
-      taken.every(([from, to]) => start + width + 8 < from || start > to + 8);
-    // A caption keeps clear of the next prominent mark if it can, which leaves room for that one's caption.
-    const crowded = groups.some((other) => other.x > x && other.x < x + width + 12 && prominence(other.lead) > 1);
-    const side = (crowded ? [-1, 1] : [1, -1]).find((each) => free(each > 0 ? x : x - width - 4));
-    if (!side) return null;
-    taken.push(side > 0 ? [x, x + width + 4] : [x - width - 4, x]);
+    const who = fitted(shortActor(lead.entry), CAPTION_WIDTHS[1]);
+    const places = CAPTION_WIDTHS.flatMap((room) => {
+      const what = opening(lead.entry.what, room);
+      const width = Math.max(textWidth(what), textWidth(who)) + 4;
+      return [
+        { what, side: 1, start: x, end: x + width },
+        { what, side: -1, start: x - width, end: x },
+      ];
+    });
+    const free = places.filter(
+      ({ start, end }) =>
+        start >= scale.left && end <= scale.right && taken.every(([from, to]) => end + 6 < from || start > to + 6),
+    );
+    // If it can, a caption stays out from under other changes' marks, which leaves room for their captions.
+    const others = groups.filter((other) => other.lead !== lead && other.lead.entry.weight === "change");
+    const place =
+      free.find(({ start, end }) => others.every((other) => other.x < start - 6 || other.x > end + 6)) ?? free[0];
+    if (!place) return null;
+    const { what, side, start, end } = place;
+    taken.push([start, end]);
     const text = { x: x + 4 * side, "text-anchor": side > 0 ? "start" : "end" };
     return svg(
       "g",

@@ -3,7 +3,7 @@
 import { refresh, signIn } from "./data.js";
 import { h, patch, svg } from "./dom.js";
 import { findingsView } from "./findings.js";
-import { figure, iso, stamp } from "./format.js";
+import { counted, figure, iso, stamp } from "./format.js";
 import { concerns, healthView } from "./health.js";
 import { ownerKey, ownerView } from "./owner.js";
 import { queuesView } from "./queues.js";
@@ -80,12 +80,15 @@ function topBar(firing, troubles) {
   );
 }
 
-/** @param {string[]} troubles */
-function banner(troubles) {
+/** @param {string[]} faults @param {number} blindSpots */
+function banner(faults, blindSpots) {
   if (state.link === "down" && state.report) {
     const age = ` What you see is from ${stamp(iso(state.updatedAt))} UTC. Trying again…`;
     return h("p", { class: "banner critical" }, h("b", {}, "The daemon does not answer. "), state.problem, age);
   }
+  // Blind spots are about what a list lacks, so they do not crowd one owner's timeline.
+  const listing = VIEWS.get(state.view) !== ownerView;
+  const troubles = blindSpots && listing ? [...faults, `the input has ${counted(blindSpots, "blind spot")}`] : faults;
   if (!troubles.length || state.view === "health" || state.link === "locked") return null;
   const some = troubles.slice(0, 3).join("; ") + (troubles.length > 3 ? `; and ${troubles.length - 3} more` : "");
   const details = h("a", { href: href("health") }, "Details");
@@ -123,12 +126,13 @@ function content() {
 
 function draw() {
   const firing = state.report?.findings.filter((finding) => finding.state === "firing").length ?? 0;
-  const troubles = state.report ? concerns(state.report) : [];
+  const troubles = concerns();
+  const blindSpots = state.report?.blindSpots.length ?? 0;
   document.documentElement.dataset.theme = theme();
   document.title = `${state.link === "down" ? "(disconnected) " : firing ? `(${figure(firing)}) ` : ""}kueuewatch`;
   patch(root, [
-    topBar(firing, troubles.length),
-    h("div", { "aria-live": "polite" }, banner(troubles)),
+    topBar(firing, troubles.length + blindSpots),
+    h("div", { "aria-live": "polite" }, banner(troubles, blindSpots)),
     h("main", { tabindex: -1, class: state.link === "down" && state.report ? "stale" : "" }, content()),
   ]);
   if (state.link === "locked") root.querySelector("input")?.focus();

@@ -11,7 +11,7 @@ import { buildStory, markOf, ROLES, within } from "./story.js";
 import { button, emptyState, paged, swatch, table, tone } from "./widgets.js";
 import { pointer, selectMark, showSpan, timelineKey, visibleSpan, zoomBy, zoomToTimes } from "./zoom.js";
 
-const LANES_PER_ROLE = 8;
+const LANES_PER_ROLE = 12;
 const WRITES_PER_PAGE = 100;
 
 /** Zooming redraws with every frame, and must not go through all entries again. @type {{from: unknown[], story: Story} | undefined} */
@@ -88,7 +88,7 @@ function readout(story) {
       h("time", { title: entry.time }, clock(at)),
       ` ${lane.title} ${lane.name}: `,
       h("b", {}, entry.what),
-      previous && `, ${spoken(at - previous.at)} after “${previous.entry.what}”`,
+      previous && !entry.what.includes(" after ") && `, ${spoken(at - previous.at)} after “${previous.entry.what}”`,
     ),
     h(
       "div",
@@ -103,9 +103,9 @@ function readout(story) {
 function timelineLegend(lanes) {
   const states = new Set(lanes.flatMap((lane) => lane.states.map((stretch) => stretch.state)));
   states.delete("gone");
-  const classes = new Set(
-    lanes.flatMap(({ marks }) => marks.map(({ entry }) => (entry.actor ? entry.actorClass : "unknown"))),
-  );
+  const entries = lanes.flatMap(({ marks }) => marks.map(({ entry }) => entry));
+  const writes = entries.filter(({ weight }) => weight !== "event");
+  const classes = new Set(writes.map(({ actor, actorClass }) => (actor ? actorClass : "unknown")));
   const actors = Object.entries(ACTOR_CLASSES).filter(([name]) => classes.has(name));
   return h(
     "div",
@@ -119,6 +119,7 @@ function timelineLegend(lanes) {
       "div",
       {},
       actors.map(([, [letter, text]]) => h("span", { class: "key" }, h("i", { class: "letter" }, letter), text)),
+      writes.length < entries.length && swatch("diamond", "Event"),
       lanes.some(({ marks }) => marks.some(({ cited }) => cited)) && swatch("letter cited", "evidence"),
     ),
   );
@@ -139,9 +140,15 @@ function writesTable(story) {
       "aria-pressed": String(mark.key === pointer.selected),
     }),
     h("span", { class: "muted" }, gap),
-    [mark.lane.title, " ", h("span", { class: "muted" }, mark.lane.name)],
+    h(
+      "span",
+      { class: "clipped", title: mark.lane.name },
+      mark.lane.title,
+      " ",
+      h("span", { class: "muted" }, mark.lane.name),
+    ),
     mark.entry.weight === "change" ? mark.entry.what : h("span", { class: "muted" }, mark.entry.what),
-    h("span", { title: mark.entry.actor }, shortActor(mark.entry)),
+    h("span", { class: "clipped", title: mark.entry.actor }, shortActor(mark.entry)),
   ]);
   const change = () => setParams({ routine: routine ? "" : "1", page: "" });
   return h(

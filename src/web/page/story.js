@@ -81,9 +81,11 @@ export function buildStory(timeline, findings, chosen) {
 }
 
 /** How much a mark deserves a place when there is not room for all. @param {Mark} mark */
-export function prominence({ entry, cited }) {
+export function prominence({ entry, cited, previous }) {
+  const turns =
+    previous && entry.weight === "change" && entry.state && entry.state !== (previous.entry.state ?? entry.state);
   const ends = entry.state === "gone" || entry.state === "deleting" || entry.state === "evicted";
-  return ["routine", "event", "change"].indexOf(entry.weight) + (ends ? 1 : 0) + (cited ? 4 : 0);
+  return ["routine", "event", "change"].indexOf(entry.weight) + (turns ? 0.5 : 0) + (ends ? 1 : 0) + (cited ? 4 : 0);
 }
 
 /** @param {Mark[]} marks @param {Span} span */

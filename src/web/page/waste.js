@@ -1,7 +1,7 @@
 // What leaks and churn cost, as stacked bars by day and a table of totals.
 
 import { h, svg } from "./dom.js";
-import { byWorth, DAY, figure, instant, iso, resourceHours, unitOf } from "./format.js";
+import { byWorth, DAY, figure, instant, iso, resourceTime, unitOf } from "./format.js";
 import { param, state } from "./state.js";
 import { chooser, emptyState, paged, swatch, table } from "./widgets.js";
 
@@ -77,7 +77,7 @@ function wasteCards(rows, days, by) {
       h(
         "h2",
         { class: "total" },
-        resourceHours(resource, total),
+        resourceTime(resource, total),
         h("span", { class: "muted" }, ` lost from ${days[0]} to ${days.at(-1)} (UTC)`),
       ),
       h("div", { class: "canvas" }, wasteChart(days, stacks, names, `${unit}-hours`)),

@@ -113,6 +113,11 @@ export function someOf(names, total, most) {
   ];
 }
 
+/** Keeps lines from breaking at the hyphens inside names and flags. @param {string} text */
+export function unbroken(text) {
+  return text.split(/(\s+)/).map((word) => (word.includes("-") ? h("span", { class: "word" }, word) : word));
+}
+
 let copied = "";
 
 /** @param {string} text @param {MouseEvent} event */
@@ -122,7 +127,7 @@ async function copy(text, event) {
     await navigator.clipboard.writeText(text);
   } catch {
     // A page on plain HTTP has no clipboard API. If the old way fails too, the text is at least selected.
-    getSelection()?.selectAllChildren(pressed.previousElementSibling ?? pressed);
+    getSelection()?.selectAllChildren(pressed.nextElementSibling ?? pressed);
     if (!document.execCommand("copy")) return;
   }
   copied = text;
@@ -137,7 +142,7 @@ async function copy(text, event) {
 export function command(text) {
   const on = { click: (/** @type {MouseEvent} */ event) => copy(text, event) };
   const label = copied === text ? "Copied" : "Copy";
-  return h("div", { class: "command" }, h("code", {}, text), h("button", { type: "button", on }, label));
+  return h("div", { class: "command" }, h("button", { type: "button", on }, label), h("code", {}, unbroken(text)));
 }
 
 /** A line with `**bold**` and `` `code` ``. @param {string} text */
