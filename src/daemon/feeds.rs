@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::{Batch, Health, Intake, logging::Throttle, writer::Writer};
 use crate::{
@@ -73,8 +73,8 @@ pub fn open_tail(intake: &Intake, path: &Path) -> anyhow::Result<Tail> {
     Tail::open(path, position)
 }
 
-/// Blocks until the daemon stops.
-pub fn tail(intake: &Intake, mut tail: Tail) -> anyhow::Result<()> {
+/// Blocks until the daemon stops, and says in `backlog` whether more is waiting to be read.
+pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> anyhow::Result<()> {
     let decoder = intake.config().decoder();
     let (mut behind, mut gap) = (false, false);
     while !intake.shutdown().is_cancelled() {
@@ -104,6 +104,7 @@ pub fn tail(intake: &Intake, mut tail: Tail) -> anyhow::Result<()> {
             intake.tell(intake.cluster(), |writer| writer.set_pace(Pace::Live));
         }
         behind = more;
+        backlog.send_replace(more);
         if !more {
             std::thread::sleep(tail::POLL);
         }
@@ -138,7 +139,14 @@ fn decode_block(intake: &Intake, decoder: &decode::Decoder, block: &Block) -> Ba
     batch
 }
 
-pub async fn watch(intake: Intake, watch: Watch, reads: mpsc::Receiver<ReadRequest>) -> anyhow::Result<()> {
+/// The watch waits while the tail has a `backlog`: it would move the clock to the present, and make the rest too late.
+pub async fn watch(
+    intake: Intake,
+    watch: Watch,
+    reads: mpsc::Receiver<ReadRequest>,
+    backlog: watch::Receiver<bool>,
+) -> anyhow::Result<()> {
+    let caught_up = async || drop(backlog.clone().wait_for(|behind| !behind).await);
     let (out, mut incoming) = mpsc::channel::<Vec<Observation>>(16);
     let mut health = watch.health();
     let report = async {
@@ -152,6 +160,7 @@ pub async fn watch(intake: Intake, watch: Watch, reads: mpsc::Receiver<ReadReque
     let pass_on = async {
         let mut parts = vec![];
         while incoming.recv_many(&mut parts, 16).await > 0 {
+            caught_up().await;
             let observations: Vec<_> = parts.drain(..).flatten().collect();
             let records = observations.iter().filter(|seen| matches!(seen.what, What::Change(_) | What::Event(_)));
             let (cluster, records) = (intake.cluster().clone(), records.count() as u64);
@@ -160,7 +169,10 @@ pub async fn watch(intake: Intake, watch: Watch, reads: mpsc::Receiver<ReadReque
             }
         }
     };
-    let all = async { tokio::join!(watch.run(out, reads), report, pass_on) };
+    let all = async {
+        caught_up().await;
+        tokio::join!(watch.run(out, reads), report, pass_on)
+    };
     intake.shutdown().run_until_cancelled(all).await;
     anyhow::ensure!(intake.shutdown().is_cancelled(), "the watch has ended");
     Ok(())

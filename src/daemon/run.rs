@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, anyhow};
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::{Semaphore, mpsc},
+    sync::{Semaphore, mpsc, watch},
     task::JoinSet,
 };
 
@@ -204,14 +204,15 @@ async fn start_sources(
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
     let config = &daemon.config;
+    let (backlog, tail_backlog) = watch::channel(config.tail.is_some());
     if let Some(path) = &config.tail {
         let intake = Intake::new(daemon, SourceKind::Tail);
         let tail = feeds::open_tail(&intake, path)?;
-        tasks.spawn_blocking(move || feeds::tail(&intake, tail));
+        tasks.spawn_blocking(move || feeds::tail(&intake, tail, &backlog));
     }
     if config.watch.enabled {
         let watch = Watch::connect(&config.watch, &config.owner_table()).await.context("--watch")?;
-        tasks.spawn(feeds::watch(Intake::new(daemon, SourceKind::Watch), watch, reads));
+        tasks.spawn(feeds::watch(Intake::new(daemon, SourceKind::Watch), watch, reads, tail_backlog));
     }
     if config.kafka.enabled() {
         tasks.spawn(kafka::run(Intake::new(daemon, SourceKind::Kafka)));
