@@ -1,9 +1,14 @@
-//! `--replay`, and the stored position of `--tail`.
+//! `--replay`, and how `--tail` is joined to the store and the watch.
 
 use std::{fs::File, io::Write};
 
 use super::*;
-use crate::support::{daemon::Daemon, eventually, receiver::Receiver};
+use crate::support::{
+    control_plane::{ADMIN, ControlPlane, Options},
+    daemon::Daemon,
+    eventually,
+    receiver::Receiver,
+};
 
 fn replay(args: &[&str]) -> Daemon {
     let daemon =
@@ -69,4 +74,18 @@ fn a_tail_goes_on_after_a_crash_where_it_was_and_names_a_broken_line() {
     assert_eq!((&report["input"]["records"], &report["input"]["unreadable"]), (&json!(lines.len()), &json!(1)));
     assert_same_findings(&report, &expected, "tailed");
     assert!(daemon.logs().contains(&format!("audit.log:{}:", half + 1)));
+}
+
+#[test]
+#[ignore = "needs etcd and kube-apiserver"]
+fn the_watch_does_not_overtake_the_backlog_of_a_tail() {
+    let plane = ControlPlane::start(Options::default());
+    let (path, recording) = (plane.path("backlog.log"), "kueue-0.19-main");
+    std::fs::write(&path, recordings::unpack(recording, "audit.jsonl.zst")).unwrap();
+    let launch = Daemon::launch().args(["--watch", "--tail", path.to_str().unwrap()]);
+    let daemon = launch.env("KUEUEWATCH_KUBECONFIG", plane.kubeconfig(ADMIN)).start();
+    let watching = || daemon.metric("kueuewatch_source_last_record_timestamp_seconds", &["watch"]) > 0.0;
+    eventually("the watch to deliver", || watching().then_some(()));
+    assert_eq!(daemon.metric("kueuewatch_source_records_total", &["tail"]), recordings::lines(recording).len() as f64);
+    assert_eq!(daemon.metric("kueuewatch_dropped_total", &["too-late"]), 0.0);
 }

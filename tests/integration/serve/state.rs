@@ -125,6 +125,21 @@ fn a_timeline_is_the_same_whether_it_is_stored_or_not() {
 }
 
 #[test]
+fn retention_drops_a_timeline_and_keeps_what_is_live() {
+    let (mut daemon, lines) =
+        (Daemon::launch().durable().config("retention: {age: 1us}").start(), recordings::lines(RACE));
+    daemon.post_lines("/audit", &lines);
+    daemon.post_lines("/audit", &twenty_minutes_after(time_of(lines.last().unwrap())));
+    let queues = daemon.report()["queues"].clone();
+    daemon.stop();
+    daemon.restart();
+    let timeline = daemon.json(RACE_TIMELINE);
+    assert_eq!(timeline["entries"], json!([]));
+    assert_eq!(finding(&timeline, "quota-leak").unwrap()["state"], "firing");
+    assert_eq!(daemon.report()["queues"], queues);
+}
+
+#[test]
 fn an_alert_that_was_not_delivered_outlasts_a_crash() {
     let (open, opened) = std::sync::mpsc::channel();
     let mut status = http::StatusCode::SERVICE_UNAVAILABLE;
