@@ -84,7 +84,7 @@ fn the_watch_does_not_overtake_the_backlog_of_a_tail() {
     std::fs::write(&path, recordings::unpack(recording, "audit.jsonl.zst")).unwrap();
     let launch = Daemon::launch().args(["--watch", "--tail", path.to_str().unwrap()]);
     let daemon = launch.env("KUEUEWATCH_KUBECONFIG", plane.kubeconfig(ADMIN)).start();
-    let watching = || daemon.metric("kueuewatch_source_last_record_timestamp_seconds", &["watch"]) > 0.0;
+    let watching = || daemon.metric("kueuewatch_source_last_record_timestamp_seconds", &[r#"source="watch""#]) > 0.0;
     eventually("the watch to deliver", || watching().then_some(()));
     assert_eq!(daemon.metric("kueuewatch_source_records_total", &["tail"]), recordings::lines(recording).len() as f64);
     assert_eq!(daemon.metric("kueuewatch_dropped_total", &["too-late"]), 0.0);
