@@ -131,7 +131,8 @@ impl State {
         match (&change.verb, &change.origin) {
             (Verb::Create, Origin::Audit { .. }) if !node.gone() && self.watches(&node.kind) => false,
             (Verb::Create, Origin::Audit { .. }) => {
-                node.gone() || node.is.contains(Is::AUDITED) || node.end.is_some() || self.now.since(node.seen) > MOMENT
+                let older = self.now.since(node.seen) > MOMENT && (node.is.contains(Is::SEEN) || node.uid.is_some());
+                node.end.is_some() || node.is.contains(Is::AUDITED) || older
             }
             (Verb::Remove, _) | (_, Origin::Audit { .. }) => false,
             _ => node.gone(),

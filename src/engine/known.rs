@@ -23,13 +23,14 @@ const SIGNATURES: &[Signature] = &[
         },
         title: "A StatefulSet's Workload is owned only by its pods, and is deleted when they are replaced",
         url: "https://github.com/kubernetes-sigs/kueue/issues/6883",
-        fixed_in: &[[0, 14, 6], [0, 15, 2]],
+        fixed_in: &[[0, 14, 6], [0, 15, 1]],
     },
     Signature {
         matches: |case| case.cause == Cause::OwnerGone && case.detail.orphaned && subject_is(case, "batch", "Job"),
         title: "Deleting a Job with orphaning propagation leaves its Workload admitted",
         url: "https://github.com/kubernetes-sigs/kueue/issues/1789",
-        fixed_in: &[[0, 17, 4]],
+        // 0.16.9 and 0.17.4 have the fix behind a feature gate that is off.
+        fixed_in: &[[0, 18, 0]],
     },
     Signature {
         matches: |case| {

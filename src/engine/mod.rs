@@ -20,6 +20,8 @@ mod state;
 mod stats;
 mod story;
 mod table;
+#[cfg(test)]
+mod tests;
 mod unit;
 mod waste;
 mod window;

@@ -188,7 +188,11 @@ impl Window {
             place.time = time;
             fresh.push(Entry { place, observation, saved: false });
         }
-        let Some(earliest) = fresh.first().map(|entry| entry.place) else { return };
+        let Some(earliest) = fresh.first().map(|entry| entry.place) else {
+            return if last {
+                self.undo_from(state, changed)
+            };
+        };
 
         let index = self.entries.partition_point(|entry| entry.place < earliest);
         let mut again = self.entries.split_off(index).into_iter().peekable();

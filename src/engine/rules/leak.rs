@@ -92,7 +92,7 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
         }
         // With no record of any pod, there are either none or none are logged.
         let no_sign_of_pods = state.sights.get(&Kind::pod().key()).is_none() && state.logged_since(horizon);
-        return no_sign_of_pods.then_some(Claim { doubtful: true, ..claim });
+        return (no_sign_of_pods && facts.marked(Marks::LINKED)).then_some(Claim { doubtful: true, ..claim });
     }
     if facts.admitted.is_none() || view.is_remote() || view.unit.shape == Shape::Ownerless {
         return None;

@@ -1,1 +1,10 @@
-//! detection
+//! What the rules find, and what they leave alone.
+
+mod churn;
+mod healthy;
+mod lab;
+mod leaks;
+mod partial;
+mod recordings;
+mod stuck;
+mod wording;
