@@ -235,7 +235,16 @@ impl State {
 
     /// Drops a node that nothing needs any more. A live object whose deletion we would see is never dropped.
     pub fn forget(&mut self, id: NodeId) {
-        let Some(node) = self.nodes.get(&id).filter(|node| node.refs == 0) else { return };
+        let Some(node) = self.nodes.get(&id) else { return };
+        if node.refs > 0 {
+            // A Workload can be what its own unit rests on, and then neither would ever let go of the other.
+            let expired = node.end.as_ref().and_then(|end| end.gone).is_some_and(|gone| gone + TOMBSTONE <= self.now);
+            if let Some(unit) = node.workload().and_then(|facts| facts.unit).filter(|_| expired) {
+                self.nodes.entry(&id).workload_mut().unit = None;
+                self.leave(unit);
+            }
+            return;
+        }
         let tracked = node.role() != Role::Owner
             || node.is.intersects(Is::OWNING | Is::QUEUED)
             || self.settings.owners.get(&node.kind).is_some()

@@ -203,7 +203,8 @@ proptest! {
         let state = &engine.state;
         prop_assert!(engine.report().findings.iter().all(|finding| finding.state == crate::model::State::Resolved));
         let left = [state.nodes.len(), state.units.len(), state.holders.len(), state.cycles.len(), state.rounds.len(), state.local_queues.len().saturating_sub(1)];
-        prop_assert_eq!(left, [0; 6]);
+        let names: Vec<_> = state.nodes.iter().map(|(id, node)| (id, node.reference(), node.refs, node.parent, node.gone())).collect();
+        prop_assert_eq!(left, [0; 6], "{:?}", names);
         let indexed = [state.dependents.range(..).count(), state.held_back.range(..).count(), state.waiting.range(..).count(), state.leaks.range(..).count()];
         prop_assert_eq!(indexed, [0; 4]);
     }

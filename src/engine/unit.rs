@@ -70,18 +70,16 @@ bitflags::bitflags! {
     pub struct Saw: u8 {
         const WORKLOAD = 1;
         const POD = 1 << 1;
-        /// The pod that ended last had failed.
+        /// The pod that ended last was a Job's and had failed, so the Job may be backing off.
         const FAILURE = 1 << 2;
         /// The pod that left its gate last died behind it.
         const GATED_DEATH = 1 << 3;
         /// A pod was let run since the latest Workload was created.
         const START = 1 << 4;
-        /// A pod was created after the latest Workload finished.
-        const POD_AFTER_FINISH = 1 << 5;
         /// The Workload itself names the group's owner.
-        const OWNER_NAMED = 1 << 6;
+        const OWNER_NAMED = 1 << 5;
         /// A Workload's creation was witnessed, and so the fate of every pod since.
-        const BIRTH = 1 << 7;
+        const BIRTH = 1 << 6;
     }
 }
 
@@ -99,6 +97,8 @@ pub struct Unit {
     pub tallies: SmallVec<[Tally; 1]>,
     /// When it last changed; after a list, the latest time that its objects name.
     pub changed: Time,
+    /// When its newest pod was created.
+    pub newest_pod: Time,
     pub wake: Option<Time>,
     pub watches: Box<[Watch]>,
     pub moments: Box<[Moment]>,
@@ -116,6 +116,8 @@ pub struct UnitRare {
     /// The end of its pods' latest grace period.
     pub grace: Time,
     pub group_size: u32,
+    /// When its Workload was finished because the owner had ended, if we cannot tell that ourselves.
+    pub ran_out: Option<Time>,
     /// When its objects were asked to be read.
     pub asked: Option<Time>,
     /// The owner among whose per-pod Workloads it is counted.
@@ -315,7 +317,7 @@ impl State {
         self.unindex(id);
         let unit = self.units.entry(&id);
         let (tallies, saw, changed) = (std::mem::take(&mut unit.tallies), unit.saw, unit.changed);
-        let grace = unit.rare_mut().grace;
+        let (grace, newest_pod) = (unit.rare_mut().grace, unit.newest_pod);
         unit.rare_mut().merged_into = Some(target);
         let into = self.units.entry(&target);
         for tally in tallies {
@@ -324,6 +326,7 @@ impl State {
         }
         into.members += 1;
         into.saw |= saw;
+        into.newest_pod = into.newest_pod.max(newest_pod);
         if grace > self.now {
             into.rare_mut().grace = grace.max(into.rare(|rare| rare.grace));
         }

@@ -70,6 +70,15 @@ fn stands_alone(observation: &Observation) -> bool {
     }
 }
 
+/// Whether a time that is far ahead of the clock is believed. One record can give a tick as well, which is
+/// no second witness. Lists and watches are dated by our own clock.
+fn is_borne_out(observation: &Observation, later: &[(SortKey, Observation)]) -> bool {
+    let near = |(key, _): &(SortKey, Observation)| key.time.since(observation.time) <= LEAP;
+    let is_ours = !from_audit(&observation.what) && !matches!(observation.what, What::Event(_));
+    let is_another = |next: &Observation| next.time > observation.time || next.matters() && observation.matters();
+    is_ours || later.iter().take(3).any(|next| near(next) && is_another(&next.1))
+}
+
 impl Window {
     pub fn settled_step(&self) -> u64 {
         self.first_step
@@ -99,13 +108,15 @@ impl Window {
         let leap = if state.pulse.beat_last.is_some() { LEAP_AMID_HEARTBEATS } else { LEAP };
         let (mut clock, mut lonely) = (self.clock(), vec![]);
         let start = clock;
-        for index in 0..keyed.len() {
-            let time = keyed[index].0.time;
-            let borne_out = keyed.get(index + 1).is_some_and(|(next, _)| next.time.since(time) <= LEAP);
-            if clock.is_some_and(|clock| time.since(clock) <= leap) || borne_out {
-                clock = clock.max(Some(time));
+        for (index, (key, observation)) in keyed.iter().enumerate() {
+            if clock.is_some_and(|clock| key.time.since(clock) <= leap)
+                || is_borne_out(observation, &keyed[index + 1..])
+            {
+                // What lay between is only sparse. What lay before the first sound record stays in doubt.
+                lonely.retain(|(_, first): &(usize, bool)| *first);
+                clock = clock.max(Some(key.time));
             } else {
-                lonely.push(index);
+                lonely.push((index, clock.is_none()));
             }
         }
         let Some(clock) = clock.or(keyed.first().filter(|_| last).map(|(key, _)| key.time)) else {
@@ -115,7 +126,7 @@ impl Window {
         // Once the clock has gone on without it, a parked record's time is known to be wrong. What it says may not be.
         let disproved = last || was_parked > 0 && start.is_some_and(|start| clock > start);
         let mut misdated = vec![];
-        for index in lonely.into_iter().rev() {
+        for (index, _) in lonely.into_iter().rev() {
             let (_, mut observation) = keyed.remove(index);
             if observation.time > clock && !disproved && self.counts.parked.len() < MAX_PARKED {
                 self.counts.parked.push(observation);

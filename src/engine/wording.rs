@@ -2,7 +2,7 @@
 //! start a line or be taken for a flag.
 
 use super::{case::Case, ledger::quantities, state::State};
-use crate::model::{ObjectRef, Quantities, Role, Sym, gpus, spoken};
+use crate::model::{Kind, ObjectRef, OwnerKind, Quantities, Role, Sym, gpus, spoken};
 
 const WORKLOADS: &str = "workloads.kueue.x-k8s.io";
 
@@ -180,8 +180,7 @@ impl<'a> Words<'a> {
     pub fn stop_subject(&mut self) {
         let subject = &self.case.detail.subject;
         let row = self.state.settings.owners.get(&subject.kind);
-        let suspends =
-            |row: &&crate::model::OwnerKind| !["", "apps", "leaderworkerset.x-k8s.io"].contains(&row.group.as_str());
+        let suspends = |row: &&OwnerKind| !["", "apps", "leaderworkerset.x-k8s.io"].contains(&row.group.as_str());
         if let Some(row) = row.filter(suspends).filter(|_| !self.case.detail.subject_deleted) {
             let patch = row
                 .suspend_path()
@@ -200,7 +199,7 @@ impl<'a> Words<'a> {
 
     pub fn delete_owner(&mut self) {
         let owner = &self.case.owner;
-        let kind = crate::model::Kind::new(&owner.api_group, &owner.kind);
+        let kind = Kind::new(&owner.api_group, &owner.kind);
         self.delete(&ObjectRef { kind, name: owner.name.clone(), ..ObjectRef::default() });
     }
 

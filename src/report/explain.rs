@@ -8,7 +8,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 
 use super::text::{BOLD, DIM, headline, plain, time_of_day};
-use crate::model::{ActorClass, Entry, LaneRole, LaneState, State, Sym, Timeline, Weight, spoken};
+use crate::model::{ActorClass, Cause, Entry, Finding, LaneRole, LaneState, State, Sym, Timeline, Weight, spoken};
 
 fn actor(entry: &Entry) -> String {
     let name = entry.actor.as_deref().unwrap_or_default();
@@ -107,9 +107,7 @@ pub fn write(out: &mut impl Write, timeline: &Timeline, all: bool) -> io::Result
     }
 
     if let Some((last, until)) = previous.zip(timeline.until) {
-        let without_pods = |finding: &&crate::model::Finding| {
-            finding.cause == crate::model::Cause::NoPods && finding.state == State::Firing
-        };
+        let without_pods = |finding: &&Finding| finding.cause == Cause::NoPods && finding.state == State::Firing;
         let still = if findings.iter().any(without_pods) { ": no pod came back" } else { "" };
         let after = format!("+{}", spoken(until.since(last.time)));
         writeln!(out, "{}  {DIM}{after:>8}{DIM:#}  {BOLD}nothing more{still}{BOLD:#}", time_of_day(until))?;

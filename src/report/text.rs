@@ -7,7 +7,9 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 
-use crate::model::{Confidence, Finding, Quantities, Report, Severity, State, Time, gpus, spoken};
+use crate::model::{
+    Confidence, Finding, FindingKind, Outcome, Quantities, Report, Severity, State, Sym, Time, gpus, spoken,
+};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -34,7 +36,7 @@ pub fn time_of_day(time: Time) -> impl std::fmt::Display {
 }
 
 fn amounts(quantities: &Quantities) -> String {
-    let amount = |(resource, value): (&crate::model::Sym, &f64)| {
+    let amount = |(resource, value): (&Sym, &f64)| {
         let in_bytes = resource == "memory" || resource.ends_with("storage") || resource.starts_with("hugepages");
         let value = if in_bytes { bytesize::ByteSize::b(*value as u64).to_string() } else { value.to_string() };
         format!("{} {value}", plain(resource))
@@ -72,10 +74,7 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
         _ => String::new(),
     };
     field("since", &format!("{}{end}", date_and_time(finding.since)))?;
-    field(
-        "holds",
-        &if finding.kind == crate::model::FindingKind::Churn { String::new() } else { amounts(&finding.held) },
-    )?;
+    field("holds", &if finding.kind == FindingKind::Churn { String::new() } else { amounts(&finding.held) })?;
     let (gpu_seconds, cpu_seconds) = (gpus(&finding.wasted_seconds), finding.wasted_seconds.get("cpu").copied());
     let hours = [(Some(gpu_seconds), "GPU"), (cpu_seconds, "CPU")].into_iter().filter_map(|(seconds, unit)| {
         seconds.filter(|seconds| *seconds >= 18.0).map(|seconds| format!("{:.2} {unit}-hours", seconds / 3600.0))
@@ -101,7 +100,7 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
         let (time, object, what) = (time_of_day(evidence.time), plain(&evidence.object), plain(&evidence.what));
         writeln!(out, "    {DIM}{time}{DIM:#}  {object} {what}{DIM}{actor}{DIM:#}")?;
     }
-    if finding.state == State::Firing || finding.outcome == Some(crate::model::Outcome::KilledWhileStuck) {
+    if finding.state == State::Firing || finding.outcome == Some(Outcome::KilledWhileStuck) {
         writeln!(out, "  {DIM}remedy{DIM:#}")?;
         for line in finding.remedy.lines() {
             let style = if line.starts_with('#') { Style::new() } else { COMMAND };

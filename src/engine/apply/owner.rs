@@ -7,7 +7,7 @@ use crate::{
         state::{NodeId, State},
         unit::Class,
     },
-    model::{ActorClass, Detail, LaneState, OwnerBody, Sym, Verb, Weight},
+    model::{ActorClass, Detail, LaneState, OwnerBody, Sym, Time, Verb, Weight},
 };
 
 fn flags(body: &OwnerBody) -> Has {
@@ -100,7 +100,7 @@ impl State {
 
         self.count_if_suspended(id, act.time);
         let new_to_list = act.is_list() && write.meta.is_some();
-        if !changed.is_empty() || evidence || write.gone || new_to_list {
+        if !changed.is_empty() || evidence || write.first || write.gone || new_to_list {
             for unit in self.units_under(id) {
                 self.changed(unit, act.time);
                 if let Some(what) = what.as_ref().filter(|_| evidence) {
@@ -119,7 +119,7 @@ impl State {
     }
 
     /// Counts a suspended Job in the unit whose Workload could resume it.
-    fn count_if_suspended(&mut self, id: NodeId, at: crate::model::Time) {
+    fn count_if_suspended(&mut self, id: NodeId, at: Time) {
         let Some(node) = self.nodes.get(&id).filter(|node| node.is_job()) else { return };
         let suspended = node.has(Has::SUSPENDED) && node.fresh() && !node.ended() && !node.deleted();
         let on_its_own = node.parent.is_none() && node.is.contains(Is::QUEUED);

@@ -6,7 +6,7 @@ use super::Write;
 use crate::{
     engine::{
         graph::name_key,
-        node::{Is, Marks, Membership, Node},
+        node::{Is, Membership, Node},
         rules::gate::{KUEUE_GATES, gate_names},
         state::{NodeId, State, UnitId},
         stats::Fact,
@@ -103,19 +103,17 @@ impl State {
         if old.member != new.member || ungated || write.gone {
             let resolved = self.resolve(unit);
             self.changed(resolved, act.time);
-            let finished = was.is_none()
-                && self.workloads_of(resolved).last().is_some_and(|(.., last)| last.marked(Marks::FINISHED));
+            let parent = self.nodes.get(&id).and_then(|node| self.nodes.get(&node.parent?));
+            let of_a_job = parent.is_some_and(Node::is_job);
             let admitted = self.workloads_of(resolved).find_map(|(.., facts)| facts.admitted).filter(|_| ungated);
             let state = self.units.entry(&resolved);
             state.saw |= Saw::POD;
             if gained.contains(Class::STAYING) {
                 state.saw |= Saw::START;
             }
-            if finished && !act.is_list() {
-                state.saw |= Saw::POD_AFTER_FINISH;
-            }
+            state.newest_pod = state.newest_pod.max(created.unwrap_or_default());
             if lost.contains(Class::LIVE) || was.is_none() && new.phase == Phase::Failed {
-                state.saw.set(Saw::FAILURE, !matches!(new.phase, Phase::Succeeded));
+                state.saw.set(Saw::FAILURE, of_a_job && new.phase != Phase::Succeeded);
             }
             if lost.contains(Class::GATED) {
                 let by_its_controller = deleter.is_none_or(|class| class == ActorClass::Kubernetes);

@@ -2,14 +2,14 @@
 
 use crate::{
     engine::{ledger::local_queue_key, state::State, story::Act},
-    model::{Change, Detail, Role, Verb},
+    model::{Change, Detail, Meta, Role, Verb},
 };
 
 impl State {
     pub(super) fn apply_queueing(&mut self, change: &Change, act: Act<'_>) {
         let name = &change.object.name;
         let meta = change.body.as_ref().and_then(|body| body.meta.as_ref());
-        let deleted = |meta: &crate::model::Meta| meta.deletion.is_some() || change.verb == Verb::Delete;
+        let deleted = |meta: &Meta| meta.deletion.is_some() || change.verb == Verb::Delete;
         if change.verb == Verb::Remove || meta.is_some_and(|meta| deleted(meta) && meta.finalizers.is_empty()) {
             return self.remove_queueing(change, act);
         }

@@ -10,9 +10,9 @@ use crate::{
         state::{NodeId, State, UnitId},
         stats::Fact,
         story::Act,
-        unit::{Saw, Shape},
+        unit::{Saw, Shape, group_id},
     },
-    model::{Condition, Detail, LaneState, Meta, OwnerLink, Role, Sym, Time, Verb, Weight, WorkloadBody},
+    model::{Condition, Detail, LaneState, Meta, Origin, OwnerLink, Role, Sym, Time, Verb, Weight, WorkloadBody},
 };
 
 /// A group with more owning pods than this is not checked for having only vanished ones.
@@ -68,7 +68,7 @@ impl State {
         let serves = |link: &OwnerLink| ["StatefulSet", "LeaderWorkerSet"].contains(&link.kind.name().as_str());
         if body.is_some_and(|body| body.group) || only_pods || owner.as_ref().map_or(body.is_none(), serves) {
             let is_named = referred.is_some() || named.is_some();
-            let exists = self.units.get(&crate::engine::unit::group_id(&namespace, &name)).is_some();
+            let exists = self.units.get(&group_id(&namespace, &name)).is_some();
             owner = owner.filter(|link| is_named || serves(link) && (!exists || body.is_none()));
             let owner = owner.map(|link| self.refer(&namespace, &link));
             return Some((self.group_unit(&namespace, &name, owner, is_named), linked));
@@ -126,7 +126,9 @@ impl State {
             Some(Detail::Workload(body)) => Some(&**body),
             _ => None,
         };
-        if write.gone && !write.first && self.nodes.get(&id).is_some_and(|node| node.workload().is_none()) {
+        // It was only ever referred to, or it has been gone for long.
+        let unplaced = |node: &Node| node.gone() && node.workload().is_none_or(|facts| facts.unit.is_none());
+        if !write.first && self.nodes.get(&id).is_some_and(unplaced) {
             return true;
         }
         let Some(unit) = self.settle_workload(write, body) else { return false };
@@ -162,8 +164,9 @@ impl State {
         if write.created {
             self.count_transition(unit, Transition::Created, act);
             self.follow_up(unit, id, act);
-            let saw = &mut self.units.entry(&unit).saw;
-            *saw = (*saw - Saw::START - Saw::POD_AFTER_FINISH) | Saw::BIRTH;
+            let state = self.units.entry(&unit);
+            state.saw = (state.saw - Saw::START) | Saw::BIRTH;
+            state.rare.iter_mut().for_each(|rare| rare.ran_out = None);
         }
         if write.requested {
             self.note_loss(unit, id, protected);
@@ -176,6 +179,12 @@ impl State {
         if write.attributed {
             self.credit(unit, id, act, "delet");
             self.name_deleter(unit, id);
+            // A slow delete can be logged after the create that it made room for.
+            let overtaken = self.nodes.get(&id).and_then(|node| node.end.as_ref()).is_some_and(|end| end.inferred);
+            if let Some(successor) = self.workloads_of(unit).last().map(|(id, ..)| id).filter(|_| overtaken) {
+                self.note_loss(unit, id, protected);
+                self.follow_up(unit, successor, act);
+            }
         }
         if write.gone {
             self.drop_workload(unit, id);
@@ -306,7 +315,7 @@ impl State {
         let mut told = false;
         let mut tell = |this: &mut Self, time: Option<Time>, state: LaneState, what: &str| {
             let act = Act { time: time.unwrap_or(act.time), ..act };
-            let origin = if witnessed { act.origin } else { &crate::model::Origin::List };
+            let origin = if witnessed { act.origin } else { &Origin::List };
             this.tell(unit, id, Act { origin, ..act }, Some(state), what);
             told = true;
         };
@@ -317,6 +326,7 @@ impl State {
             tell(self, admitted, LaneState::Admitted, &format!("admitted to {}", body.cluster_queue));
             if witnessed {
                 self.count_transition(unit, Transition::Admitted, act);
+                self.units.entry(&unit).saw -= Saw::FAILURE;
                 let queued = old_eviction.as_ref().map(|(time, _)| *time).or(created);
                 queued.into_iter().for_each(|queued| self.record(Fact::Admitted(act.time.since(queued))));
             }
@@ -339,6 +349,9 @@ impl State {
         }
         if let Some(finished) = body.finished.as_ref().filter(|_| rose.contains(Marks::FINISHED)) {
             tell(self, Some(began(finished)), state, &format!("finished: {}", finished.reason));
+            if ran_out {
+                self.note_running_out(unit, began(finished));
+            }
         }
         if rose.intersects(Marks::READY | Marks::INACTIVE | Marks::RAN_OUT)
             && let Some(anchor) = self.units.get(&unit).map(|unit| unit.anchor)

@@ -6,7 +6,7 @@ use crate::{
         judge::{Claim, View},
         ledger::{Amounts, pods_charged},
         node::{Has, Is, Marks, Node},
-        unit::{Class, Saw, Shape},
+        unit::{Class, Saw, Shape, Tally},
         wording::{Words, counted},
     },
     model::{Cause, FindingKind, Gates, Kind, Outcome, PodSet, Role},
@@ -55,7 +55,7 @@ fn has_room(view: &View<'_>) -> bool {
     let admitted =
         view.holding().filter(|(node, facts)| facts.admitted.is_some() && facts.evicted().is_none() && !node.deleted());
     let Some((_, facts)) = admitted.last() else { return false };
-    let ungated = |tally: &crate::engine::unit::Tally| tally.count(Class::LIVE) - tally.count(Class::GATED);
+    let ungated = |tally: &Tally| tally.count(Class::LIVE) - tally.count(Class::GATED);
     let tallies = &view.unit.tallies;
     let total: u32 = facts.pod_sets.iter().map(pods_charged).sum();
     let named = |name: &str| facts.pod_sets.iter().find(|pod_set: &&PodSet| pod_set.name == name);

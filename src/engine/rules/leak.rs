@@ -99,7 +99,9 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
     }
     let floor = facts.admitted.unwrap_or_default();
     if live == 0 {
-        let backs_off = (view.unit.saw.contains(Saw::FAILURE) || anchor.has(Has::FAILED_PODS)) && runs_jobs(anchor);
+        // The Job controller waits up to ten minutes before it replaces a failed pod.
+        let saw = view.unit.saw;
+        let backs_off = saw.contains(Saw::FAILURE) || !saw.contains(Saw::POD) && anchor.has(Has::FAILED_PODS);
         let after = if backs_off { limits.no_pods_backing_off } else { limits.no_pods };
         let is_own = facts.marked(Marks::LINKED) || anchor.is.contains(Is::SEEN) && !facts.marked(Marks::COPY);
         let covered = is_own && state.covers(&Kind::pod(), &node.namespace, horizon) && sees_children(view);
@@ -115,11 +117,6 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
         floor,
         ..leak(Cause::PodsNotRunning, limits.pods_not_running)
     })
-}
-
-/// Whether its pods may belong to a batch Job, which waits up to ten minutes before it replaces a failed one.
-fn runs_jobs(anchor: &Node) -> bool {
-    !["apps", "spark.apache.org", "sparkoperator.k8s.io", ""].contains(&anchor.kind.group().as_str())
 }
 
 /// Whether pods could be traced to this owner. Those of a JobSet cannot, if Jobs are invisible.
@@ -157,7 +154,9 @@ pub fn is_disproved(view: &View<'_>) -> bool {
 
 fn leaking<'a>(view: &View<'a>) -> impl Iterator<Item = (Claim, &'a Node, &'a WorkloadFacts)> {
     let claims = view.holding().filter_map(|(node, facts)| Some((claim_for(view, node, facts)?, node, facts)));
-    claims.filter(|(.., facts)| !has_no_room(view, facts))
+    let holds_some =
+        |pod_set: &PodSet| ledger::pods_charged(pod_set) > 0 && pod_set.amounts.iter().any(|amount| amount.value > 0);
+    claims.filter(move |(.., facts)| facts.pod_sets.iter().any(holds_some) && !has_no_room(view, facts))
 }
 
 pub fn claim(view: &View<'_>) -> Option<Claim> {

@@ -19,7 +19,7 @@ use super::{
     judge::{Claim, View, plain_outcome},
     ledger::Amounts,
     story::Moment,
-    unit::Saw,
+    unit::{Class, Saw},
     wording::Words,
 };
 use crate::model::{Cause, FindingKind, Outcome, Role, Time};
@@ -77,7 +77,7 @@ pub fn outcome(view: &View<'_>, kind: FindingKind, cause: Cause) -> Outcome {
         (FindingKind::QuotaLeak, _) if leak::is_disproved(view) => Outcome::Retracted,
         (FindingKind::StuckGate, _) if view.unit.saw.contains(Saw::GATED_DEATH) => Outcome::KilledWhileStuck,
         (_, Cause::Finalizer) => Outcome::Recovered,
-        (FindingKind::StuckGate, _) if view.count(super::unit::Class::IN_USE) > 0 => Outcome::Recovered,
+        (FindingKind::StuckGate, _) if view.count(Class::IN_USE) > 0 => Outcome::Recovered,
         _ => plain_outcome(view),
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         unit::{Class, Saw},
         wording::Words,
     },
-    model::{Amount, Cause, FindingKind, Kind, Role, Wait},
+    model::{Amount, Cause, FindingKind, KUEUE_GROUP, Kind, Role, Wait},
 };
 
 type Workload<'a> = (&'a Node, &'a WorkloadFacts);
@@ -111,8 +111,8 @@ pub fn admission(view: &View<'_>) -> Option<Claim> {
             !is_complete(view, peer) || peer.spec.as_ref().is_none_or(|spec| ledger::exceeds(&peer.peak, &spec.nominal))
         })
     };
-    let sees_cohort = state.covers(&Kind::new(crate::model::KUEUE_GROUP, "ClusterQueue"), "", None)
-        || state.logged_since(queue.created);
+    let sees_cohort =
+        state.covers(&Kind::new(KUEUE_GROUP, "ClusterQueue"), "", None) || state.logged_since(queue.created);
     if !spec.cohort.is_empty() && (!sees_cohort || state.peers(&local.cluster_queue).iter().any(lends)) {
         return None;
     }

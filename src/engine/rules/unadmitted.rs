@@ -5,23 +5,24 @@ use crate::{
         case::{Case, Detail},
         judge::{Claim, View},
         ledger::Amounts,
-        node::{Has, Is, Marks},
+        node::{Has, Is, Marks, Node, WorkloadFacts},
+        state::{State, UnitId},
         unit::{Class, Saw},
         wording::{Words, counted},
     },
-    model::{Cause, FindingKind},
+    model::{Cause, FindingKind, Time},
 };
 
 pub fn claim(view: &View<'_>) -> Option<Claim> {
     let (anchor, saw) = (view.anchor, view.unit.saw);
-    let charged = |(_, _, facts): &(_, _, &crate::engine::node::WorkloadFacts)| {
+    let charged = |(_, _, facts): &(_, _, &WorkloadFacts)| {
         facts.holds() || facts.marked(Marks::PARENT) && facts.reserved.is_some() && !facts.marked(Marks::FINISHED)
     };
     if view.count(Class::WORKING) == 0 || !saw.contains(Saw::WORKLOAD) || view.workloads.iter().any(charged) {
         return None;
     }
     // The pods of a StatefulSet's outgoing revision are ungated whatever its Workload says.
-    let excused = |node: &crate::engine::node::Node| node.ended() || node.deleted() || node.has(Has::ROLLING);
+    let excused = |node: &Node| node.ended() || node.deleted() || node.has(Has::ROLLING);
     let visible = anchor.is.contains(Is::IMAGINED) || view.state.trusts(anchor);
     if !visible
         || excused(anchor)
@@ -32,13 +33,24 @@ pub fn claim(view: &View<'_>) -> Option<Claim> {
     }
     let last = view.workloads.last().map(|(.., facts)| *facts);
     let finished = last.is_some_and(|facts| facts.marked(Marks::FINISHED));
-    // Kueue's word that the owner has ended is better than the general rule's, unless pods have started since.
-    let unknown_kind = view.state.settings.owners.get(&anchor.kind).is_none() || anchor.is.contains(Is::IMAGINED);
-    if unknown_kind && last.is_none_or(|facts| facts.marked(Marks::RAN_OUT)) && !saw.contains(Saw::POD_AFTER_FINISH) {
+    // Kueue's word that the owner has ended is better than the general rule's, unless pods were made since.
+    if view.unit.rare(|rare| rare.ran_out) >= Some(view.unit.newest_pod) {
         return None;
     }
     let cause = if finished { Cause::FinishedWorkload } else { Cause::NoWorkload };
     view.knows_workloads().then(|| Claim::new(FindingKind::Unadmitted, cause, view.limits.unadmitted))
+}
+
+impl State {
+    /// Notes that a Workload was finished because its owner succeeded or failed.
+    pub fn note_running_out(&mut self, unit: UnitId, at: Time) {
+        let anchor = self.units.get(&unit).and_then(|unit| self.nodes.get(&unit.anchor));
+        if anchor
+            .is_some_and(|anchor| anchor.is.contains(Is::IMAGINED) || self.settings.owners.get(&anchor.kind).is_none())
+        {
+            self.units.entry(&unit).rare_mut().ran_out = Some(at);
+        }
+    }
 }
 
 pub fn describe(view: &View<'_>) -> (Amounts, Detail) {

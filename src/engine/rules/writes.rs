@@ -14,7 +14,9 @@ use crate::{
         story::{Act, Moment},
         wording::{Words, counted},
     },
-    model::{ActorClass, Cause, Change, FindingKind, ObjectRef, Origin, Refusal, Role, Time, Verb, Weight, spoken},
+    model::{
+        ActorClass, Cause, Change, FindingKind, ObjectRef, Origin, OwnerLink, Refusal, Role, Time, Verb, Weight, spoken,
+    },
 };
 
 /// An object gets a `Storm` at its first idle write, or when it has had this many writes within a minute.
@@ -215,8 +217,7 @@ impl State {
 
         // A Workload that could not even be created is known only by its name.
         let id = found.unwrap_or_else(|| {
-            let own =
-                crate::model::OwnerLink { kind: object.kind.clone(), name: object.name.clone(), ..Default::default() };
+            let own = OwnerLink { kind: object.kind.clone(), name: object.name.clone(), ..Default::default() };
             let named =
                 self.owner_from_name(&object.namespace, &object.name).filter(|_| object.kind.role() == Role::Workload);
             self.refer(&object.namespace, &named.unwrap_or(own))

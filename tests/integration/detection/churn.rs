@@ -151,3 +151,14 @@ fn refusals_count_only_in_a_row_over_two_minutes_and_from_a_controller() {
     ];
     assert_eq!(quiet, [0; 4]);
 }
+
+#[test]
+fn a_delete_that_is_logged_after_the_create_that_followed_it_still_counts() {
+    let mut lab = Lab::new();
+    let (job, workload, _) = lab.running_job("train");
+    lab.discard(GITOPS, workload);
+    lab.workload(job, 1, json!({}));
+    let [.., delete, create] = &mut lab.records[..] else { unreachable!() };
+    std::mem::swap(&mut delete["stageTimestamp"], &mut create["stageTimestamp"]);
+    assert_eq!(lab.expect(&["churn/recreated Job/train"])["findings"][0]["actor"], GITOPS);
+}

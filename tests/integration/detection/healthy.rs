@@ -197,6 +197,8 @@ fn evicted_pods_may_take_their_whole_grace_period() {
     lab.delete(KUBERNETES, pod);
     lab.wait(5);
     lab.release(workload);
+    lab.delete(USER, job);
+    lab.discard(COLLECTOR, workload);
     lab.expect_healthy(0);
 }
 

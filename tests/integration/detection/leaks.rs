@@ -97,6 +97,14 @@ fn a_job_that_backs_off_gets_eleven_minutes() {
     let (_, _, pod) = lab.running_job("flaky");
     lab.phase(pod, "Failed");
     lab.expect_after(660, "quota-leak/no-pods Job/flaky");
+
+    let mut lab = Lab::new();
+    let owner = lab.owner("kubeflow.org/v1", "PyTorchJob", "flaky", json!({}));
+    let workload = lab.workload(owner, 1, json!({}));
+    lab.admit(workload);
+    let pod = lab.running_pod(owner, "main");
+    lab.phase(pod, "Failed");
+    lab.expect_after(300, "quota-leak/no-pods PyTorchJob/flaky");
 }
 
 #[test]

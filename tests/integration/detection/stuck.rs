@@ -174,3 +174,18 @@ fn a_kueue_outage_explains_what_it_leaves_undone_until_kueue_has_caught_up() {
     let report = lab.expect(&["quota-leak/owner-finished Job/train", "stalled/controller Controller/kueue recovered"]);
     assert_eq!(report["findings"][0]["explainedBy"], json!(null));
 }
+
+#[test]
+fn an_unknown_kind_may_leave_pods_behind_but_not_start_new_ones() {
+    let mut lab = Lab::new();
+    let run = lab.owner("ml.example.com/v1", "Experiment", "sweep", json!({}));
+    let workload = lab.workload(run, 1, json!({}));
+    lab.admit(workload);
+    lab.running_pod(run, "main");
+    lab.wait(5);
+    lab.finish(workload, "Failed");
+    lab.expect_healthy(0);
+    lab.running_pod(run, "main");
+    lab.expect_after(120, "unadmitted/finished-workload Experiment/sweep");
+    assert_eq!(gist(&lab.analyze(&[lab.snapshot()], "{}")), ["unadmitted/finished-workload Experiment/sweep"]);
+}
