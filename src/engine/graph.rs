@@ -267,6 +267,7 @@ impl State {
             self.dependents.remove(&(id, unit));
         }
         self.cycles.remove(&id);
+        self.end_readiness_loop(id, true);
         self.rounds.remove(&id);
         if let Some(unit) = node.workload().and_then(|facts| facts.unit) {
             self.drop_workload(unit, id);

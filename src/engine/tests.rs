@@ -201,7 +201,8 @@ proptest! {
         prop_assert_eq!(engine.stats().quota, vec![]);
         engine.finish(engine.clock().map(|end| end + Duration::from_secs(3 * 86_400)));
         let state = &engine.state;
-        prop_assert!(engine.report().findings.iter().all(|finding| finding.state == crate::model::State::Resolved));
+        let open: Vec<_> = engine.report().findings.into_iter().filter(|finding| finding.outcome.is_none()).map(|finding| finding.summary).collect();
+        prop_assert_eq!(open, [""; 0]);
         let left = [state.nodes.len(), state.units.len(), state.holders.len(), state.cycles.len(), state.rounds.len(), state.local_queues.len().saturating_sub(1)];
         let names: Vec<_> = state.nodes.iter().map(|(id, node)| (id, node.reference(), node.refs, node.parent, node.gone())).collect();
         prop_assert_eq!(left, [0; 6], "{:?}", names);

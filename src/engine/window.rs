@@ -105,7 +105,8 @@ impl Window {
             self.counts.duplicates += u64::from(key == earlier && observation.matters());
             key == earlier
         });
-        let leap = if state.pulse.beat_last.is_some() { LEAP_AMID_HEARTBEATS } else { LEAP };
+        let beats = keyed.iter().any(|(_, observation)| matches!(observation.what, What::Heartbeat { .. }));
+        let leap = if beats || state.pulse.beat_last.is_some() { LEAP_AMID_HEARTBEATS } else { LEAP };
         let (mut clock, mut lonely) = (self.clock(), vec![]);
         let start = clock;
         for (index, (key, observation)) in keyed.iter().enumerate() {

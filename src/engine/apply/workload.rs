@@ -189,6 +189,12 @@ impl State {
         if write.gone {
             self.drop_workload(unit, id);
             self.count_deletion(unit, id, act);
+            // A plain pod or pod group has no object of its own whose deletion would say that it is over.
+            let root = self.units.get(&unit).map(|unit| self.root(unit.anchor));
+            let is_over = |node: &Node| node.deleted() || node.role() == Role::Pod;
+            if let Some(root) = root.filter(|root| self.nodes.get(root).is_some_and(is_over)) {
+                self.end_readiness_loop(root, true);
+            }
         }
         let booking = self.nodes.get(&id).map(Booking::of).unwrap_or_default();
         self.rebook(id, &namespace, booked, &booking, act.time);
