@@ -6,7 +6,6 @@ use serde::{Deserialize, Deserializer};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "parsed only to be refused"))]
 pub struct KafkaConfig {
     pub(super) brokers: Vec<String>,
     /// `None` stands for the default topic. A name that starts with `^` is a regular expression.
@@ -56,7 +55,6 @@ pub(super) enum ClusterFrom {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "parsed only to be refused"))]
 pub(super) struct Tls {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,

@@ -60,6 +60,7 @@ pub fn time_of(line: &str) -> &str {
 }
 
 /// Whether the alert is about a cluster's objects, and not about the daemon's sources.
+#[cfg(feature = "kafka")]
 pub fn is_finding(alert: &Value) -> bool {
     ["churn", "quota-leak", "stuck-gate", "unadmitted", "stalled"].iter().any(|kind| alert["labels"]["kind"] == *kind)
 }
