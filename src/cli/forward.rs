@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", env = "KUEUEWATCH_CONFIG")]
     config: Option<PathBuf>,
     /// The address to listen on [default: 127.0.0.1:9797]
-    #[arg(long, value_name = "ADDR", env = "KUEUEWATCH_LISTEN")]
+    #[arg(long, value_name = "ADDR", env = "KUEUEWATCH_LISTEN", value_parser = super::serve::address)]
     listen: Option<SocketAddr>,
     /// The cluster of records that name none [default: default]
     #[arg(long, value_name = "NAME", env = "KUEUEWATCH_CLUSTER")]
