@@ -157,7 +157,7 @@ fn seconds(totals: &Quantities, resource: &Sym) -> f64 {
 fn in_hours(resource: &str, seconds: f64) -> (f64, &'static str) {
     let hours = seconds / 3600.0;
     match resource {
-        "cpu" => (hours, "core-hours"),
+        "cpu" => (hours, "CPU-hours"),
         _ if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-") => {
             (hours / f64::from(1 << 30), "GiB-hours")
         }
@@ -210,10 +210,10 @@ mod tests {
         insta::assert_snapshot!(written(|out| totals.write_table(out)), @"
         Resource time lost to leaks and churn from 2026-03-02 to 2026-03-03 (UTC)
 
-        NAMESPACE  nvidia.com/gpu (GPU-hours)  cpu (core-hours)  memory (GiB-hours)
-        ml                               1.50             <0.01                0.00
-        data                             0.00              2.50                2.00
-        TOTAL                            1.50              2.50                2.00
+        NAMESPACE  nvidia.com/gpu (GPU-hours)  cpu (CPU-hours)  memory (GiB-hours)
+        ml                               1.50            <0.01                0.00
+        data                             0.00             2.50                2.00
+        TOTAL                            1.50             2.50                2.00
         ");
     }
 
@@ -224,6 +224,6 @@ mod tests {
         let records: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap).collect();
         let names: Vec<_> = records.iter().map(|record| &record[0]).collect();
         assert_eq!(names, ["\\t+3", "' @SUM(A1)", "'=1+1", "a,\"b\"", "a;'-2", "team-a"]);
-        assert!(csv.ends_with("team-a,cpu,36.000,0.010000,core-hours\n"), "{csv}");
+        assert!(csv.ends_with("team-a,cpu,36.000,0.010000,CPU-hours\n"), "{csv}");
     }
 }

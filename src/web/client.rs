@@ -1,14 +1,12 @@
 //! A blocking client for a daemon's API, for the commands that take `--server`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{Certificate, Identity, StatusCode, Url, header::HeaderValue, redirect};
+use reqwest::{Identity, StatusCode, Url, header::HeaderValue};
 use serde::de::DeserializeOwned;
+
+use crate::access::{outbound, secrets};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -39,31 +37,24 @@ impl Client {
     /// `server` is the address of the daemon's page, with its path prefix if it has one. It may lack `http://`.
     pub fn new(server: &str, credentials: &Credentials) -> Result<Self> {
         let base = base_url(server)?;
-        // A redirect is a login page or a wrong address, and neither is the API.
-        let mut http = reqwest::blocking::Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none());
+        let mut http = outbound::builder(&base, credentials.ca_file.as_deref())?.timeout(TIMEOUT);
         if let Some(path) = &credentials.token_file {
-            let text = read(path)?;
-            let token = text.trim_start_matches('\u{feff}').trim();
-            ensure!(!token.is_empty(), "{} holds no token", path.display());
-            let mut value = HeaderValue::try_from(format!("Bearer {token}"))
-                .with_context(|| format!("{} must hold one token on one line", path.display()))?;
+            let mut value = HeaderValue::try_from(format!("Bearer {}", secrets::read_one(path)?))
+                .with_context(|| format!("{} holds characters that no token has", path.display()))?;
             value.set_sensitive(true);
             http = http.default_headers([(reqwest::header::AUTHORIZATION, value)].into_iter().collect());
         }
-        if let Some(path) = &credentials.ca_file {
-            let roots = Certificate::from_pem_bundle(read(path)?.as_bytes()).unwrap_or_default();
-            ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
-            http = http.tls_certs_only(roots);
-        } else if base.scheme() == "http" {
-            // Plain HTTP must work in an image that has no system certificates.
-            http = http.tls_certs_only([]);
-        }
         if let (Some(cert), Some(key)) = (&credentials.cert_file, &credentials.key_file) {
-            let identity = Identity::from_pem(format!("{}\n{}", read(cert)?, read(key)?).as_bytes());
+            let identity =
+                Identity::from_pem(format!("{}\n{}", secrets::read_text(cert)?, secrets::read_text(key)?).as_bytes());
             let problem = || format!("{} and {} are not a PEM certificate and its key", cert.display(), key.display());
             http = http.identity(identity.with_context(problem)?);
         }
-        Ok(Self { base, http: http.build().context("cannot set up the HTTP client")? })
+        let http = reqwest::blocking::ClientBuilder::from(http).timeout(TIMEOUT).build();
+        Ok(Self {
+            base,
+            http: http.context("cannot load certificate authorities: install the system's, or give --ca-file")?,
+        })
     }
 
     /// Reads a route such as `api/v1/waste`. `None` means that the daemon answered 404.
@@ -91,10 +82,6 @@ impl Client {
             }
         }
     }
-}
-
-fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn base_url(server: &str) -> Result<Url> {

@@ -109,7 +109,7 @@ export async function refresh(what = "all") {
     if (mine !== round) return;
     const refusal = error instanceof Refusal ? error : null;
     state.link = refusal?.status === 401 || refusal?.status === 403 ? "locked" : "down";
-    state.problem = state.link === "down" || token ? (refusal?.message ?? "") : "";
+    state.problem = state.link === "down" ? (refusal?.message ?? "") : token && "The daemon refused that token.";
   }
   redraw();
   if (mine !== round || embedded.saved || state.link === "locked") return;

@@ -109,7 +109,14 @@ function signInForm() {
     h(
       "div",
       { class: "filters" },
-      h("input", { type: "password", name: "token", required: true, pattern: "\\s*[!-~]+\\s*", "aria-label": "Token" }),
+      h("input", {
+        type: "password",
+        name: "token",
+        autocomplete: "off",
+        required: true,
+        pattern: "\\s*[!-~]+\\s*",
+        "aria-label": "Token",
+      }),
       h("button", {}, "Sign in"),
     ),
     h("p", { class: "critical", role: "alert" }, state.problem),

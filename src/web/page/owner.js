@@ -184,10 +184,16 @@ export function ownerKey(event) {
   if (lastStory && document.querySelector(".chart")) timelineKey(lastStory.story, event);
 }
 
-/** @param {string} problem */
-function noTimeline(problem) {
-  const why = problem || "It was not written to in the input, or its history is no longer kept.";
-  return h("div", { class: "card" }, emptyState("No timeline for this owner", why));
+/** @param {string} problem @param {Finding | undefined} chosen */
+function noTimeline(problem, chosen) {
+  const [title, why] =
+    chosen?.cause === "controller"
+      ? [
+          "This is about Kueue itself",
+          "It has no timeline of its own. The findings that it explains are related to it.",
+        ]
+      : ["No timeline for this owner", "It was not written to in the input, or its history is no longer kept."];
+  return h("div", { class: "card" }, emptyState(title, problem || why));
 }
 
 /** @param {FindingsReport} report @returns {Child} */
@@ -230,7 +236,7 @@ export function ownerView(report) {
       h(
         "div",
         { class: "stack" },
-        story ? timelineCards(story, chosen) : answer ? noTimeline(answer.problem) : waiting,
+        story ? timelineCards(story, chosen) : answer ? noTimeline(answer.problem, chosen) : waiting,
       ),
       chosen && findingDetail(chosen, reveal),
     ),

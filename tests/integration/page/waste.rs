@@ -8,7 +8,7 @@ use super::daemon_after_race;
 use crate::support::{daemon::Daemon, free_port, kueuewatch, pki::Pki};
 
 fn waste(server: &str, args: &[&str]) -> Output {
-    kueuewatch().args(["waste", "--server", server]).args(args).env("NO_PROXY", "*").output().unwrap()
+    kueuewatch().args(["waste", "--server", server]).args(args).output().unwrap()
 }
 
 #[track_caller]
@@ -73,7 +73,7 @@ fn it_reads_over_tls_with_a_token_or_a_certificate() {
     }});
     let daemon = Daemon::launch().config(&config.to_string()).start();
     assert_error(waste(&daemon.url, &["--ca-file", ca]), "--token-file");
-    assert_error(waste(&daemon.url, &["--ca-file", token]), "holds no PEM certificate");
+    assert_error(waste(&daemon.url, &["--ca-file", token]), "holds no certificate");
     assert_error(
         waste(&daemon.url, &["--ca-file", Pki::new().ca.to_str().unwrap(), "--token-file", token]),
         "certificate",
