@@ -189,13 +189,14 @@ fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>)> {
     let text_start = text.len() - trim_start(text).len();
     let mut index = Index::default();
     let document = Document::new(text, &mut index);
-    let (mut start, mut whole) = (text_start, None);
-    while let Some(end) = matches!(text.get(start), Some(b'{' | b'[')).then(|| document.end_of(start)).flatten() {
-        whole = Some(end);
-        start = text.len() - trim_start(&text[end..]).len();
+    let (mut start, mut next) = (text_start, None);
+    let opens = |at: usize| matches!(text.get(at), Some(b'{' | b'['));
+    while let Some(end) = opens(start).then(|| document.end_of(start)).flatten() {
+        start = end + text[end..].iter().take_while(|byte| matches!(byte, 0..=b' ' | b',')).count();
+        next = opens(start).then_some(start).or(next);
     }
-    if let Some(end) = whole {
-        return Some((end, b"", vec![]));
+    if let Some(start) = next {
+        return Some((start, b"", vec![]));
     }
     let root = document.root(start);
     let lists = root.pick(["items", "events", "records", "results", "logEvents"]);

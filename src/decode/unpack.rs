@@ -32,15 +32,16 @@ pub fn is_packed(bytes: &[u8]) -> bool {
     layer(bytes).is_some()
 }
 
-pub fn reader(mut reader: Reader) -> io::Result<Reader> {
+/// No layer gives more than `limit` bytes, since an inner one could make nothing of any amount.
+pub fn reader(mut reader: Reader, limit: u64) -> io::Result<Reader> {
     for _ in 0..MOST_LAYERS {
         let mut start = vec![];
         reader.by_ref().take(4).read_to_end(&mut start)?;
         let layer = layer(&start);
         let whole = Cursor::new(start).chain(reader);
         reader = match layer {
-            Some(Layer::Gzip) => Box::new(MultiGzDecoder::new(BufReader::with_capacity(64 << 10, whole))),
-            Some(Layer::Zstd) => Box::new(zstd::Decoder::new(whole)?),
+            Some(Layer::Gzip) => Box::new(MultiGzDecoder::new(BufReader::with_capacity(64 << 10, whole)).take(limit)),
+            Some(Layer::Zstd) => Box::new(zstd::Decoder::new(whole)?.take(limit)),
             Some(Layer::Utf16(mark)) => return Ok(Box::new(DecodeReaderBytes::new(mark.chain(whole)))),
             None => return Ok(Box::new(whole)),
         };
@@ -51,6 +52,6 @@ pub fn reader(mut reader: Reader) -> io::Result<Reader> {
 /// Up to `limit` bytes of the content, and whether the packing was sound that far.
 pub fn bytes(packed: &[u8], limit: u64) -> (Vec<u8>, bool) {
     let mut content = vec![];
-    let sound = reader(Box::new(packed)).and_then(|reader| reader.take(limit).read_to_end(&mut content)).is_ok();
+    let sound = reader(Box::new(packed), limit).and_then(|reader| reader.take(limit).read_to_end(&mut content)).is_ok();
     (content, sound)
 }

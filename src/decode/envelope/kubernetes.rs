@@ -26,13 +26,15 @@ pub fn read(sink: &mut Sink, json: Json, source: &Source) -> bool {
         }
         let implied = kind_name.strip_suffix("List").filter(|name| !matches!(*name, "" | "Event"));
         let source = Source::List(implied.map(|name| Kind::from_api_version(&api_version.sym(), name)));
-        each(
-            sink,
-            items,
-            |sink, item| {
-                if item.is_object() { _ = object(sink, item, &source) } else { sink.flaw(Flaw::Unknown) }
-            },
-        );
+        each(sink, items, |sink, item| {
+            if item.is_object() {
+                object(sink, item, &source);
+            } else if item.exists() {
+                sink.flaw(Flaw::Unknown);
+            } else {
+                sink.flaw(Flaw::Invalid("an item that is null, or whose YAML is broken or cut off"));
+            }
+        });
     } else if changed.is_object() && change.is_string() {
         match &*change.bytes() {
             b"DELETED" => _ = object(sink, changed, &Source::Deleted),

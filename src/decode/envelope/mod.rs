@@ -145,7 +145,7 @@ fn base64(sink: &mut Sink, encoded: Json) {
     let text = encoded.text();
     let text = text.trim_end_matches('=');
     match STANDARD_NO_PAD.decode(text).or_else(|_| URL_SAFE_NO_PAD.decode(text)) {
-        Ok(bytes) if !bytes.is_empty() => packed(sink, &bytes, self::text),
+        Ok(bytes) if encoded.is_string() => packed(sink, &bytes, self::text),
         _ => sink.flaw(Flaw::Invalid("data that is not base64")),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use chrono::{DateTime, Utc};
+
 use crate::model::Time;
 
 thread_local! {
@@ -9,9 +11,9 @@ thread_local! {
     static MINUTE: Cell<Option<([u8; 17], Time)>> = const { Cell::new(None) };
 }
 
-/// Gives what `Time::from_str` gives.
+/// RFC 3339, also with a space for the `T` or an offset such as `+0100`.
 pub fn parse(text: &[u8]) -> Option<Time> {
-    let slowly = || str::from_utf8(text).ok()?.parse::<Time>().ok();
+    let slowly = || str::from_utf8(text).ok()?.parse::<DateTime<Utc>>().ok().map(Time::from);
     let Some((minute, micros)) =
         text.split_first_chunk().and_then(|(minute, rest)| Some((minute, within_minute(rest)?)))
     else {
@@ -43,6 +45,11 @@ fn within_minute(text: &[u8]) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_offset_needs_no_colon() {
+        assert_eq!(super::parse(b"2026-01-31 09:00:00+0100"), "2026-01-31T08:00:00Z".parse().ok());
+    }
+
     #[test]
     fn the_shortcut_agrees_with_the_parser() {
         let minutes = [

@@ -68,15 +68,12 @@ impl<'a> Object<'a> {
             created: created.time(),
             deletion: deletion.time(),
             grace_seconds: grace.count().unwrap_or(0),
-            finalizers: finalizers.elements().map(Json::sym).collect(),
-            owners: references.elements().filter_map(link).collect(),
+            finalizers: exact(finalizers.elements().map(Json::sym)),
+            owners: exact(references.elements().filter_map(link)),
             queue: tags.label(Tag::QueueName).sym(),
             last_named: None,
             digest: 0,
         };
-        // Most objects have one of each, and the engine keeps these vectors.
-        meta.finalizers.shrink_to_fit();
-        meta.owners.shrink_to_fit();
         let role = kind.role();
         if role == Role::Pod && meta.owners.is_empty() {
             meta.owners.extend(pod::labelled_job(&tags));
@@ -117,6 +114,13 @@ pub struct Reading {
 }
 
 const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+
+/// A vector with no spare room for the usual one item, since the engine may keep it.
+fn exact<T>(mut items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut all = Vec::from_iter(items.next());
+    all.extend(items);
+    all
+}
 
 fn link(reference: Json) -> Option<OwnerLink> {
     let [api_version, kind, name, uid, controller] =

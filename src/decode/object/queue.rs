@@ -35,7 +35,7 @@ pub(super) fn cluster_queue(queue: &Object) -> ClusterQueueBody {
 
 #[inline(always)]
 fn amounts<'a>(flavors: impl Iterator<Item = Json<'a>>, key: &str) -> Vec<Amount> {
-    let mut amounts = vec![];
+    let mut amounts = Vec::with_capacity(4);
     for flavor in flavors {
         let [flavor, resources] = flavor.pick(["name", "resources"]);
         let flavor = flavor.sym();

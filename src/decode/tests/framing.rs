@@ -82,6 +82,7 @@ fn splitting_anywhere_loses_and_repeats_nothing() {
         format!("{good}\r\n{good}\n\nhost {good}"),
         format!("{good:#}\n{good:#}\n{good:#}"),
         format!("{good}{good}{good}"),
+        format!("{good},\n{good},\n{good},\n"),
         format!("[\n{good},\n{good},\n{good}\n]"),
         format!("{:#}", list["items"]),
         format!("{list:#}"),

@@ -107,7 +107,7 @@ impl<'a> Chunks<'a> {
     fn open(&self, input: &Input) -> io::Result<unpack::Reader<'static>> {
         let raw: unpack::Reader =
             if input.is_stdin() { Box::new(io::stdin()) } else { Box::new(File::open(&input.path)?) };
-        unpack::reader(Box::new(self.progress.wrap_read(raw)))
+        unpack::reader(Box::new(self.progress.wrap_read(raw)), u64::MAX)
     }
 }
 
@@ -137,6 +137,7 @@ fn looks_like(start: &[u8]) -> &'static str {
         _ if start.get(257..262) == Some(b"ustar") => "a tar archive: unpack it first",
         _ if has("\0") => "binary data",
         _ if has(" AUDIT: id=") => "the legacy audit format: set --audit-log-format=json",
+        _ if has("auditID") => "an audit log that cannot be read",
         [b'<', ..] => "HTML or XML",
         [b'N', b'A', b'M', b'E', ..] | [b'L', b'A', b'S', b'T', b' ', b'S', ..] => "a kubectl table: add -o json",
         [b'{', ..] if has("\"items\": []") || has("\"items\":[]") => "an empty list",

@@ -18,7 +18,7 @@ pub struct Index {
     /// Room for the AVX-512 kernel to work in.
     #[cfg(target_arch = "x86_64")]
     quotes: Vec<u64>,
-    /// How many words of each bitmap are in use. At least one more follows, and is zero.
+    /// How many words of each bitmap are in use.
     words: usize,
     /// The text leaves no string or bracket open.
     pub balanced: bool,
@@ -114,12 +114,15 @@ impl Index {
 
     #[inline(always)]
     fn prepare(&mut self, words: usize) {
-        if self.stops.len() <= words {
-            self.stops.resize(words + 1, [0; 8]);
-            self.opens.resize(words + 1, 0);
-            self.closes.resize(words + 1, 0);
+        // One more word lets a search for a stop read eight bytes from anywhere.
+        let padded = words + 1;
+        if self.stops.len() < padded {
+            self.stops.resize(padded, [0; 8]);
+            self.opens.resize(padded, 0);
+            self.closes.resize(padded, 0);
         }
-        (self.words, self.stops[words], self.opens[words], self.closes[words]) = (words, [0; 8], 0, 0);
+        self.words = words;
+        self.stops[words] = [0; 8];
     }
 
     #[inline(always)]
@@ -146,41 +149,44 @@ impl Index {
     #[inline(always)]
     pub fn closing(&self, open: usize) -> Option<usize> {
         match self.kernel.0 {
-            Instructions::Portable => self.count_to_closing(open, |_, closes| closes.count_ones()),
+            Instructions::Portable => self.count_to_closing(open),
             // SAFETY: `Kernel::available` saw that the CPU has this function's features.
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 => unsafe { x86::closing_avx2(self, open) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "x86_64")]
-            Instructions::Avx512 => unsafe { x86::closing_avx512(self, open) },
+            Instructions::Avx2 | Instructions::Avx512 => unsafe { x86::closing(self, open) },
         }
     }
 
-    /// `dip` bounds how far below its starting depth a window with these opening and closing brackets goes.
     #[inline(always)]
-    fn count_to_closing(&self, open: usize, dip: impl Fn(u64, u64) -> u32) -> Option<usize> {
-        let after = open + 1;
-        let (mut depth, words) = (1, after / 64..self.words + 1);
-        // Windows that start at the bracket make records of one shape take the same branches wherever they lie.
-        let window = |pair: &[u64]| ((u128::from(pair[1]) << 64 | u128::from(pair[0])) >> (after % 64)) as u64;
-        let (opens, closes) = (self.opens.get(words.clone())?.windows(2), self.closes.get(words)?.windows(2));
-        for (n, (opens, mut closes)) in opens.map(window).zip(closes.map(window)).enumerate() {
-            if dip(opens, closes) < depth {
-                depth = depth + opens.count_ones() - closes.count_ones();
-                continue;
+    fn count_to_closing(&self, open: usize) -> Option<usize> {
+        let (mut depth, mut ahead) = (1, !1 << (open % 64));
+        let words = open / 64..self.words;
+        for (n, (opens, closes)) in
+            words.clone().zip(self.opens.get(words.clone())?.iter().zip(self.closes.get(words)?))
+        {
+            let (opens, closes) = (opens & ahead, closes & ahead);
+            if closes.count_ones() >= depth
+                && let Some(bit) = closing_bit(depth, opens, closes)
+            {
+                return Some(n * 64 + bit);
             }
-            let mut closed = 0;
-            while closes != 0 {
-                closed += 1;
-                if depth + (opens & (closes ^ (closes - 1))).count_ones() <= closed {
-                    return Some(after + n * 64 + closes.trailing_zeros() as usize);
-                }
-                closes &= closes - 1;
-            }
-            depth = depth + opens.count_ones() - closed;
+            (depth, ahead) = (depth + opens.count_ones() - closes.count_ones(), u64::MAX);
         }
         None
     }
+}
+
+/// The bracket in one block that closes the last of `depth` that were open before it.
+#[inline(always)]
+fn closing_bit(depth: u32, opens: u64, mut closes: u64) -> Option<usize> {
+    let mut closed = 0;
+    while closes != 0 {
+        closed += 1;
+        if depth + (opens & (closes ^ (closes - 1))).count_ones() <= closed {
+            return Some(closes.trailing_zeros() as usize);
+        }
+        closes &= closes - 1;
+    }
+    None
 }
 
 /// Compares eight bytes at a time, in ordinary registers.

@@ -17,28 +17,8 @@ pub fn has_avx512() -> bool {
 }
 
 #[target_feature(enable = "bmi1,bmi2,popcnt")]
-pub fn closing_avx2(index: &Index, open: usize) -> Option<usize> {
-    index.count_to_closing(open, |_, closes| closes.count_ones())
-}
-
-/// For eight brackets, of which the set bits close: how far below the starting depth they go.
-const DIPS: [u8; 256] = {
-    let (mut dips, mut n) = ([0; 256], 1);
-    while n < 256 {
-        let later: u8 = dips[n >> 1];
-        dips[n] = if n & 1 == 1 { later + 1 } else { later.saturating_sub(1) };
-        n += 1;
-    }
-    dips
-};
-
-/// This needs no AVX-512, but `pext` is slow on some CPUs that lack it.
-#[target_feature(enable = "bmi1,bmi2,popcnt")]
-pub fn closing_avx512(index: &Index, open: usize) -> Option<usize> {
-    index.count_to_closing(open, |opens, closes| {
-        let sequence = _pext_u64(closes, opens | closes);
-        u32::from(DIPS[sequence as u8 as usize]) + (sequence >> 8).count_ones()
-    })
+pub fn closing(index: &Index, open: usize) -> Option<usize> {
+    index.count_to_closing(open)
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,pclmulqdq")]
