@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The observations that may wait for the log or a writer.
-pub(super) const ROOM: usize = 16_384;
+pub(super) const ROOM: usize = 8192;
 
 /// An observation that is further ahead of the wall clock is wrong, and would take the cluster's clock with it.
 const FURTHEST_AHEAD: Duration = Duration::from_secs(86_400);

@@ -14,7 +14,10 @@ use crate::{
 };
 
 /// A checkpoint is asked for after this many observations, which bounds both the log and what waits in memory.
-const CHECKPOINT_AFTER: usize = 20_000;
+const CHECKPOINT_AFTER: usize = 6_000;
+
+/// Past this many, checkpoints are not keeping up, and the intake runs out of room before the process does.
+const MOST_UNSAVED: usize = 200_000;
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
@@ -67,6 +70,8 @@ pub struct Journal {
     pub log: Option<Log>,
     /// Entries and observations since the last cut.
     pub unsaved: usize,
+    /// The room of what came past `MOST_UNSAVED`, until the next cut.
+    pub withheld: Vec<Arc<OwnedSemaphorePermit>>,
     pub checkpoint_now: Sender<()>,
 }
 
@@ -131,6 +136,9 @@ impl Journal {
 
     fn hand_out(&mut self, parcel: Parcel, permit: Arc<OwnedSemaphorePermit>) {
         self.unsaved += 1 + parcel.observations;
+        if self.unsaved > MOST_UNSAVED {
+            self.withheld.push(permit.clone());
+        }
         let Daemon { clusters, sources, counters, .. } = &*self.daemon;
         match parcel.entry {
             Entry::Batches(batches) => {
@@ -158,6 +166,7 @@ impl Journal {
         }
         let segment = self.log.as_mut().map_or(Ok(0), Log::rotate)?;
         self.unsaved = 0;
+        self.withheld.clear();
         let durable = self.log.is_some();
         let clusters = self.daemon.clusters.all().into_iter().map(|cluster| {
             let record = cluster.record.lock().unwrap().clone();

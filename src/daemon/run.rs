@@ -186,7 +186,7 @@ fn start(config: Arc<Config>, plan: Plan, reads: mpsc::Sender<ReadRequest>) -> a
     if replayed > 0 {
         checkpoint_now.send(())?;
     }
-    let journal = Journal { daemon: daemon.clone(), log, unsaved: replayed, checkpoint_now };
+    let journal = Journal { daemon: daemon.clone(), log, unsaved: replayed, withheld: vec![], checkpoint_now };
     daemon.life.thread("journal", move || journal.run(&jobs));
     let saved = daemon.clone();
     let checkpoints = daemon.life.thread("checkpoint", move || checkpoint::run(&saved, &asked, &finished));
