@@ -31,6 +31,9 @@ pub struct Args {
     /// Keep the state in this folder, so that it outlasts a restart
     #[arg(long, value_name = "DIR", env = "KUEUEWATCH_STATE_DIR")]
     state_dir: Option<PathBuf>,
+    /// At the start, drop this cluster from the state folder and resolve its alerts
+    #[arg(long, value_name = "NAME", env = "KUEUEWATCH_FORGET_CLUSTER")]
+    forget_cluster: Vec<String>,
     /// The cluster of --watch, --tail and of records that name none [default: default]
     #[arg(long, value_name = "NAME", env = "KUEUEWATCH_CLUSTER")]
     cluster: Option<String>,
@@ -105,6 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let pace = Pace { speed: args.replay_speed, shift: args.replay_now };
     daemon::run(daemon::Options {
         replay: (!args.replay.is_empty()).then(|| Replay { paths: args.replay.clone(), pace }),
+        forget: args.forget_cluster.clone(),
         alerts: args.alerts.clone(),
         access: args.access.clone(),
         configure: Box::new(move || args.configure()),

@@ -82,6 +82,7 @@ fn read(folder: &Folder, engines: &Engines) -> io::Result<Recovered> {
         }
     })?;
     // A stray request leaves a cluster with nothing in it.
-    clusters.retain(|_, (record, engine)| engine.clock().is_some() || !record.positions.is_empty());
+    clusters
+        .retain(|_, (record, engine)| record.records > 0 || engine.clock().is_some() || !record.positions.is_empty());
     Ok(Recovered { store, log: Some(log), clusters, replayed, set_aside: None })
 }

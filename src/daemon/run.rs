@@ -51,6 +51,8 @@ pub struct Options {
     pub alerts: AlertArgs,
     pub access: AccessArgs,
     pub replay: Option<Replay>,
+    /// The stored clusters to drop at the start.
+    pub forget: Vec<String>,
 }
 
 /// Runs until a signal or a fatal error.
@@ -74,7 +76,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
     let access = Access::new(&config.access, &options.access.for_cluster(&config.cluster), config.listen)?;
 
     let (reads, requested_reads) = mpsc::channel(4096);
-    let Started { daemon, set_aside, finish } = start(config, plan, reads)?;
+    let Started { daemon, set_aside, finish } = start(config, plan, reads, &options.forget)?;
     let listener = server::listen::bind(daemon.config.listen).await?;
     let address = listener.local_addr()?;
     let mut tasks = Tasks::new();
@@ -135,13 +137,18 @@ fn settings(config: &Config) -> Settings {
 }
 
 /// Recovers the state, and starts the threads that keep it.
-fn start(config: Arc<Config>, plan: Plan, reads: mpsc::Sender<ReadRequest>) -> anyhow::Result<Started> {
+fn start(
+    config: Arc<Config>,
+    plan: Plan,
+    reads: mpsc::Sender<ReadRequest>,
+    forget: &[String],
+) -> anyhow::Result<Started> {
     let engines = Engines {
         settings: RwLock::new(Arc::new(settings(&config))),
         durable: config.state_dir.is_some(),
         watched: config.watch.enabled.then(|| (config.cluster.clone(), reads)),
     };
-    let Recovered { store, log, clusters, replayed, set_aside } =
+    let Recovered { store, log, mut clusters, replayed, set_aside } =
         recovery::recover(config.state_dir.as_deref(), &engines)?;
     match &config.state_dir {
         Some(path) => tracing::info!(clusters = clusters.len(), replayed, "keeping state in {}", path.display()),
@@ -168,6 +175,16 @@ fn start(config: Arc<Config>, plan: Plan, reads: mpsc::Sender<ReadRequest>) -> a
         life,
         journal,
     });
+    let mut unsaved = replayed;
+    for name in forget {
+        let Some((name, _)) = clusters.remove_entry(name.as_str()) else {
+            tracing::warn!(cluster = name, "--forget-cluster: the state has no such cluster");
+            continue;
+        };
+        tracing::info!(cluster = name.as_str(), "forgot a cluster");
+        daemon.notifier.sync(&name, vec![], None);
+        unsaved += 1;
+    }
     for (name, (record, engine)) in clusters {
         // Another analyzer may hold its partition by now.
         let awaits_kafka =
@@ -183,10 +200,10 @@ fn start(config: Arc<Config>, plan: Plan, reads: mpsc::Sender<ReadRequest>) -> a
 
     let (checkpoint_now, asked) = crossbeam_channel::bounded(1);
     let (running, finished) = crossbeam_channel::bounded::<()>(0);
-    if replayed > 0 {
+    if unsaved > 0 {
         checkpoint_now.send(())?;
     }
-    let journal = Journal { daemon: daemon.clone(), log, unsaved: replayed, withheld: vec![], checkpoint_now };
+    let journal = Journal { daemon: daemon.clone(), log, unsaved, withheld: vec![], checkpoint_now };
     daemon.life.thread("journal", move || journal.run(&jobs));
     let saved = daemon.clone();
     let checkpoints = daemon.life.thread("checkpoint", move || checkpoint::run(&saved, &asked, &finished));

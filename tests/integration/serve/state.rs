@@ -157,6 +157,24 @@ fn an_alert_that_was_not_delivered_outlasts_a_crash() {
 }
 
 #[test]
+fn a_forgotten_cluster_is_resolved_and_stays_gone() {
+    let receiver = Receiver::start();
+    let mut first = alerting(&receiver);
+    first.post_lines("/audit/gone", &recordings::lines(RACE));
+    first.post_lines("/audit/kept", &[read_at(Utc::now())]);
+    receiver.wait_for("firing", &[("cause", "no-pods")]);
+    first.stop();
+
+    let mut second =
+        on(&first.state_dir()).args(["--forget-cluster", "gone", "--alert-webhook", &receiver.url()]).start();
+    receiver.wait_for("resolved", &[("cause", "no-pods"), ("cluster", "gone")]);
+    second.stop();
+    first.restart();
+    let clusters = first.json("/api/v1/status")["clusters"].clone();
+    assert_eq!(clusters.as_array().unwrap().iter().map(|cluster| &cluster["name"]).collect::<Vec<_>>(), ["kept"]);
+}
+
+#[test]
 fn a_second_process_on_the_folder_is_refused() {
     let first = Daemon::launch().durable().start();
     let (status, logs) = on(&first.state_dir()).try_start().err().unwrap();
