@@ -219,13 +219,17 @@ impl State {
             let kind = if kind.name() == kind.resource() { Kind::new(kind.group(), &spelled) } else { kind.clone() };
             OwnerLink { kind, name: name.into(), uid: None, controller: true }
         };
-        for name in unhashed.into_iter().chain([rest]) {
+        for name in [rest].into_iter().chain(unhashed) {
             if let Some(kind) = kinds.iter().find(|kind| self.holder(name_key(kind, namespace, name)).is_some()) {
                 return Some(link(kind, name));
             }
         }
-        let writes_its_own = |kind: &&Kind| kind.group() == "spark.apache.org";
-        match unhashed {
+        // Kueue has no integration for these, so their operators name the Workloads.
+        let writes_its_own =
+            |kind: &&Kind| kind.group() == "spark.apache.org" || self.settings.owners.get(kind).is_none();
+        let is_used = |kind: &&Kind| self.sights.get(&kind.key()).is_some();
+        let likeliest = kinds.iter().find(is_used).filter(|kind| kind.group() == "spark.apache.org");
+        match unhashed.filter(|_| likeliest.is_none()) {
             Some(name) => {
                 kinds.iter().find(|kind| !writes_its_own(kind)).or(kinds.first()).map(|kind| link(kind, name))
             }

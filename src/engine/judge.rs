@@ -30,6 +30,8 @@ pub struct Claim {
     pub floor: Time,
     /// If it is new, it began no earlier than this.
     pub start: Time,
+    /// It does not fire before this.
+    pub earliest: Time,
     /// It rests on no record having been lost since this, if that is before it began.
     pub horizon: Option<Time>,
     /// Something speaks against it that does not disprove it.
@@ -38,7 +40,17 @@ pub struct Claim {
 
 impl Claim {
     pub fn new(kind: FindingKind, cause: Cause, after: Duration) -> Self {
-        Self { kind, cause, after, variant: 0, floor: Time::MIN, start: Time::MIN, horizon: None, doubtful: false }
+        Self {
+            kind,
+            cause,
+            after,
+            variant: 0,
+            floor: Time::MIN,
+            start: Time::MIN,
+            earliest: Time::MIN,
+            horizon: None,
+            doubtful: false,
+        }
     }
 }
 
@@ -208,6 +220,7 @@ impl State {
 
     fn judge(&mut self, id: UnitId) {
         self.count_per_pod_workload(id);
+        self.index_if_loose(id);
         let Some(view) = View::new(self, id) else { return };
         let claims = rules::claims(&view);
         let unit = view.unit;
@@ -277,7 +290,7 @@ impl State {
         if watch.part.is_none() {
             watch.since = watch.since.max(claim.floor);
         }
-        let due = watch.since + claim.after;
+        let due = claim.earliest.max(watch.since + claim.after);
         let cause = watch.part.as_ref().filter(|_| due > self.now).map_or(claim.cause, |part| part.cause);
         let opening = (due <= self.now || watch.part.is_some()).then(|| {
             let mut opening = view.opening(claim.kind, claim.cause, watch.since);

@@ -96,6 +96,8 @@ pub struct PodFacts {
 pub struct OwnerFacts {
     pub has: Has,
     pub generation: u32,
+    /// The latest time that a list has shown for it or for an object below it.
+    pub stirred: Time,
     pub pace: Pace,
     /// The unit in which it counts as a suspended Job.
     pub member: Option<UnitId>,
@@ -176,6 +178,10 @@ bitflags::bitflags! {
         /// Its conditions were read at least once.
         const READ = 1 << 12;
         const ORPHANING_TOLD = 1 << 13;
+        /// Someone other than Kueue created it.
+        const FOREIGN = 1 << 14;
+        /// It has no reference, and is named as operators name their own: `<kind>-<name>`.
+        const NAMED = 1 << 15;
     }
 }
 

@@ -162,6 +162,8 @@ state! {
     /// Each Event's count so far, and when that last rose.
     28 events: Table<Key, (u32, Time)>,
     29 waste: Table<WasteKey, f64>,
+    /// Each namespace's loose units that have live pods.
+    30 loose: Set<(Sym, UnitId)>,
 }
 
 impl State {

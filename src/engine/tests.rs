@@ -206,8 +206,8 @@ proptest! {
         let left = [state.nodes.len(), state.units.len(), state.holders.len(), state.cycles.len(), state.rounds.len(), state.local_queues.len().saturating_sub(1)];
         let names: Vec<_> = state.nodes.iter().map(|(id, node)| (id, node.reference(), node.refs, node.parent, node.gone())).collect();
         prop_assert_eq!(left, [0; 6], "{:?}", names);
-        let indexed = [state.dependents.range(..).count(), state.held_back.range(..).count(), state.waiting.range(..).count(), state.leaks.range(..).count()];
-        prop_assert_eq!(indexed, [0; 4]);
+        let indexed = [state.dependents.range(..).count(), state.held_back.range(..).count(), state.waiting.range(..).count(), state.leaks.range(..).count(), state.loose.range(..).count()];
+        prop_assert_eq!(indexed, [0; 5]);
     }
 }
 

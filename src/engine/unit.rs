@@ -53,9 +53,12 @@ bitflags::bitflags! {
 const CLASSES: usize = Class::all().bits().count_ones() as usize;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tally {
     pub pod_set: Sym,
     counts: [u32; CLASSES],
+    /// One of its pods has run.
+    pub ran: bool,
 }
 
 impl Tally {
@@ -70,8 +73,8 @@ bitflags::bitflags! {
     pub struct Saw: u8 {
         const WORKLOAD = 1;
         const POD = 1 << 1;
-        /// The pod that ended last was a Job's and had failed, so the Job may be backing off.
-        const FAILURE = 1 << 2;
+        /// A pod failed by itself since the latest Workload was created.
+        const CRASH = 1 << 2;
         /// The pod that left its gate last died behind it.
         const GATED_DEATH = 1 << 3;
         /// A pod was let run since the latest Workload was created.
@@ -116,6 +119,8 @@ pub struct UnitRare {
     /// The end of its pods' latest grace period.
     pub grace: Time,
     pub group_size: u32,
+    /// When a Job's pod last failed or was deleted, since the admission.
+    pub failed: Option<Time>,
     /// When its Workload was finished because the owner had ended, if we cannot tell that ourselves.
     pub ran_out: Option<Time>,
     /// When its objects were asked to be read.
@@ -137,7 +142,7 @@ impl Unit {
         self.rare.get_or_insert_default()
     }
 
-    fn tally_mut(&mut self, pod_set: &Sym) -> &mut Tally {
+    pub fn tally_mut(&mut self, pod_set: &Sym) -> &mut Tally {
         // A named tally stays at zero, to show that the PodSet has had pods.
         self.tallies
             .retain(|tally| tally.pod_set == *pod_set || !tally.pod_set.is_empty() || tally.counts != [0; CLASSES]);
@@ -203,7 +208,8 @@ impl State {
 
     /// When an owner last changed, as far as is known without a unit to note it in.
     fn named_time(&self, node: &Node) -> Time {
-        let past = node.past().and_then(|past| past.resting.max(past.edited));
+        let past =
+            node.past().and_then(|past| past.resting.max(past.edited)).max(node.owner().map(|facts| facts.stirred));
         past.max(node.created).max(node.end.as_ref().map(|end| end.requested)).unwrap_or_default()
     }
 
@@ -317,16 +323,20 @@ impl State {
         self.unindex(id);
         let unit = self.units.entry(&id);
         let (tallies, saw, changed) = (std::mem::take(&mut unit.tallies), unit.saw, unit.changed);
-        let (grace, newest_pod) = (unit.rare_mut().grace, unit.newest_pod);
+        let (grace, failed, newest_pod) = (unit.rare_mut().grace, unit.rare_mut().failed, unit.newest_pod);
         unit.rare_mut().merged_into = Some(target);
         let into = self.units.entry(&target);
         for tally in tallies {
             let sum = into.tally_mut(&tally.pod_set);
+            sum.ran |= tally.ran;
             sum.counts.iter_mut().zip(tally.counts).for_each(|(sum, count)| *sum += count);
         }
         into.members += 1;
         into.saw |= saw;
         into.newest_pod = into.newest_pod.max(newest_pod);
+        if failed.is_some() {
+            into.rare_mut().failed = failed.max(into.rare(|rare| rare.failed));
+        }
         if grace > self.now {
             into.rare_mut().grace = grace.max(into.rare(|rare| rare.grace));
         }
@@ -336,6 +346,13 @@ impl State {
         }
         self.touch(id);
         self.changed(target, changed);
+    }
+
+    /// Lists a loose unit under its namespace for as long as it has live pods.
+    pub fn index_if_loose(&mut self, id: UnitId) {
+        let Some(unit) = self.units.get(&id).filter(|unit| unit.shape == Shape::Loose) else { return };
+        let key = (self.nodes.get(&unit.anchor).map(|node| node.namespace.clone()).unwrap_or_default(), id);
+        if unit.count(Class::LIVE) > 0 { self.loose.insert(key) } else { self.loose.remove(&key) }
     }
 
     fn unindex(&mut self, id: UnitId) {

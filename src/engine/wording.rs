@@ -138,10 +138,6 @@ impl<'a> Words<'a> {
         self.kubectl(&["get", "events", "--field-selector=type=Warning"]);
     }
 
-    pub fn show_story(&mut self) {
-        self.comment("`kueuewatch explain` prints the whole story, with who did what.");
-    }
-
     pub fn show_kueue_log(&mut self) {
         self.comment("Read Kueue's log:");
         self.kueue_kubectl(&["logs", "deployment/kueue-controller-manager", "--tail=200"]);

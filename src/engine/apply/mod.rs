@@ -1,7 +1,9 @@
 //! Applies observations to the state. This file has what all kinds share: versions, creation and deletion.
 
 mod event;
+mod list;
 mod owner;
+mod placement;
 mod pod;
 mod queue;
 mod workload;

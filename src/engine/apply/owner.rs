@@ -7,7 +7,7 @@ use crate::{
         state::{NodeId, State},
         unit::Class,
     },
-    model::{ActorClass, Detail, LaneState, OwnerBody, Sym, Time, Verb, Weight},
+    model::{ActorClass, Detail, LaneState, OwnerBody, Role, Sym, Time, Verb, Weight},
 };
 
 fn flags(body: &OwnerBody) -> Has {
@@ -99,8 +99,10 @@ impl State {
         };
 
         self.count_if_suspended(id, act.time);
-        let new_to_list = act.is_list() && write.meta.is_some();
-        if !changed.is_empty() || evidence || write.first || write.gone || new_to_list {
+        if act.is_list() && write.meta.is_some() {
+            self.stir(id, act.time);
+        }
+        if !changed.is_empty() || evidence || write.first || write.gone {
             for unit in self.units_under(id) {
                 self.changed(unit, act.time);
                 if let Some(what) = what.as_ref().filter(|_| evidence) {
@@ -116,6 +118,18 @@ impl State {
             self.narrate(id, act.at(created), Weight::Change, Some(lane), what);
         }
         what.is_some()
+    }
+
+    /// Notes when a listed object last changed. What a list shows of its owners has lasted no longer than that.
+    fn stir(&mut self, id: NodeId, at: Time) {
+        let owners = self.lineage(id).filter(|(_, node)| node.role() == Role::Owner).map(|(id, _)| id);
+        for owner in owners.collect::<Vec<_>>() {
+            let facts = self.nodes.entry(&owner).owner_mut();
+            facts.stirred = facts.stirred.max(at);
+            for unit in self.units_under(owner) {
+                self.changed(unit, at);
+            }
+        }
     }
 
     /// Counts a suspended Job in the unit whose Workload could resume it.

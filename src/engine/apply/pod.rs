@@ -112,8 +112,15 @@ impl State {
                 state.saw |= Saw::START;
             }
             state.newest_pod = state.newest_pod.max(created.unwrap_or_default());
-            if lost.contains(Class::LIVE) || was.is_none() && new.phase == Phase::Failed {
-                state.saw.set(Saw::FAILURE, of_a_job && new.phase != Phase::Succeeded);
+            if class.contains(Class::RUNNING) || new.phase == Phase::Succeeded {
+                state.tally_mut(&new.pod_set).ran = true;
+            }
+            if new.phase == Phase::Failed && lost.contains(Class::STAYING) {
+                state.saw |= Saw::CRASH;
+            }
+            let ended = lost.contains(Class::LIVE) || was.is_none() && new.phase == Phase::Failed;
+            if ended && of_a_job && new.phase != Phase::Succeeded {
+                state.rare_mut().failed = state.rare(|rare| rare.failed).max(Some(act.time));
             }
             if lost.contains(Class::GATED) {
                 let by_its_controller = deleter.is_none_or(|class| class == ActorClass::Kubernetes);

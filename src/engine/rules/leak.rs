@@ -7,11 +7,12 @@ use smallvec::SmallVec;
 use crate::{
     engine::{
         case::{Case, Detail},
+        graph::MOMENT,
         judge::{Claim, View},
         ledger::{self, Amounts, Waiter},
         node::{Has, Is, Marks, Node, WorkloadFacts},
         state::{Key, State},
-        unit::{Class, Saw, Shape},
+        unit::{Class, Saw, Shape, Unit},
         wording::{Words, counted},
     },
     model::{Amount, Cause, FindingKind, Kind, PodSet, Sym, Time},
@@ -20,37 +21,75 @@ use crate::{
 /// Kueue writes a queue's total about a second after the change that it reflects.
 const TOTAL_DELAY: Duration = Duration::from_secs(2);
 const BLOCKED_NAMES: usize = 20;
+/// With more controllers of other pods than this in a namespace, one is taken to be untraced.
+const LOOSE_UNITS: usize = 256;
 
 /// Since when pods must have been visible for their absence to mean anything.
 fn pods_horizon(view: &View<'_>, node: &Node, facts: &WorkloadFacts) -> Option<Time> {
-    // Pods of an earlier slice, or of an earlier Workload of a serving group, run on unseen.
-    let inherits =
-        facts.marked(Marks::ELASTIC) || view.unit.shape == Shape::Group && !view.anchor.is.contains(Is::IMAGINED);
-    if inherits { view.anchor.created } else { facts.reserved.max(node.created) }
+    // Pods may be older than the Workload: those of an earlier slice, of a serving group's earlier Workload, or of an
+    // operator that does not stop them to make a new one.
+    let serves = view.unit.shape == Shape::Group && !view.anchor.is.contains(Is::IMAGINED);
+    if serves || facts.marked(Marks::ELASTIC | Marks::FOREIGN) {
+        view.anchor.created
+    } else {
+        facts.reserved.max(node.created)
+    }
+}
+
+/// Whether the namespace has live pods that cannot be traced to an owner, and could be this one's.
+fn may_have_untraced_pods(view: &View<'_>, facts: &WorkloadFacts) -> bool {
+    let (state, anchor) = (view.state, view.anchor);
+    let delegates = ["JobSet", "TrainJob", "RayJob", "RayService", "AppWrapper", "SparkCluster"];
+    let owns_directly =
+        state.settings.owners.get(&anchor.kind).is_some() && !delegates.contains(&anchor.kind.name().as_str());
+    // An orphaned Job's pods still name it in their labels.
+    let cut_off = (facts.marked(Marks::ORPHANED) || anchor.gone()) && !anchor.is_job();
+    if view.unit.saw.contains(Saw::POD) || view.unit.shape != Shape::Job || owns_directly && !cut_off {
+        return false;
+    }
+    let born = anchor.created.or(view.workloads.first().and_then(|(_, node, _)| node.created)).unwrap_or_default();
+    let untraced = |unit: &Unit| {
+        let top = state.lineage(unit.anchor).last();
+        unit.newest_pod + MOMENT >= born && top.is_none_or(|(_, top)| cut_off || !top.is.contains(Is::KNOWN))
+    };
+    let loose = state.loose.under(&anchor.namespace).filter_map(|unit| state.units.get(unit));
+    loose.enumerate().any(|(index, unit)| index >= LOOSE_UNITS || untraced(unit))
 }
 
 /// The PodSets that hold quota and have no running pod.
 fn idle_pod_sets<'a>(view: &View<'a>, facts: &'a WorkloadFacts) -> SmallVec<[&'a PodSet; 2]> {
     let charged =
         facts.pod_sets.iter().filter(|pod_set| ledger::pods_charged(pod_set) > 0 && !pod_set.amounts.is_empty());
-    let tallies = &view.unit.tallies;
-    if view.count(Class::RUNNING) == 0 {
+    let (tallies, running) = (&view.unit.tallies, view.count(Class::RUNNING));
+    if running == 0 {
         return if view.count(Class::FOREIGN_GATE) == 0 { charged.collect() } else { SmallVec::new() };
     }
     let is_known = |name: &Sym| facts.pod_sets.iter().any(|pod_set| pod_set.name == *name);
     if tallies.iter().any(|tally| tally.count(Class::LIVE) > 0 && !is_known(&tally.pod_set)) {
-        return SmallVec::new();
+        // The pods do not say which PodSet they are of. Their numbers may leave no doubt.
+        let (all, stuck) = (
+            facts.pod_sets.iter().map(ledger::pods_charged).sum::<u32>(),
+            view.count(Class::IN_USE).saturating_sub(running),
+        );
+        let fitting: SmallVec<[_; 2]> = charged.filter(|pod_set| ledger::pods_charged(pod_set) == stuck).collect();
+        return if fitting.len() == 1 && facts.pod_sets.len() == 2 && running + stuck == all {
+            fitting
+        } else {
+            SmallVec::new()
+        };
     }
-    // A PodSet whose pods came and went has done its work, and one that never had any may be meant to wait. A list
-    // cannot tell those apart, except for Spark, whose executors live as long as their driver.
+    // A PodSet whose pods ran and went has done its work, and one that never had any may be meant to wait. A list
+    // cannot tell those apart. Spark needs no telling: its executors live as long as their driver.
+    let is_spark = view.anchor.kind.name().starts_with("Spark");
     let must_start = view.anchor.fresh()
         && !view.anchor.has(Has::SCALES_TO_ZERO)
         && view.state.settings.owners.get(&view.anchor.kind).is_some_and(|row| row.kind != "TrainJob")
-        && (view.unit.saw.contains(Saw::BIRTH) || view.anchor.kind.name().starts_with("Spark"));
+        && (view.unit.saw.contains(Saw::BIRTH) || is_spark && !view.anchor.kind.is("spark.apache.org", "SparkCluster"));
     let is_idle = |pod_set: &&PodSet| match tallies.iter().find(|tally| tally.pod_set == pod_set.name) {
-        Some(tally) => {
-            tally.count(Class::LIVE) > 0 && tally.count(Class::RUNNING) + tally.count(Class::FOREIGN_GATE) == 0
+        Some(tally) if tally.count(Class::LIVE) > 0 => {
+            tally.count(Class::RUNNING) + tally.count(Class::FOREIGN_GATE) == 0
         }
+        Some(tally) => must_start && (!tally.ran || is_spark),
         None => must_start,
     };
     charged.filter(is_idle).collect()
@@ -58,13 +97,18 @@ fn idle_pod_sets<'a>(view: &View<'a>, facts: &'a WorkloadFacts) -> SmallVec<[&'a
 
 fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Option<Claim> {
     let (state, anchor, limits) = (view.state, view.anchor, view.limits);
-    let (live, in_use) = (view.count(Class::LIVE), view.count(Class::IN_USE) > 0);
+    let (live, in_use, saw) = (view.count(Class::LIVE), view.count(Class::IN_USE) > 0, view.unit.saw);
     let horizon = pods_horizon(view, node, facts);
-    let sees_pods = || state.covers(&Kind::pod(), &node.namespace, horizon) && facts.marked(Marks::LINKED);
+    // A prebuilt Workload or a MultiKueue copy may be named like an owner that is yet to come.
+    let is_own = facts.marked(Marks::LINKED)
+        || !facts.marked(Marks::COPY) && (facts.marked(Marks::NAMED) || anchor.is.contains(Is::SEEN));
+    let sees_pods =
+        || is_own && state.covers(&Kind::pod(), &node.namespace, horizon) && !may_have_untraced_pods(view, facts);
     let leak = |cause, after| Claim::new(FindingKind::QuotaLeak, cause, after);
 
     if let Some((evicted, _)) = facts.evicted() {
-        let shutting_down = live > 0 && view.count(Class::TERMINATING) == live;
+        // Replacements that wait behind a gate do not count.
+        let shutting_down = view.count(Class::TERMINATING) > 0 && view.count(Class::STAYING) == 0;
         let floor = if shutting_down { view.unit.rare(|rare| rare.grace) } else { *evicted };
         let doubtful = !in_use && !sees_pods() || view.is_remote();
         return Some(Claim {
@@ -85,14 +129,12 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
         if ended && anchor.is_job() || view.unit.shape == Shape::Pod && (ended || anchor.gone()) {
             return Some(claim);
         }
-        if state.covers(&Kind::pod(), &node.namespace, horizon)
-            && (facts.marked(Marks::LINKED) || view.unit.saw.contains(Saw::POD))
-        {
+        if sees_pods() {
             return Some(Claim { horizon, ..claim });
         }
         // With no record of any pod, there are either none or none are logged.
-        let no_sign_of_pods = state.sights.get(&Kind::pod().key()).is_none() && state.logged_since(horizon);
-        return (no_sign_of_pods && facts.marked(Marks::LINKED)).then_some(Claim { doubtful: true, ..claim });
+        let unsaid = state.sights.get(&Kind::pod().key()).is_none() && (state.logged_since(horizon) || ended);
+        return (unsaid && is_own).then_some(Claim { doubtful: true, ..claim });
     }
     if facts.admitted.is_none() || view.is_remote() || view.unit.shape == Shape::Ownerless {
         return None;
@@ -100,12 +142,11 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
     let floor = facts.admitted.unwrap_or_default();
     if live == 0 {
         // The Job controller waits up to ten minutes before it replaces a failed pod.
-        let saw = view.unit.saw;
-        let backs_off = saw.contains(Saw::FAILURE) || !saw.contains(Saw::POD) && anchor.has(Has::FAILED_PODS);
-        let after = if backs_off { limits.no_pods_backing_off } else { limits.no_pods };
-        let is_own = facts.marked(Marks::LINKED) || anchor.is.contains(Is::SEEN) && !facts.marked(Marks::COPY);
-        let covered = is_own && state.covers(&Kind::pod(), &node.namespace, horizon) && sees_children(view);
-        return covered.then_some(Claim { horizon, floor, ..leak(Cause::NoPods, after) });
+        let unseen_failure = (!saw.contains(Saw::POD) && anchor.has(Has::FAILED_PODS))
+            .then(|| anchor.owner().map(|facts| facts.stirred));
+        let failed = view.unit.rare(|rare| rare.failed).or(unseen_failure.flatten().map(|stirred| stirred.max(floor)));
+        let earliest = failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default();
+        return sees_pods().then_some(Claim { horizon, floor, earliest, ..leak(Cause::NoPods, limits.no_pods) });
     }
     let first = idle_pod_sets(view, facts).first().map(|pod_set| Key::default().text(&pod_set.name))?;
     let sees_phases =
@@ -117,22 +158,6 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
         floor,
         ..leak(Cause::PodsNotRunning, limits.pods_not_running)
     })
-}
-
-/// Whether pods could be traced to this owner. Those of a JobSet cannot, if Jobs are invisible.
-fn sees_children(view: &View<'_>) -> bool {
-    let between: &[(&str, &str)] = match view.anchor.kind.name().as_str() {
-        "JobSet" | "AppWrapper" => &[("batch", "Job")],
-        "TrainJob" => &[("batch", "Job"), ("jobset.x-k8s.io", "JobSet")],
-        "RayJob" | "RayService" => &[("ray.io", "RayCluster")],
-        _ => &[],
-    };
-    let visible = |(group, kind): &(&str, &str)| match view.state.sights.get(&Kind::new(group, kind).key()) {
-        Some(sight) => sight.bodies || sight.listed.is_some(),
-        // No record of the kind at all: if the log has the owner's, none was made.
-        None => view.anchor.is.contains(Is::AUDITED | Is::KNOWN),
-    };
-    view.anchor.has(Has::SUSPENDED) || view.unit.saw.contains(Saw::POD) || between.iter().all(visible)
 }
 
 /// Kueue's own total for the queue, once it has had time to reflect the ledger's last rise.

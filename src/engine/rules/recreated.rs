@@ -21,7 +21,7 @@ use crate::{
 const KEPT: usize = 16;
 /// A deletion this soon after an admission cannot be about pods that ran under it.
 const JUST_ADMITTED: Duration = Duration::from_secs(10);
-/// An owner that came to rest this long before a deletion still accounts for it.
+/// How long after its cause Kueue or the garbage collector may get round to a deletion.
 const RESTED: Duration = Duration::from_secs(60);
 
 /// How things stood when a Workload's deletion was asked for.
@@ -37,6 +37,8 @@ pub struct Loss {
     protected: bool,
     /// Its pods had all gone or were going.
     podless: bool,
+    /// One of its pods had failed.
+    crashed: bool,
     admitted_for: Option<Duration>,
 }
 
@@ -102,6 +104,7 @@ impl State {
             started: resumed || unit.saw.contains(Saw::START),
             protected,
             podless: unit.count(Class::STAYING) == 0,
+            crashed: unit.saw.contains(Saw::CRASH),
             admitted_for: facts.admitted.map(|admitted| end.requested.since(admitted)),
         };
         let root = self.root(unit.anchor);
@@ -159,7 +162,8 @@ impl State {
             // The pod was there when its Workload was deleted, or this would not have been noted.
             return (third_party && sees_workload && loss.attempt.is_some()).then_some(Weight::Harmful);
         }
-        let rested = past.resting.is_some_and(|at| at + RESTED >= end.requested && Some(at) >= old.created);
+        let slack = if third_party || by_creator { Duration::ZERO } else { RESTED };
+        let rested = past.resting.is_some_and(|at| at + slack >= end.requested && Some(at) >= old.created);
         if loss.anchor != unit.anchor
             || anchor.deleted()
             || anchor.resting()
@@ -179,10 +183,14 @@ impl State {
         let went_with_pods =
             unit.shape == Shape::Group && loss.podless && loss.admitted_for.is_none_or(|span| span > JUST_ADMITTED);
         let knows_admission = sees_workload || sees_owner;
+        // Where the owner has no way to say that an attempt is over, its pods do.
+        let says_so = self.settings.owners.get(&anchor.kind).is_some_and(|row| !row.attempt_ended.is_empty());
+        let sees_pods = self.covers(&Kind::pod(), &old.namespace, old.created);
+        let attempt_was_over = loss.crashed || !says_so && admitted && (!sees_pods || loss.started && loss.podless);
         let explained = edited && !admitted && knows_admission
             || !from_outside && spec_edited && (class != Some(ActorClass::GarbageCollector) || !sees_owner)
             || !from_outside && admitted && went_with_pods
-            || by_creator && (!sees_workload || !sees_owner || loss.podless && admitted)
+            || by_creator && (!sees_workload || !sees_owner || attempt_was_over)
             || deleter.is_none()
                 && !loss.protected
                 && (anchor.has(Has::SUSPENDED) || loss.podless && admitted && !anchor.is_job());
@@ -308,7 +316,6 @@ pub fn word(case: &Case, words: &mut Words<'_>) -> String {
         .unwrap_or_default();
 
     words.show_workloads();
-    words.show_story();
     match class {
         Some(ActorClass::GarbageCollector) => {
             words.comment(

@@ -5,7 +5,7 @@ use crate::{
         case::{Case, Detail},
         judge::{Claim, View},
         ledger::{self, Amounts, Queue, local_queue_key},
-        node::{Is, Marks, Node, WorkloadFacts},
+        node::{Has, Is, Marks, Node, WorkloadFacts},
         unit::{Class, Saw},
         wording::Words,
     },
@@ -65,6 +65,11 @@ pub fn suspended(view: &View<'_>) -> Option<Claim> {
         && !view.anchor.ended()
         && !root.ended()
         && !ran_out;
+    // An operator that writes its own Workload deletes it when its user pauses the job.
+    let pauses = |node: &Node| {
+        node.resting() || node.has(Has::SUSPENDED) && view.state.settings.owners.get(&node.kind).is_none()
+    };
+    let stalls = stalls && (job.parent.is_none() || !pauses(view.anchor) && !pauses(root));
     let claim = Claim::new(FindingKind::Stalled, Cause::Suspended, view.limits.suspended);
     (stalls && view.knows_workloads()).then(|| Claim {
         horizon: view.born(),

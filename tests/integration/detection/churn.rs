@@ -162,3 +162,16 @@ fn a_delete_that_is_logged_after_the_create_that_followed_it_still_counts() {
     std::mem::swap(&mut delete["stageTimestamp"], &mut create["stageTimestamp"]);
     assert_eq!(lab.expect(&["churn/recreated Job/train"])["findings"][0]["actor"], GITOPS);
 }
+
+#[test]
+fn an_operator_that_replaces_its_own_workload_for_no_reason_is_churn() {
+    let mut lab = Lab::new();
+    let app = lab.owner("spark.apache.org/v1", "SparkApplication", "etl", json!({}));
+    for _ in 0..2 {
+        let workload = lab.bare_workload(OPERATOR, "sparkapplication-etl", 1, lab.under(app));
+        lab.admit(workload);
+        lab.wait(10);
+        lab.discard(OPERATOR, workload);
+    }
+    lab.expect(&["churn/recreated SparkApplication/etl"]);
+}

@@ -289,3 +289,37 @@ fn kubernetes_has_workloads_of_its_own() {
     }
     lab.expect_healthy(1);
 }
+
+/// `Stop` and `IsActive` in `pkg/controller/jobs/pod/pod_controller.go`.
+#[test]
+fn a_gated_replacement_does_not_make_a_slow_eviction_stuck() {
+    let mut lab = Lab::new();
+    let (job, workload, pod) = lab.running_job("train");
+    lab.evict(workload, "Preempted");
+    lab.delete_within(KUBERNETES, pod, 600);
+    lab.pod(job, gated("kueue.x-k8s.io/topology"));
+    lab.wait(590);
+    lab.expect(&[]);
+}
+
+#[test]
+fn an_operator_may_restart_after_a_failure_and_pause_for_its_user() {
+    let mut lab = Lab::new();
+    let run = lab.owner("ml.example.com/v1", "Experiment", "sweep", json!({}));
+    let job = lab.create(OPERATOR, "batch/v1", "Job", "sweep", lab.under(run));
+    for fails in [true, true, true, false] {
+        let workload = lab.bare_workload(OPERATOR, "experiment-sweep", 2, lab.under(run));
+        lab.admit(workload);
+        let pods = [(); 2].map(|()| lab.running_pod(job, "main"));
+        lab.wait(30);
+        if fails {
+            lab.phase(pods[0], "Failed");
+        } else {
+            lab.patch(USER, run, json!({"spec": {"suspend": true}}));
+            lab.patch(OPERATOR, job, json!({"spec": {"suspend": true}}));
+        }
+        lab.discard(OPERATOR, workload);
+        pods.into_iter().for_each(|pod| lab.delete(OPERATOR, pod));
+    }
+    lab.expect_healthy(0);
+}

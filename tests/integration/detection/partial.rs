@@ -158,3 +158,61 @@ fn events_alone_show_eviction_loops_and_suspected_recreations() {
         assert_eq!(from_events(&format!("kueue-{version}-main")), ["churn/recreated? Job/train"]);
     }
 }
+
+#[test]
+fn pods_under_a_kind_that_is_not_logged_may_be_anyones() {
+    let mut lab = Lab::new();
+    let run = lab.owner("ml.example.com/v1", "Experiment", "sweep", json!({}));
+    let workload = lab.workload(run, 1, json!({}));
+    lab.admit(workload);
+    let group =
+        lab.unlogged(|lab| lab.create(OPERATOR, "other.example.com/v1", "WorkerGroup", "sweep", lab.under(run)));
+    lab.running_pod(group, "main");
+    lab.wait(3600);
+    lab.expect(&[]);
+}
+
+#[test]
+fn an_operators_new_workload_may_be_for_pods_from_before_the_log() {
+    let mut lab = Lab::new();
+    let app = lab.owner("spark.apache.org/v1", "SparkApplication", "etl", json!({}));
+    lab.running_pod(app, "main");
+    lab.wait(60);
+    lab.records.clear();
+    lab.running_job("other");
+    let workload = lab.bare_workload(OPERATOR, "sparkapplication-etl", 1, lab.under(app));
+    lab.admit(workload);
+    lab.wait(3600);
+    lab.expect(&[]);
+}
+
+#[test]
+fn a_snapshot_finds_the_owner_of_a_workload_by_its_name() {
+    let mut lab = Lab::new();
+    let ended = json!({"status": {"currentState": {"currentStateSummary": "ResourceReleased"}}});
+    lab.owner("spark.apache.org/v1", "SparkApplication", "etl", json!({}));
+    lab.owner("spark.apache.org/v1", "SparkApplication", "etl-20261", ended);
+    for name in ["sparkapplication-etl-20261", "sparkapplication-deleted"] {
+        lab.wait(10);
+        let workload = lab.bare_workload(OPERATOR, name, 1, json!({}));
+        lab.admit(workload);
+    }
+    lab.wait(130);
+    let due =
+        ["quota-leak/owner-finished SparkApplication/etl-20261", "quota-leak/owner-gone SparkApplication/deleted"];
+    assert_eq!(gist(&lab.analyze(&[lab.snapshot()], "{}")), due);
+}
+
+#[test]
+fn a_snapshot_dates_a_state_by_the_youngest_object_involved() {
+    let mut lab = Lab::new();
+    let set = lab.owner("jobset.x-k8s.io/v1alpha2", "JobSet", "llm", json!({}));
+    let workload = lab.workload(set, 1, json!({}));
+    lab.admit(workload);
+    lab.wait(3600);
+    lab.create(OPERATOR, "batch/v1", "Job", "llm-workers-0", lab.under(set));
+    for (seconds, findings) in [(2, &[][..]), (300, &["quota-leak/no-pods JobSet/llm"])] {
+        lab.wait(seconds);
+        assert_eq!(gist(&lab.analyze(&[lab.snapshot()], "{}")), findings);
+    }
+}
