@@ -220,7 +220,6 @@ impl State {
 
     fn judge(&mut self, id: UnitId) {
         self.count_per_pod_workload(id);
-        self.index_if_loose(id);
         let Some(view) = View::new(self, id) else { return };
         let claims = rules::claims(&view);
         let unit = view.unit;

@@ -14,6 +14,7 @@ mod ledger;
 mod node;
 mod render;
 mod rules;
+mod screen;
 mod settings;
 mod sight;
 mod state;
@@ -116,7 +117,7 @@ impl Engine {
     pub fn restore(&mut self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let (&tag, key) = key.split_first().context("a row has no key")?;
         let mut loaded = None;
-        if [window::COUNTS_TAG, window::ENTRIES_TAG].contains(&tag) {
+        if [window::HEAD_TAG, window::STEPS_TAG].contains(&tag) {
             loaded = Some(self.window.load(tag, key, value));
         }
         self.state.each_table(|own, table| {
@@ -146,7 +147,7 @@ impl Engine {
         }
         self.window.merge(&mut self.state, observations, last, &mut noting(&mut self.alerts));
         self.alerts.note_lateness(self.window.lateness, self.state.now);
-        self.state.facts.take_before(self.window.settled_step()).for_each(|fact| self.stats.add(&fact));
+        self.state.facts.take_before(self.window.head.first_step).for_each(|fact| self.stats.add(&fact));
     }
 
     /// Moves the clock to `silence` past the last observation. What fires is suspected; the next `handle` undoes it.
@@ -206,7 +207,7 @@ impl Engine {
     /// Takes the timeline records that reordering can no longer change. Store them with the next checkpoint: a
     /// restored engine gives again exactly those that were taken after it.
     pub fn poll_timeline(&mut self) -> Vec<TimelineRecord> {
-        let settled = if self.state.options.sorted { u64::MAX } else { self.window.settled_step() };
+        let settled = if self.state.options.sorted { u64::MAX } else { self.window.head.first_step };
         self.state.timeline.take_before(settled).collect()
     }
 
@@ -217,7 +218,7 @@ impl Engine {
 
     /// Costs time by findings and queues, not by objects. The caller fills in `input.records` and `input.unreadable`.
     pub fn report(&self) -> Report {
-        let (state, counts) = (&self.state, &self.window.counts);
+        let (state, counts) = (&self.state, &self.window.head.door);
         let (from, to) = (state.pulse.first, self.window.clock());
         let mut report = Report {
             findings: state.findings(),
@@ -237,7 +238,7 @@ impl Engine {
     }
 
     pub fn stats(&self) -> Stats {
-        let (mut stats, counts) = (self.stats.clone(), &self.window.counts);
+        let (mut stats, counts) = (self.stats.clone(), &self.window.head.door);
         self.state.facts.iter().for_each(|fact| stats.add(fact));
         let dropped = [
             ("duplicate", counts.duplicates),

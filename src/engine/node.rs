@@ -11,6 +11,9 @@ use super::{
 };
 use crate::model::{Actor, Gates, Id, Kind, ObjectRef, Owner, Phase, PodSet, Role, Sym, Time, Wait};
 
+// The allocator's next size is a quarter more.
+const _: () = assert!(size_of::<Node>() <= 128);
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Node {
@@ -74,7 +77,7 @@ pub enum Facts {
 }
 
 /// Where a pod or a suspended Job is counted.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Membership {
     pub unit: UnitId,
     pub class: Class,
@@ -83,7 +86,8 @@ pub struct Membership {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodFacts {
-    pub member: Option<Membership>,
+    pub unit: Option<UnitId>,
+    pub class: Class,
     pub pod_set: Sym,
     pub phase: Phase,
     pub gates: Gates,
@@ -95,9 +99,11 @@ pub struct PodFacts {
 #[serde(default)]
 pub struct OwnerFacts {
     pub has: Has,
-    pub generation: u32,
-    /// The latest time that a list has shown for it or for an object below it.
-    pub stirred: Time,
+    /// The low bits of its generation, which are enough to see it change, once `read`.
+    pub generation: u16,
+    pub read: bool,
+    /// The latest time that a list has shown for it or for an object below it, in seconds.
+    stirred: u32,
     pub pace: Pace,
     /// The unit in which it counts as a suspended Job.
     pub member: Option<UnitId>,
@@ -291,7 +297,21 @@ macro_rules! facts_mut {
 
 facts_mut!(pod_mut: Pod => PodFacts, owner_mut: Owner => OwnerFacts, workload_mut: Workload => WorkloadFacts);
 
+impl PodFacts {
+    pub fn member(&self) -> Option<Membership> {
+        self.unit.map(|unit| Membership { unit, class: self.class })
+    }
+}
+
 impl OwnerFacts {
+    pub fn stirred(&self) -> Time {
+        Time::from_micros(i64::from(self.stirred) * 1_000_000)
+    }
+
+    pub fn stir(&mut self, at: Time) {
+        self.stirred = self.stirred.max(u32::try_from(at.micros() / 1_000_000).unwrap_or(u32::MAX));
+    }
+
     pub fn past_mut(&mut self) -> &mut OwnerPast {
         self.past.get_or_insert_default()
     }

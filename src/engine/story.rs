@@ -116,7 +116,7 @@ impl State {
     /// The unit that a node belongs to.
     pub fn unit_of(&self, id: NodeId) -> Option<UnitId> {
         let node = self.nodes.get(&id)?;
-        let member = node.workload().and_then(|facts| facts.unit).or(node.pod().and_then(|pod| Some(pod.member?.unit)));
+        let member = node.workload().and_then(|facts| facts.unit).or(node.pod().and_then(|pod| pod.unit));
         member.map(|unit| self.resolve(unit)).or_else(|| self.owning(id)).filter(|unit| self.units.get(unit).is_some())
     }
 

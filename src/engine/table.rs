@@ -19,7 +19,11 @@ pub type Rows = Box<dyn Iterator<Item = Row> + Send>;
 pub trait Stored: Clone + Send + Serialize + DeserializeOwned + 'static {}
 impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Stored for T {}
 
-pub fn encode<K: Stored, V: Stored>(tag: u8, rows: Vec<(K, Option<V>)>) -> Rows {
+/// Encodes each row only when it is taken.
+pub fn encode<K: Stored, V: Stored>(
+    tag: u8,
+    rows: impl IntoIterator<Item = (K, Option<V>), IntoIter: Send + 'static>,
+) -> Rows {
     const INFALLIBLE: &str = "plain data always encodes";
     Box::new(rows.into_iter().map(move |(key, value)| {
         let mut bytes = vec![tag];
@@ -42,19 +46,27 @@ struct Journal<K, Old> {
     /// `None` until the first step begins; input that is already sorted never begins one.
     step: Option<u64>,
     undo: VecDeque<(u64, K, Old)>,
+    /// The keys whose old value this step has kept already.
+    recorded: HashSet<K>,
     unsaved: HashSet<K>,
 }
 
 impl<K, Old> Default for Journal<K, Old> {
     fn default() -> Self {
-        Self { step: None, undo: VecDeque::new(), unsaved: HashSet::default() }
+        Self { step: None, undo: VecDeque::new(), recorded: HashSet::default(), unsaved: HashSet::default() }
     }
 }
 
 impl<K: Clone + Eq + Hash, Old: Clone> Journal<K, Old> {
+    fn begin(&mut self, step: u64) {
+        self.step = Some(step);
+        self.recorded.clear();
+        self.recorded.shrink_to(256);
+    }
+
     fn record(&mut self, key: &K, old: impl FnOnce() -> Old) {
         let Some(step) = self.step else { return };
-        if !self.undo.iter().rev().take(4).any(|(at, recorded, _)| *at == step && recorded == key) {
+        if self.recorded.insert(key.clone()) {
             self.undo.push_back((step, key.clone(), old()));
         }
     }
@@ -68,6 +80,9 @@ impl<K: Clone + Eq + Hash, Old: Clone> Journal<K, Old> {
             if durable {
                 self.unsaved.insert(key);
             }
+        }
+        if self.undo.capacity() > 4 * self.undo.len().max(256) {
+            self.undo.shrink_to(2 * self.undo.len());
         }
     }
 
@@ -142,7 +157,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Table<K, V> {
 
 impl<K: Stored + Eq + Hash, V: Stored> Journaled for Table<K, V> {
     fn begin(&mut self, step: u64) {
-        self.journal.step = Some(step);
+        self.journal.begin(step);
     }
 
     fn roll_back(&mut self, step: u64) {
@@ -212,7 +227,7 @@ impl<A: Clone + Ord + Hash, B: Clone + Ord + Hash + Default> Set<(A, B)> {
 
 impl<K: Stored + Ord + Hash> Journaled for Set<K> {
     fn begin(&mut self, step: u64) {
-        self.journal.step = Some(step);
+        self.journal.begin(step);
     }
 
     fn roll_back(&mut self, step: u64) {
@@ -231,7 +246,7 @@ impl<K: Stored + Ord + Hash> Journaled for Set<K> {
 
     fn save(&mut self, tag: u8) -> Rows {
         let rows = self.journal.take_unsaved(|key| self.keys.contains(key));
-        encode(tag, rows.into_iter().map(|(key, is_in)| (key, is_in.then_some(()))).collect())
+        encode(tag, rows.into_iter().map(|(key, is_in)| (key, is_in.then_some(()))))
     }
 
     fn load(&mut self, key: &[u8], _: &[u8]) -> anyhow::Result<()> {
@@ -263,7 +278,7 @@ impl<V> std::ops::Deref for Cell<V> {
 
 impl<V: Stored> Journaled for Cell<V> {
     fn begin(&mut self, step: u64) {
-        self.journal.step = Some(step);
+        self.journal.begin(step);
     }
 
     fn roll_back(&mut self, step: u64) {
@@ -278,7 +293,7 @@ impl<V: Stored> Journaled for Cell<V> {
 
     fn save(&mut self, tag: u8) -> Rows {
         let rows = self.journal.take_unsaved(|()| self.value.clone());
-        encode(tag, rows.into_iter().map(|(key, value)| (key, Some(value))).collect())
+        encode(tag, rows.into_iter().map(|(key, value)| (key, Some(value))))
     }
 
     fn load(&mut self, _: &[u8], value: &[u8]) -> anyhow::Result<()> {

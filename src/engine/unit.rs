@@ -209,7 +209,7 @@ impl State {
     /// When an owner last changed, as far as is known without a unit to note it in.
     fn named_time(&self, node: &Node) -> Time {
         let past =
-            node.past().and_then(|past| past.resting.max(past.edited)).max(node.owner().map(|facts| facts.stirred));
+            node.past().and_then(|past| past.resting.max(past.edited)).max(node.owner().map(|facts| facts.stirred()));
         past.max(node.created).max(node.end.as_ref().map(|end| end.requested)).unwrap_or_default()
     }
 
@@ -344,12 +344,13 @@ impl State {
             self.held_back.remove(&(id, member));
             self.held_back.insert((target, member));
         }
+        self.index_if_loose(id);
         self.touch(id);
         self.changed(target, changed);
     }
 
     /// Lists a loose unit under its namespace for as long as it has live pods.
-    pub fn index_if_loose(&mut self, id: UnitId) {
+    fn index_if_loose(&mut self, id: UnitId) {
         let Some(unit) = self.units.get(&id).filter(|unit| unit.shape == Shape::Loose) else { return };
         let key = (self.nodes.get(&unit.anchor).map(|node| node.namespace.clone()).unwrap_or_default(), id);
         if unit.count(Class::LIVE) > 0 { self.loose.insert(key) } else { self.loose.remove(&key) }
@@ -385,6 +386,7 @@ impl State {
                 true => self.held_back.remove(&(id, entry)),
                 false => {}
             }
+            self.index_if_loose(id);
             self.touch(id);
         }
         let (old, new) = (old.map(|(member, _)| member.unit), new.map(|(member, _)| member.unit));

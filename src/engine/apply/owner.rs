@@ -38,15 +38,15 @@ impl State {
         match (write.meta, write.detail, write.verb) {
             (Some(meta), Some(Detail::Owner(body)), _) => {
                 facts.has = flags(body) | if body.suspended { old & Has::PAUSED } else { Has::empty() };
-                let known = facts.generation != 0;
+                let known = std::mem::replace(&mut facts.read, true);
                 if known && body.suspended && !old.contains(Has::SUSPENDED) && by_outsider {
                     facts.has |= Has::PAUSED;
                 }
                 let flipped = (old ^ facts.has).contains(Has::SUSPENDED);
-                spec_changed = !write.created && !deleted && meta.generation as u32 != facts.generation;
+                spec_changed = !write.created && !deleted && (!known || meta.generation as u16 != facts.generation);
                 // Without an actor, a change that comes with a suspension or a start is taken for Kueue's.
                 spec_changed &= by_outsider && *write.verb == Verb::Update || class.is_none() && known && !flipped;
-                facts.generation = meta.generation as u32;
+                facts.generation = meta.generation as u16;
                 (state, replicas, requeued) = (body.state.clone(), body.replicas, Some(&meta.queue));
             }
             (_, _, Verb::Scale { replicas: count }) => (replicas, spec_changed) = (count.or(replicas), true),
@@ -124,8 +124,7 @@ impl State {
     fn stir(&mut self, id: NodeId, at: Time) {
         let owners = self.lineage(id).filter(|(_, node)| node.role() == Role::Owner).map(|(id, _)| id);
         for owner in owners.collect::<Vec<_>>() {
-            let facts = self.nodes.entry(&owner).owner_mut();
-            facts.stirred = facts.stirred.max(at);
+            self.nodes.entry(&owner).owner_mut().stir(at);
             for unit in self.units_under(owner) {
                 self.changed(unit, at);
             }

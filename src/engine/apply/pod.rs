@@ -54,9 +54,9 @@ impl State {
     /// Counts a pod in the unit of a Workload that has turned out to be its own, or its group's.
     pub(super) fn move_pod(&mut self, id: NodeId, unit: UnitId) {
         let Some(pod) = self.nodes.get(&id).and_then(Node::pod) else { return };
-        let Some(old) = pod.member.filter(|old| old.unit != unit) else { return };
+        let Some(old) = pod.member().filter(|old| old.unit != unit) else { return };
         let (pod_set, new) = (pod.pod_set.clone(), Membership { unit, ..old });
-        self.nodes.entry(&id).pod_mut().member = Some(new);
+        self.nodes.entry(&id).pod_mut().unit = Some(unit);
         self.recount(id, Some((old, &pod_set)), Some((new, &pod_set)));
     }
 
@@ -65,7 +65,7 @@ impl State {
         let Some(node) = self.nodes.get_mut(&id) else { return false };
         let pod = node.pod_mut();
         let old = pod.clone();
-        let mut unit = old.member.map(|member| member.unit);
+        let mut unit = old.unit;
         match write.detail {
             Some(Detail::Pod(body)) => {
                 (pod.phase, pod.gates, pod.pod_set) = (body.phase, body.gates, body.pod_set.clone());
@@ -89,18 +89,18 @@ impl State {
         let (class, gone, created) = (classify(node), node.gone(), node.created);
         let deleter = node.end.as_ref().and_then(|end| Some(end.by.as_ref()?.class));
         let pod = node.pod_mut();
-        pod.member = Some(Membership { unit, class });
+        (pod.unit, pod.class) = (Some(unit), class);
         let new = pod.clone();
         self.recount(
             id,
-            old.member.map(|member| (member, &old.pod_set)),
-            new.member.map(|member| (member, &new.pod_set)),
+            old.member().map(|member| (member, &old.pod_set)),
+            new.member().map(|member| (member, &new.pod_set)),
         );
 
-        let was = old.member.map(|member| member.class);
+        let was = old.member().map(|member| member.class);
         let (lost, gained) = (was.unwrap_or_default() - class, class - was.unwrap_or_default());
         let ungated = was.is_some() && (old.gates - new.gates).intersects(KUEUE_GATES);
-        if old.member != new.member || ungated || write.gone {
+        if old.member() != new.member() || ungated || write.gone {
             let resolved = self.resolve(unit);
             self.changed(resolved, act.time);
             let parent = self.nodes.get(&id).and_then(|node| self.nodes.get(&node.parent?));
@@ -150,7 +150,7 @@ impl State {
         }
         let told = self.narrate_pod(write, (was.is_some(), old.phase, old.gates));
         if gone {
-            self.nodes.entry(&id).pod_mut().member = None;
+            self.nodes.entry(&id).pod_mut().unit = None;
             self.leave(unit);
         }
         told

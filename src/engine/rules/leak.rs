@@ -143,7 +143,7 @@ fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Opti
     if live == 0 {
         // The Job controller waits up to ten minutes before it replaces a failed pod.
         let unseen_failure = (!saw.contains(Saw::POD) && anchor.has(Has::FAILED_PODS))
-            .then(|| anchor.owner().map(|facts| facts.stirred));
+            .then(|| anchor.owner().map(|facts| facts.stirred()));
         let failed = view.unit.rare(|rare| rare.failed).or(unseen_failure.flatten().map(|stirred| stirred.max(floor)));
         let earliest = failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default();
         return sees_pods().then_some(Claim { horizon, floor, earliest, ..leak(Cause::NoPods, limits.no_pods) });

@@ -29,8 +29,8 @@ const REFUSAL_MEMORY: Duration = Duration::from_secs(3600);
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pace {
-    /// Its last two states.
-    digests: [u32; 2],
+    /// The low bits of its last two states' digests.
+    digests: [u16; 2],
     minute: u8,
     writes: u8,
 }
@@ -121,8 +121,8 @@ impl State {
             let shape = [meta.finalizers.len(), meta.owners.len(), meta.deletion.is_some().into()];
             shape.into_iter().fold(Key::new(meta.digest), |key, part| key.number(part as u64)).get() as u32
         });
-        let repeats = digest.is_some_and(|digest| pace.digests.contains(&digest));
-        if let Some(digest) = digest.filter(|digest| pace.digests[0] != *digest) {
+        let repeats = digest.is_some_and(|digest| pace.digests.contains(&(digest as u16)));
+        if let Some(digest) = digest.map(|digest| digest as u16).filter(|digest| pace.digests[0] != *digest) {
             pace.digests = [digest, pace.digests[0]];
         }
         if !matters || act.is_list() || !matches!(change.verb, Verb::Update | Verb::Status) || act.time < self.now {
