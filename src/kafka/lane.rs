@@ -26,7 +26,7 @@ const SKIP_LIMIT: usize = 10_000;
 pub struct Start {
     pub offset: i64,
     pub end: i64,
-    /// Messages before this are outside the look-back. Set when the broker did not name the offset.
+    /// Messages before this are outside the look-back. Not every broker can find its offset by time.
     pub skip_before: Option<Time>,
     /// Messages that we had not read are gone.
     pub gap: bool,
@@ -49,11 +49,10 @@ impl Known {
     pub fn start(self, look_back: Time) -> Start {
         // An offset past the end is from a topic that was since made anew.
         let stored = self.stored.filter(|stored| *stored <= self.end);
-        let chosen = stored.or(self.at_look_back);
         Start {
-            offset: chosen.unwrap_or(self.beginning).max(self.beginning),
+            offset: stored.or(self.at_look_back).unwrap_or(self.beginning).max(self.beginning),
             end: self.end,
-            skip_before: chosen.is_none().then_some(look_back),
+            skip_before: stored.is_none().then_some(look_back),
             gap: self.stored.is_some_and(|stored| !(self.beginning..=self.end).contains(&stored)),
             inherited: self.committed.filter(|committed| Some(*committed) > stored),
         }
@@ -75,6 +74,10 @@ pub struct Lane {
     next: i64,
     skip_before: Option<Time>,
     at_eof: bool,
+    /// The offset that was waiting when the latest survey began.
+    waiting: Option<i64>,
+    /// The broker named an end before a message that it had already sent, so the lane reads on until the client's.
+    overrun: bool,
     progressed: Instant,
     complained: Option<Instant>,
     committed: Option<(i64, Instant)>,
@@ -95,6 +98,8 @@ impl Lane {
             next: start.offset,
             skip_before: start.skip_before,
             at_eof: false,
+            waiting: None,
+            overrun: false,
             progressed: Instant::now(),
             complained: None,
             committed: None,
@@ -141,10 +146,16 @@ impl Lane {
                 // The client has logged other errors, and retries by itself.
                 Err(error) => {
                     self.at_eof = matches!(error, KafkaError::PartitionEOF(_));
+                    if self.at_eof && std::mem::take(&mut self.overrun) {
+                        self.end = self.next;
+                    }
                     continue;
                 }
             };
             (self.next, self.at_eof, self.progressed) = (message.offset() + 1, false, Instant::now());
+            if self.overrun {
+                self.end = self.next + 1;
+            }
             if self.skip_before.zip(message::timestamp(&message)).is_some_and(|(limit, time)| time < limit) {
                 continue;
             }
@@ -171,6 +182,10 @@ impl Lane {
         if self.pieces.is_empty() && self.next < self.end { self.progressed.elapsed() } else { Duration::ZERO }
     }
 
+    pub fn survey_begins(&mut self) {
+        self.waiting = self.pieces.front().map(|piece| piece.offset);
+    }
+
     /// Notes the partition's end, and the client's `position` in it.
     pub fn surveyed(&mut self, end: i64, position: Option<i64>) {
         self.next = self.next.max(position.unwrap_or_default());
@@ -183,7 +198,8 @@ impl Lane {
         if self.lag() == 0 {
             self.level = Instant::now();
         }
-        self.end = end;
+        self.overrun |= self.waiting.is_some_and(|waiting| waiting >= end && waiting == self.offset());
+        self.end = if self.overrun { self.next + 1 } else { end };
         // A log can shrink, after an unclean election.
         self.target = self.target.map(|target| target.min(end));
     }
@@ -206,11 +222,11 @@ mod tests {
             let start = known.start(look_back);
             (start.offset, start.skip_before.is_some(), start.gap, start.inherited)
         };
-        assert_eq!(start(known), (30, false, false, Some(80)));
+        assert_eq!(start(known), (30, true, false, Some(80)));
         assert_eq!(start(Known { at_look_back: None, ..known }), (10, true, false, Some(80)));
         assert_eq!(start(Known { stored: Some(20), ..known }), (20, false, false, Some(80)));
         assert_eq!(start(Known { stored: Some(90), ..known }), (90, false, false, None));
         assert_eq!(start(Known { stored: Some(5), ..known }), (10, false, true, Some(80)), "past retention");
-        assert_eq!(start(Known { stored: Some(500), ..known }), (30, false, true, Some(80)), "a new topic");
+        assert_eq!(start(Known { stored: Some(500), ..known }), (30, true, true, Some(80)), "a new topic");
     }
 }

@@ -48,6 +48,7 @@ impl Surveyor {
         if self.running.is_none() && self.started.is_none_or(|started| started.elapsed() > pause) {
             let member = self.member.clone();
             let partitions: Vec<_> = lanes.iter().map(|lane| lane.partition.clone()).collect();
+            lanes.iter_mut().for_each(Lane::survey_begins);
             self.started = Some(Instant::now());
             self.running = Some(thread::spawn(move || member.survey(&partitions)));
         }
