@@ -63,21 +63,21 @@ impl Merge {
     /// The times of different clusters say nothing about each other, as one's shipper may be hours behind. So the
     /// oldest message picks the cluster, and that cluster's earliest piece is taken.
     fn choose(&mut self, heads: &[(usize, &Piece)]) -> Option<usize> {
-        // A piece that hardly moves its cluster's clock must not keep back what lies behind it.
+        let (_, oldest) = heads.iter().min_by_key(|(_, piece)| piece.produced)?;
+        // Another cluster's piece that hardly moves its clock must not keep back what lies behind it.
         let harmless = |piece: &Piece| {
             piece.cluster.is_none() || self.reached.get(&piece.cluster).is_some_and(|at| piece.time <= *at + LEEWAY)
         };
-        if let Some((index, _)) = heads.iter().filter(|(_, piece)| harmless(piece)).min_by_key(|(_, piece)| piece.time)
-        {
+        if let Some((index, _)) = heads.iter().find(|(_, piece)| piece.cluster != oldest.cluster && harmless(piece)) {
             return Some(*index);
         }
-        let (_, oldest) = heads.iter().min_by_key(|(_, piece)| piece.produced)?;
         let rivals = heads.iter().filter(|(_, piece)| piece.cluster == oldest.cluster);
         let (index, piece) = rivals.min_by_key(|(_, piece)| piece.time)?;
         if self.reached.len() >= CLUSTERS_REMEMBERED {
             self.reached.clear();
         }
-        self.reached.insert(piece.cluster.clone(), piece.time);
+        let reached = self.reached.entry(piece.cluster.clone()).or_default();
+        *reached = piece.time.max(*reached);
         Some(*index)
     }
 }
