@@ -20,7 +20,7 @@ pub fn run(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
     // Stretches from all over the log, whose start is only the cluster's set-up.
     let (mut records, mut seen) = (vec![], 0);
     amplify::generate(TYPICAL, |line| {
-        if seen / BATCH % 12 == 0 && records.len() < SECONDS * CEILING {
+        if (seen / BATCH).is_multiple_of(12) && records.len() < SECONDS * CEILING {
             records.push(line.to_vec());
         }
         seen += 1;

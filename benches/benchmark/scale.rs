@@ -91,15 +91,16 @@ fn cost(folder: &Path, name: &str, jobs: u64, teams: u64, pods: u64) -> Result<C
     (0..jobs).try_for_each(|number| feed.write(|log| log.start(job(number))))?;
     let objects = feed.settle()?;
     ensure!(objects >= jobs * (2 + pods), "serve tracks only {objects} objects");
+    let loaded_mib = daemon.memory("VmHWM")?;
 
     let (before, done, scraper) = (daemon.cpu_seconds()?, AtomicBool::new(false), daemon.connect()?);
     let mut rng = fastrand::Rng::with_seed(1);
     let mut update = |n: u64| {
         let job = job(rng.u64(..jobs));
         // So many writes to so few Workloads would be a storm.
-        feed.write(
-            |log| if n % 2 == 0 && pods == 1 { log.touch_workload(job) } else { log.touch_pod(job, rng.u64(..pods)) },
-        )
+        feed.write(|log| {
+            if n.is_multiple_of(2) && pods == 1 { log.touch_workload(job) } else { log.touch_pod(job, rng.u64(..pods)) }
+        })
     };
     thread::scope(|scope| {
         let scraping = scope.spawn(|| {
@@ -116,12 +117,8 @@ fn cost(folder: &Path, name: &str, jobs: u64, teams: u64, pods: u64) -> Result<C
     feed.settle()?;
     let microseconds = (daemon.cpu_seconds()? - before) * 1e6 / UPDATES as f64;
     let (peak_mib, slowest_ms) = (daemon.memory("VmHWM")?, percentile(&mut feed.acknowledgements, 100));
-    show(
-        name,
-        format_args!(
-            "{microseconds:.1} µs of CPU a record, {peak_mib:.0} MiB, slowest acknowledgement {slowest_ms:.0} ms"
-        ),
-    );
+    show(name, format_args!("{microseconds:.1} µs of CPU a record, slowest acknowledgement {slowest_ms:.0} ms"));
+    show("  peak memory", format_args!("{loaded_mib:.0} MiB once started, {peak_mib:.0} MiB with the updates"));
     Ok(Cost { microseconds, peak_mib, slowest_ms })
 }
 

@@ -38,7 +38,7 @@ impl Window {
         if self.held.len() < self.full {
             return Ok(vec![]);
         }
-        self.held.sort_by(|(a, _), (b, _)| a.cmp(b));
+        self.held.sort_by_key(|(key, _)| *key);
         let count = self.held.len();
         // Not the very latest, whose time may be absurd.
         let recent = self.held[count - self.size / 8 - 1].0.time - SPAN;
@@ -50,7 +50,7 @@ impl Window {
     }
 
     pub fn finish(mut self) -> Vec<Observation> {
-        self.held.sort_by(|(a, _), (b, _)| a.cmp(b));
+        self.held.sort_by_key(|(key, _)| *key);
         self.held.into_iter().map(|(_, observation)| observation).collect()
     }
 }
