@@ -21,6 +21,7 @@ const RUNS: usize = 5;
 /// Prints the time of the query alone, without Python's start and the import.
 const DUCKDB: &str = r#"
 import sys, time, duckdb
+duckdb.execute("set enable_progress_bar = false")
 start = time.perf_counter()
 duckdb.execute("""
     select objectRef.namespace, objectRef.name, count(*)
