@@ -99,7 +99,6 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    do_without_huge_pages();
     logging::init(&args.log);
     let config = args.configure()?;
     // One thread is plenty, and a thread for each core of a control plane node would cost memory.
@@ -131,14 +130,4 @@ async fn forward(args: Args, config: Config) -> Result<()> {
         tokio::task::spawn_blocking(move || files::tail(&reader, &path, position_file.as_deref(), &reader_stop)).await?
     };
     tokio::try_join!(webhook::serve(forwarder, &config, access, stop), tail).map(drop)
-}
-
-/// The allocator asks for pages of 2 MiB, which stay mostly empty here and would be a third of the sidecar's memory.
-fn do_without_huge_pages() {
-    // SAFETY: the call takes only numbers, and changes only how the kernel backs this process's memory.
-    #[cfg(target_os = "linux")]
-    unsafe {
-        let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
-        libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused);
-    }
 }

@@ -24,6 +24,8 @@ pub fn run(daemon: &Arc<Daemon>, asked: &Receiver<()>, finish: &Receiver<()>) {
         };
         let result = save(daemon, &mut unsaved).and_then(|()| daemon.store.trim(&daemon.config.retention));
         daemon.store.note(Part::Database, result.as_ref().err());
+        // The allocator would keep the checkpoint's memory for seconds, on top of the next one's.
+        mimalloc::collect(true);
         if last {
             return;
         }

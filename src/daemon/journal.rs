@@ -17,7 +17,7 @@ use crate::{
 const CHECKPOINT_AFTER: usize = 6_000;
 
 /// Past this many, checkpoints are not keeping up, and the intake runs out of room before the process does.
-const MOST_UNSAVED: usize = 200_000;
+const MOST_UNSAVED: usize = 24_000;
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
