@@ -75,6 +75,8 @@ pub fn long(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
 pub fn analyze_anew(folder: &Path, shape: Shape) -> Result<Usage> {
     let log = write_log(folder, shape)?;
     let analysis = median((0..3).map(|_| analyze(&log)).collect::<Result<_>>()?);
+    // This shows whether the page cache held the file.
+    show_usage("wc -l", &measure::run(&["wc", "-l", &log])?);
     std::fs::remove_file(log)?;
     show_usage("analyze", &analysis);
     check_findings(&analysis, shape)?;
