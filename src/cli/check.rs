@@ -77,5 +77,12 @@ fn validate(config: &Config, args: &Args) -> Result<Plan> {
     if config.kafka.enabled() {
         kafka::check(&config.kafka)?;
     }
+    config.forward.check()?;
+    if let Some(path) = &config.state_dir {
+        ensure!(!path.exists() || path.is_dir(), "stateDir: {} is not a folder", path.display());
+    }
+    if let Some(path) = &config.watch.kubeconfig {
+        ensure!(path.is_file(), "watch.kubeconfig: there is no file {}", path.display());
+    }
     Plan::new(&config.alerts, &args.alerts)
 }

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use tokio::signal::unix::{Signal, SignalKind};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -109,9 +110,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     result.map(|()| ExitCode::SUCCESS)
 }
 
+async fn reload_on_hangup(mut hangups: Signal, path: Option<PathBuf>, access: Access) {
+    while hangups.recv().await.is_some() {
+        match Config::load(path.as_deref()).and_then(|config| access.reload(&config.access)) {
+            Ok(()) => tracing::info!("reloaded the credentials"),
+            Err(error) => tracing::error!("kept the old credentials: {error:#}"),
+        }
+    }
+}
+
 async fn forward(args: Args, config: Config) -> Result<()> {
     let forwarder = Arc::new(Forwarder::new(&config)?);
     let (stop, terminated) = (CancellationToken::new(), signals::terminated()?);
+    let hangups = tokio::signal::unix::signal(SignalKind::hangup())?;
     let signal = stop.clone();
     tokio::spawn(async move {
         terminated.await;
@@ -124,6 +135,7 @@ async fn forward(args: Args, config: Config) -> Result<()> {
         return stop.run_until_cancelled(replay).await.unwrap_or(Ok(Ok(())))?.context("--replay");
     }
     let access = Access::new(&config.access, &args.access.for_cluster(&config.cluster), config.listen)?;
+    tokio::spawn(reload_on_hangup(hangups, args.config.clone(), access.clone()));
     let (path, position_file) = (config.tail.clone(), config.forward.position_file.clone());
     let tail = async {
         let Some(path) = path else { return Ok(()) };

@@ -155,6 +155,8 @@ impl Writer {
     /// Keeps the clock at the last record until another comes.
     pub fn stop_clock(&mut self) {
         self.coasting = None;
+        self.engine.stop_waiting();
+        self.pass_on();
     }
 
     pub fn hold(&mut self) {

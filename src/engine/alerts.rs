@@ -50,6 +50,12 @@ pub struct Alerts {
     /// What was passed on last, with the finding itself while it fires.
     told: HashMap<CaseId, (Gist, Option<Box<Finding>>)>,
     touched: BTreeSet<CaseId>,
+    /// When each finding that late records brought about was first seen. More of them may be on their way.
+    noticed: HashMap<CaseId, Time>,
+    /// Late records have come since the last poll.
+    catching_up: bool,
+    /// No record is to come, so nothing need wait for one.
+    pub ended: bool,
     /// The worst recent lateness, and when it was seen.
     lateness: (Duration, Time),
 }
@@ -61,6 +67,7 @@ impl Alerts {
 
     pub fn note_lateness(&mut self, lateness: Duration, now: Time) {
         let lateness = lateness.min(MAX_LATENESS);
+        self.catching_up |= lateness > MARGIN;
         if lateness >= self.lateness.0 || now.since(self.lateness.1) > LATENESS_MEMORY {
             self.lateness = (lateness, now);
         }
@@ -75,7 +82,8 @@ impl Alerts {
     }
 
     pub fn poll(&mut self, state: &State) -> Vec<Finding> {
-        let mut alerts = vec![];
+        let (mut alerts, mut noticed) = (vec![], std::mem::take(&mut self.noticed));
+        let (catching_up, ended) = (std::mem::take(&mut self.catching_up), std::mem::take(&mut self.ended));
         for id in std::mem::take(&mut self.touched) {
             let Some(case) = state.cases.get(&id) else {
                 let disproved = self.told.remove(&id).and_then(|(_, firing)| firing);
@@ -93,7 +101,9 @@ impl Alerts {
                 continue;
             }
             let began = if case.count > 1 && case.kind != FindingKind::Churn { case.recurred } else { case.fired };
-            if !announced && case.resolved.is_none() && state.now < began + self.hold(case) {
+            let began = noticed.remove(&id).unwrap_or(if catching_up { state.now } else { Time::MIN }).max(began);
+            if !announced && !ended && case.resolved.is_none() && state.now < began + self.hold(case) {
+                self.noticed.insert(id, began);
                 self.touched.insert(id);
                 continue;
             }

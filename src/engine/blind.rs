@@ -1,7 +1,7 @@
 //! Blind spots: the causes that the input cannot show, and what would fix that.
 
 use super::{sight::Sight, state::State};
-use crate::model::{BlindSpot, CAUSES, Cause, Cause::*, KUEUE_GROUP, Kind, Role, spoken};
+use crate::model::{BlindSpot, CAUSES, Cause, Cause::*, KUEUE_GROUP, Kind, Role, Sym, Time, spoken};
 
 const NEED_WORKLOADS: &[Cause] = &[
     EvictionStuck,
@@ -41,7 +41,7 @@ impl State {
         if pulse.first.is_none() {
             add(
                 &all_causes(),
-                "No record has been read yet.".into(),
+                "Too little has been read to tell anything.".into(),
                 "Check that a source is configured and delivers.",
             );
             return spots;
@@ -144,7 +144,7 @@ impl State {
         if !follows && !pulse.saw_events {
             add(
                 &[EvictedRepeatedly],
-                "Neither Workloads' changes nor Events are visible.".into(),
+                "The input holds neither Workloads' changes nor any of Kueue's Events.".into(),
                 "Run `kueuewatch serve --watch`, or add Events.",
             );
         }
@@ -154,6 +154,11 @@ impl State {
                 "Audit records before {gap} may have been lost, so findings that rest on that time are only suspected."
             );
             add(NEED_WORKLOADS, why, LIST);
+        }
+        let lags = |(last, _): &&(Time, Sym)| self.now.since(*last).as_secs() > 90;
+        if let Some((last, lease)) = pulse.unheard.as_ref().filter(lags).filter(|_| !self.watches(&Kind::workload())) {
+            let why = format!("Nothing has come from the API server with Lease/{lease} since {last}.");
+            add(&all_causes(), why, "If it still runs, check its audit webhook or forwarder.");
         }
         let silence = self.now.since(pulse.audit_last.max(pulse.watch_last.unwrap_or_default()));
         if self.coasting && silence.as_secs() > 60 && (pulse.audit_first.is_some() || pulse.watch_last.is_some()) {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{
     case::Opening,
+    graph::MOMENT,
     ledger::Amounts,
     node::{Has, Is, Marks, Node, WorkloadFacts},
     rules,
@@ -36,6 +37,8 @@ pub struct Claim {
     pub horizon: Option<Time>,
     /// Something speaks against it that does not disprove it.
     pub doubtful: bool,
+    /// Kueue's own account bore it out at this time, which makes up for records lost before.
+    pub corroborated: Option<Time>,
 }
 
 impl Claim {
@@ -50,6 +53,7 @@ impl Claim {
             earliest: Time::MIN,
             horizon: None,
             doubtful: false,
+            corroborated: None,
         }
     }
 }
@@ -297,9 +301,10 @@ impl State {
             opening
         });
         let horizon = claim.horizon.map_or(watch.since, |horizon| horizon.min(watch.since));
+        let corroborated = !self.coasting && claim.corroborated > Some(watch.since + MOMENT);
         let witnessed = opening.is_some()
             && (watch.part.as_ref().is_some_and(|part| part.witnessed)
-                || view.witnessed(horizon) && (watch.verified || !self.must_verify(claim.kind)));
+                || (corroborated || view.witnessed(horizon)) && (watch.verified || !self.must_verify(claim.kind)));
         Verdict { watch, due, confirmed: witnessed && !claim.doubtful, witnessed, opening }
     }
 
@@ -318,11 +323,14 @@ impl State {
             let asked = self.units.get(&id).and_then(|unit| unit.rare(|rare| rare.asked)).filter(|asked| *asked >= due);
             let asked = asked.unwrap_or_else(|| *self.units.entry(&id).rare_mut().asked.insert(self.now));
             let tries = self.now.since(asked).as_secs() / READ_PATIENCE.as_secs();
-            // Each wait is longer than the last, so a long silence costs few steps.
-            next = Some(asked + READ_PATIENCE * (tries as u32 + 1).next_power_of_two());
+            next = Some(asked + READ_PATIENCE * (tries as u32 + 1));
             if watch.part.is_none() && tries == 0 {
                 return (watch, next);
             }
+        }
+        // A watch that has only paused comes back without a list, which would have had all units judged again.
+        if !witnessed && self.pulse.watch_last.is_some() {
+            next = next.into_iter().chain([self.now + 2 * READ_PATIENCE]).min();
         }
         let (queue, held) = (opening.queue.clone(), opening.held.clone());
         let part = Part { case: Key::default(), cause: opening.cause, queue, held, witnessed, confirmed };

@@ -28,7 +28,7 @@ mod waste;
 mod window;
 mod wording;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use foldhash::HashMap;
@@ -44,7 +44,7 @@ use self::{
     window::Window,
 };
 use crate::model::{
-    Finding, InputSummary, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, WasteRow,
+    Finding, FindingKind, InputSummary, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, WasteRow,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -191,17 +191,33 @@ impl Engine {
         self.alerts.poll(&self.state)
     }
 
+    /// Lets the next `poll_alerts` give the findings that wait for late records, since none is to come.
+    pub fn stop_waiting(&mut self) {
+        self.alerts.ended = true;
+    }
+
     pub fn poll_reads(&mut self) -> Vec<ReadRequest> {
         let (units, state) = (std::mem::take(&mut self.state.reads), &self.state);
+        let mut deferred = BTreeSet::new();
         self.asked.retain(|_, asked| state.now.since(*asked) < READ_PATIENCE / 2);
         let request = |id: UnitId| {
-            let unit = state.units.get(&id).filter(|unit| unit.watches.iter().any(|watch| !watch.verified))?;
+            let unit = state.units.get(&id).filter(|unit| {
+                unit.watches.iter().any(|watch| watch.kind == FindingKind::QuotaLeak && !watch.verified)
+            })?;
             let anchor = state.nodes.get(&unit.anchor).filter(|node| node.is.contains(Is::KNOWN) && !node.gone());
             let workloads = state.workloads_of(id).filter(|(.., facts)| facts.holds()).map(|(_, node, _)| node);
             let objects = anchor.into_iter().chain(workloads).map(|node| node.reference()).collect();
-            self.asked.insert(id, state.now).is_none().then_some(ReadRequest { token: id.get(), objects })
+            // A replay asks again for what was just asked. If that read fails, this one follows.
+            if self.asked.contains_key(&id) {
+                deferred.insert(id);
+                return None;
+            }
+            self.asked.insert(id, state.now);
+            Some(ReadRequest { token: id.get(), objects })
         };
-        units.into_iter().filter_map(request).collect()
+        let requests = units.into_iter().filter_map(request).collect();
+        self.state.reads.extend(deferred);
+        requests
     }
 
     /// Takes the timeline records that reordering can no longer change. Store them with the next checkpoint: a

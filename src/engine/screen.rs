@@ -9,7 +9,7 @@ use crate::model::{Observation, SortKey, Time, Verb, What};
 
 /// A record this far ahead of the clock moves it only if another bears it out. Where heartbeats come, less is enough.
 const LEAP: Duration = Duration::from_secs(24 * 3600);
-const LEAP_AMID_HEARTBEATS: Duration = Duration::from_secs(3600);
+const LEAP_AMID_HEARTBEATS: Duration = Duration::from_secs(120);
 const MAX_PARKED: usize = 64;
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -17,6 +17,8 @@ const BEAT: Duration = Duration::from_secs(10);
 /// After this long without a heartbeat amid other records, they are taken to be no longer logged.
 const BEATS_ENDED: Duration = Duration::from_secs(10 * 60);
 const LAPSE_MEMORY: Duration = Duration::from_secs(30 * 24 * 3600);
+/// An API server's lease expires after an hour. One that is unheard for longer is taken to have been retired.
+const LEASE_LIFE: Duration = Duration::from_secs(3600);
 const MAX_API_SERVERS: usize = 64;
 
 /// The state of a cluster's sources.
@@ -31,6 +33,8 @@ pub struct Pulse {
     pub beat_last: Option<Time>,
     /// The usual time between heartbeats, once two were seen.
     pub beat_interval: Option<Duration>,
+    /// The API server whose heartbeat is longest overdue, after its last.
+    pub unheard: Option<(Time, Sym)>,
     pub watch_last: Option<Time>,
     /// The end of the latest stretch in which audit records may have been lost.
     pub gap: Option<Time>,
@@ -145,6 +149,15 @@ impl State {
                 self.beats.remove(&oldest);
             }
             self.beats.insert(lease.clone(), time);
+            // One API server's records may be missing while another's go on.
+            let overdue = self.beats.iter().filter(|(_, last)| missed_beat(pulse.beat_interval, time.since(**last)));
+            pulse.unheard = overdue.map(|(lease, last)| (*last, lease.clone())).min();
+            if let Some((last, lease)) = &pulse.unheard {
+                pulse.gap = Some(time);
+                if time.since(*last) > LEASE_LIFE {
+                    self.beats.remove(lease);
+                }
+            }
         }
     }
 

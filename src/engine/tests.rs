@@ -264,6 +264,25 @@ fn a_record_two_minutes_late_pages_nobody_and_a_later_one_retracts_the_page() {
 }
 
 #[test]
+fn a_sender_that_catches_up_in_pieces_pages_nobody() {
+    let (mut engine, (start, finish)) = (engine(Options::default()), leak(&audited()));
+    assert_eq!(alerts(&mut engine, (-1..600).map(|second| (second, What::Tick))), []);
+    engine.handle(start);
+    assert_eq!(engine.report().findings[0].state, crate::model::State::Firing);
+    assert_eq!(alerts(&mut engine, [(601, What::Tick)]), []);
+    assert_eq!(alerts(&mut engine, [(1, finish.what), (900, What::Tick)]), []);
+}
+
+#[test]
+fn an_alert_does_not_wait_for_records_after_the_last() {
+    let mut engine = engine(Options::default());
+    engine.handle(leak(&audited()).0);
+    assert_eq!(alerts(&mut engine, [(121, What::Tick)]), []);
+    engine.stop_waiting();
+    assert_eq!(engine.poll_alerts().len(), 1);
+}
+
+#[test]
 fn what_fires_in_silence_is_suspected_until_records_bear_it_out() {
     let mut engine = engine(Options::default());
     engine.handle(leak(&audited()).0);

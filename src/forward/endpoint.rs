@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{Client, Identity, RequestBuilder, Url};
+use reqwest::{Client, Identity, RequestBuilder, StatusCode, Url};
 
 use crate::access::{
     outbound,
@@ -59,7 +59,10 @@ impl Endpoint {
         let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
         // A connection is only used again once its answer has been read.
         while let Ok(Some(_)) = response.chunk().await {}
-        ensure!(response.status().is_success(), "it answered {}", response.status());
+        let status = response.status();
+        let hint =
+            if status == StatusCode::FORBIDDEN { ": are our credentials good for this cluster's name?" } else { "" };
+        ensure!(status.is_success(), "it answered {status}{hint}");
         Ok(())
     }
 }

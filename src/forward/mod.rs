@@ -9,9 +9,9 @@ pub mod files;
 mod metrics;
 pub mod webhook;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use destination::Destination;
-use endpoint::EndpointConfig;
+use endpoint::{Endpoint, EndpointConfig};
 use metrics::Metrics;
 
 use crate::{
@@ -32,6 +32,14 @@ pub struct ForwardConfig {
     /// The webhook backend that was there before.
     pub also: EndpointConfig,
     pub position_file: Option<std::path::PathBuf>,
+}
+
+impl ForwardConfig {
+    /// Finds what is wrong with the endpoints, without connecting to them.
+    pub fn check(&self) -> Result<()> {
+        Endpoint::new(&self.to).context("forward.to")?;
+        Endpoint::new(&self.also).context("forward.also").map(drop)
+    }
 }
 
 pub struct Forwarder {

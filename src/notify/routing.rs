@@ -159,6 +159,8 @@ impl Ignore {
             && self.namespace.allows(&alert.namespace)
             && self.actor.allows(&alert.actor)
             && self.kind.allows(&alert.kind)
-            && self.owner.allows(&format!("{}/{}", alert.owner_kind, alert.owner))
+            && [alert.owner_kind.to_string(), alert.owner_kind.to_ascii_lowercase()]
+                .iter()
+                .any(|kind| self.owner.allows(&format!("{kind}/{}", alert.owner)))
     }
 }

@@ -131,7 +131,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
 
     let input = &report.input;
-    write!(out, "Read {} records", input.records)?;
+    // What `--live` lists comes in no record.
+    write!(out, "Read {} records", input.records.max(input.used))?;
     if let (Some(from), Some(to)) = (input.from, input.to) {
         write!(out, " from {} to {}", date_and_time(from), date_and_time(to))?;
     }

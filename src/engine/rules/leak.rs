@@ -186,7 +186,12 @@ fn leaking<'a>(view: &View<'a>) -> impl Iterator<Item = (Claim, &'a Node, &'a Wo
 
 pub fn claim(view: &View<'_>) -> Option<Claim> {
     let (mut claim, _, facts) = leaking(view).min_by_key(|(claim, ..)| claim.cause)?;
-    claim.doubtful |= kueues_total(view, facts).is_some_and(|(total, held)| ledger::exceeds(held, total));
+    if let Some((total, held)) = kueues_total(view, facts) {
+        claim.doubtful |= ledger::exceeds(held, total);
+        // A total says that the quota is held, and nothing about pods.
+        let agrees = claim.cause < Cause::NoPods && !ledger::exceeds(held, total) && !ledger::exceeds(total, held);
+        claim.corroborated = view.state.queues.get(&facts.cluster_queue).map(|queue| queue.seen).filter(|_| agrees);
+    }
     Some(claim)
 }
 

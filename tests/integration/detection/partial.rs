@@ -216,3 +216,18 @@ fn a_snapshot_dates_a_state_by_the_youngest_object_involved() {
         assert_eq!(gist(&lab.analyze(&[lab.snapshot()], "{}")), findings);
     }
 }
+
+#[test]
+fn a_leak_is_suspected_while_one_api_server_is_unheard_until_kueues_total_agrees() {
+    let mut lab = Lab::new();
+    let mut second = lab.records.iter().rfind(|record| record["objectRef"]["name"] == "apiserver-a").unwrap().clone();
+    merge(&mut second, json!({"auditID": "b", "objectRef": {"name": "apiserver-b"}}));
+    lab.records.push(second);
+    let (job, _, pod) = lab.running_job("train");
+    lab.complete(job, pod);
+    lab.wait(200);
+    assert!(blind_to(&lab.expect(&["quota-leak/owner-finished? Job/train"]), "owner-finished", "apiserver-b"));
+    total(&mut lab, 1);
+    lab.wait(10);
+    lab.expect(&["quota-leak/owner-finished Job/train"]);
+}
