@@ -6,7 +6,7 @@ use crossbeam_channel::{Receiver, select};
 use tokio::sync::oneshot;
 
 use super::{Daemon, journal::Job};
-use crate::store::{Block, Checkpoint, Part, Row};
+use crate::store::{Block, Changes, Checkpoint, Part};
 
 const EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -55,12 +55,7 @@ fn take(daemon: &Daemon) -> io::Result<Option<Checkpoint>> {
         let (rows, timeline) = changes.blocking_recv().map_err(crashed)?;
         checkpoint.blocks.extend(Block::pack(record.epoch, &timeline));
         drop(timeline);
-        // An encoder's buffer has room to spare, which a copy has not.
-        let tight = |(key, value): Row| (key.to_vec(), value.as_deref().map(<[u8]>::to_vec));
-        let mut rows: Vec<_> = rows.into_iter().flat_map(|rows| rows.rows()).map(tight).collect();
-        // In key order, each page of the tree is written once.
-        rows.sort_by(|a, b| a.0.cmp(&b.0));
-        checkpoint.clusters.push((record, rows));
+        checkpoint.clusters.push((record, Changes::pack(rows.into_iter().flat_map(|rows| rows.rows()))?));
     }
     Ok(Some(checkpoint))
 }

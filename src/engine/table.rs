@@ -28,7 +28,12 @@ pub fn encode<K: Stored, V: Stored>(
     Box::new(rows.into_iter().map(move |(key, value)| {
         let mut bytes = vec![tag];
         rmp_serde::encode::write(&mut bytes, &key).expect(INFALLIBLE);
-        (bytes, value.map(|value| rmp_serde::to_vec_named(&value).expect(INFALLIBLE)))
+        let named = |value: V| {
+            let mut bytes = Vec::with_capacity(1024);
+            rmp_serde::encode::write_named(&mut bytes, &value).expect(INFALLIBLE);
+            bytes
+        };
+        (bytes, value.map(named))
     }))
 }
 

@@ -77,11 +77,13 @@ impl Kind {
     }
 
     pub fn workload() -> Self {
-        Self::new(KUEUE_GROUP, "Workload")
+        thread_local!(static WORKLOAD: Kind = Kind::new(KUEUE_GROUP, "Workload"));
+        WORKLOAD.with(Self::clone)
     }
 
     pub fn pod() -> Self {
-        Self::new("", "Pod")
+        thread_local!(static POD: Kind = Kind::new("", "Pod"));
+        POD.with(Self::clone)
     }
 
     fn cached(group: &str, text: &str, seed: u64, is: impl Fn(&Self) -> bool, build: impl Fn() -> Self) -> Self {

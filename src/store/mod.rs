@@ -7,6 +7,7 @@ mod folder;
 mod history;
 mod log;
 mod records;
+mod rows;
 
 use std::{
     io,
@@ -19,6 +20,7 @@ pub use history::Block;
 pub use log::{Frame, Log};
 pub use records::{Batch, ClusterRecord, Entry};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableHandle, WriteTransaction};
+pub use rows::Changes;
 
 use crate::{config::Retention, model::Time, notify};
 
@@ -29,7 +31,6 @@ type Bytes = &'static [u8];
 const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
 const CLUSTERS: TableDefinition<u64, Bytes> = TableDefinition::new("clusters");
 const ALERTS: TableDefinition<Bytes, Bytes> = TableDefinition::new("alerts");
-const ROWS_PREFIX: &str = "rows-";
 const FIRST_SEGMENT: &str = "firstSegment";
 
 /// A key with its new value, or `None` to delete it.
@@ -39,7 +40,7 @@ pub type Row = (Vec<u8>, Option<Vec<u8>>);
 pub struct Checkpoint {
     pub segment: u64,
     /// Every cluster, with its engine's changed rows. Those that are missing are deleted.
-    pub clusters: Vec<(ClusterRecord, Vec<Row>)>,
+    pub clusters: Vec<(ClusterRecord, Changes)>,
     pub blocks: Vec<Block>,
 }
 
@@ -129,12 +130,8 @@ impl Store {
     /// Gives each of a cluster's engine rows to `restore`.
     pub fn rows(&self, epoch: u64, mut restore: impl FnMut(&[u8], &[u8]) -> io::Result<()>) -> io::Result<()> {
         self.access(|database| {
-            let table = database.begin_read()?.open_table(TableDefinition::<Bytes, Bytes>::new(&rows_table(epoch)))?;
-            for entry in table.iter()? {
-                let (key, value) = entry?;
-                restore(key.value(), value.value())?;
-            }
-            Ok(())
+            let table = database.begin_read()?.open_table(rows::Definition::new(&rows::table_name(epoch)))?;
+            rows::read(&table, &mut restore)
         })
     }
 
@@ -151,14 +148,14 @@ impl Store {
             let mut clusters = transaction.open_table(CLUSTERS)?;
             clusters.retain(|_, _| false)?;
             let mut kept = vec![];
-            for (record, rows) in &checkpoint.clusters {
+            for (record, changes) in &checkpoint.clusters {
                 clusters.insert(record.epoch, records::encode(record).as_slice())?;
-                let name = rows_table(record.epoch);
-                apply(transaction, TableDefinition::new(&name), rows)?;
+                let name = rows::table_name(record.epoch);
+                changes.write(transaction, &name, checkpoint.segment)?;
                 kept.push(name);
             }
             for table in transaction.list_tables()?.collect::<Vec<_>>() {
-                if table.name().starts_with(ROWS_PREFIX) && !kept.iter().any(|name| name == table.name()) {
+                if table.name().starts_with(rows::PREFIX) && !kept.iter().any(|name| name == table.name()) {
                     transaction.delete_table(table)?;
                 }
             }
@@ -254,10 +251,6 @@ impl notify::Storage for Store {
 fn open_database(folder: &Folder) -> io::Result<Database> {
     let mut builder = Database::builder();
     builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(folder.database()).map_err(to_io)
-}
-
-fn rows_table(epoch: u64) -> String {
-    format!("{ROWS_PREFIX}{epoch:016x}")
 }
 
 fn apply(
