@@ -14,10 +14,10 @@ use crate::{
 };
 
 /// A checkpoint is asked for after this many observations, which bounds both the log and what waits in memory.
-const CHECKPOINT_AFTER: usize = 6_000;
+const CHECKPOINT_AFTER: usize = 5_000;
 
 /// Past this many, checkpoints are not keeping up, and the intake runs out of room before the process does.
-const MOST_UNSAVED: usize = 24_000;
+const MOST_UNSAVED: usize = 12_000;
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 

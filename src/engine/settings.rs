@@ -141,7 +141,7 @@ impl Settings {
             })
             .collect();
         let contexts = BTreeMap::new();
-        Self { owners, contexts, retention: None, max_objects: 2_000_000, reorder_records: 30_000, base, overrides }
+        Self { owners, contexts, retention: None, max_objects: 2_000_000, reorder_records: 20_000, base, overrides }
     }
 
     /// The thresholds of the first override that matches, else the general ones.
