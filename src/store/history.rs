@@ -153,7 +153,8 @@ mod tests {
     fn save(store: &Store, segment: u64, name: &str, retention: &Retention) {
         let records: Vec<_> = (0..1000).map(|lane| record(name, lane)).collect();
         let cluster = ClusterRecord { epoch: 7, ..ClusterRecord::default() };
-        let clusters = vec![(cluster, vec![(name.into(), Some(b"live".into()))])];
+        let clusters =
+            vec![(cluster, crate::store::Changes::pack([(name.into(), Some(b"live".into()))].into_iter()).unwrap())];
         store.save(&Checkpoint { segment, clusters, blocks: Block::pack(7, &records) }).unwrap();
         store.trim(retention).unwrap();
     }
