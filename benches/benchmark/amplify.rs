@@ -5,6 +5,7 @@
 use std::{collections::HashSet, fs, io::Write, ops::Range, path::PathBuf};
 
 use anyhow::{Context, Result};
+use chrono::{NaiveDateTime, TimeDelta};
 use memchr::memmem;
 use serde_json::Value;
 
@@ -13,10 +14,16 @@ pub struct Shape {
     pub copies: usize,
     /// How many of the recording's own reads and lease renewals follow each line.
     pub noise: usize,
+    /// How many sets of copies follow one another in time.
+    pub rounds: usize,
 }
 
-pub const DENSE: Shape = Shape { copies: 45, noise: 0 };
-pub const TYPICAL: Shape = Shape { copies: 14, noise: 9 };
+pub const DENSE: Shape = Shape { copies: 45, noise: 0, rounds: 1 };
+pub const TYPICAL: Shape = Shape { copies: 14, noise: 9, rounds: 1 };
+
+/// A little more than the recording lasts.
+const ROUND: TimeDelta = TimeDelta::minutes(10);
+const MINUTE: &str = "%Y-%m-%dT%H:%M";
 
 pub fn recording(file: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "fixtures/recordings/kueue-0.19-main", file].iter().collect()
@@ -60,6 +67,18 @@ fn times(line: &[u8]) -> Option<Range<usize>> {
     Some(value_of(line, "requestReceivedTimestamp")?.start..value_of(line, "stageTimestamp")?.end)
 }
 
+/// The line with every time in it moved on by some rounds.
+fn shifted(line: &[u8], rounds: usize) -> Vec<u8> {
+    let mut line = line.to_vec();
+    for at in memmem::find_iter(&line, b"\"20").map(|quote| quote + 1).collect::<Vec<_>>() {
+        let text = line.get(at..at + 16).and_then(|text| str::from_utf8(text).ok());
+        if let Some(time) = text.and_then(|text| NaiveDateTime::parse_from_str(text, MINUTE).ok()) {
+            line[at..at + 16].copy_from_slice((time + ROUND * rounds as i32).format(MINUTE).to_string().as_bytes());
+        }
+    }
+    line
+}
+
 /// Gives each line, without its end.
 pub fn generate(shape: Shape, mut emit: impl FnMut(&[u8]) -> std::io::Result<()>) -> Result<()> {
     let log = zstd::decode_all(fs::File::open(recording("audit.jsonl.zst"))?)?;
@@ -82,9 +101,10 @@ pub fn generate(shape: Shape, mut emit: impl FnMut(&[u8]) -> std::io::Result<()>
     let noise: Vec<_> = noise.filter_map(|(line, _)| Some((*line, value_of(line, "auditID")?, times(line)?))).collect();
     let (mut noise, mut out) = (noise.iter().cycle().enumerate(), vec![]);
 
-    for (line, holes) in &lines {
+    for (round, (line, holes)) in (0..shape.rounds).flat_map(|round| lines.iter().map(move |line| (round, line))) {
+        let line = &shifted(line, round);
         let now = &line[times(line).context("a record without times")?];
-        for copy in 0..shape.copies {
+        for copy in round * shape.copies..(round + 1) * shape.copies {
             out.clear();
             let mut done = 0;
             for hole in holes {

@@ -65,9 +65,13 @@ fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) ->
 
 pub fn long(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
     let short = analyze_anew(folder, DENSE)?;
-    let long = analyze_anew(folder, Shape { copies: 10 * DENSE.copies, ..DENSE })?;
-    verdicts.at_most("time for ten times the log", long.seconds / short.seconds, 11.0, "x");
-    verdicts.at_most("peak memory for ten times the log", long.peak_mib, MEMORY_TARGET, "MiB");
+    for (how, shape) in
+        [("long", Shape { rounds: 10, ..DENSE }), ("busy", Shape { copies: 10 * DENSE.copies, ..DENSE })]
+    {
+        let large = analyze_anew(folder, shape)?;
+        verdicts.at_most(&format!("time for a log ten times as {how}"), large.seconds / short.seconds, 11.0, "x");
+        verdicts.at_most("its peak memory", large.peak_mib, MEMORY_TARGET, "MiB");
+    }
     Ok(())
 }
 
@@ -102,7 +106,10 @@ fn write_log(folder: &Path, shape: Shape) -> Result<String> {
     let file = file.into_inner()?;
     file.sync_all()?;
     let size = file.metadata()?.len() as f64 / 1e9;
-    show(&format!("{} copies, noise {}", shape.copies, shape.noise), format_args!("{size:.1} GB, {lines} records"));
+    show(
+        &format!("{} x {} copies, noise {}", shape.rounds, shape.copies, shape.noise),
+        format_args!("{size:.1} GB, {lines} records"),
+    );
     Ok(path.display().to_string())
 }
 
@@ -123,6 +130,23 @@ fn check_findings(analysis: &Usage, shape: Shape) -> Result<()> {
     let each: usize = expected.values().sum();
     expected.values_mut().for_each(|count| *count *= shape.copies);
     let found = count_findings(&analysis.output)?;
+    if shape.rounds > 1 {
+        // Earlier rounds go on ageing: their churn resolves, and their slower findings fire too.
+        let of_cause = |counts: &BTreeMap<String, usize>, key: &str| -> usize {
+            counts
+                .iter()
+                .filter(|(other, _)| other.split(' ').next() == key.split(' ').next())
+                .map(|(_, count)| count)
+                .sum()
+        };
+        let has_all = expected.keys().all(|key| of_cause(&found, key) >= shape.rounds * of_cause(&expected, key));
+        ensure!(each > 0 && has_all, "the findings are {found:?}, not {} times {expected:?}", shape.rounds);
+        show(
+            "findings",
+            format_args!("{}, at least {} x {each}", found.values().sum::<usize>(), shape.rounds * shape.copies),
+        );
+        return Ok(());
+    }
     ensure!(each > 0 && found == expected, "the findings are {found:?}, not {expected:?}");
     show("findings", format_args!("{} = {} x {each}", each * shape.copies, shape.copies));
     Ok(())
