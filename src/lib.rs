@@ -2,6 +2,8 @@
 //!
 //! The stable interfaces are the command line, the HTTP routes and the JSON report. `ARCHITECTURE.md` maps the modules.
 
+#![cfg_attr(not(feature = "kafka"), allow(dead_code, reason = "the daemon's hand-over of clusters serves only Kafka"))]
+
 mod access;
 mod analysis;
 mod cli;
