@@ -103,7 +103,7 @@ impl<'a> Record<'a> {
                 _,
             ],
             end,
-        ) = json.pick_in_order([
+        ) = json.pick_in_order(&[
             "kind",
             "apiVersion",
             "level",
@@ -166,7 +166,7 @@ impl<'a> Record<'a> {
         if !self.target.is_object() || (self.status.exists() && !self.status.is_object()) {
             return Err(Flaw::Invalid("an audit record whose objectRef or responseStatus is not an object"));
         }
-        let ([resource, namespace, name, uid, group, _, _, subresource], _) = self.target.pick_in_order([
+        let ([resource, namespace, name, uid, group, _, _, subresource], _) = self.target.pick_in_order(&[
             "resource",
             "namespace",
             "name",
@@ -177,7 +177,7 @@ impl<'a> Record<'a> {
             "subresource",
         ]);
         let ([_, _, message, _, _, code], _) =
-            self.status.pick_in_order(["metadata", "status", "message", "reason", "details", "code"]);
+            self.status.pick_in_order(&["metadata", "status", "message", "reason", "details", "code"]);
         let code = match code.count() {
             // The API server makes this answer up when a handler gave none.
             _ if message.is("Connection closed early") => 0,
@@ -271,7 +271,7 @@ impl Write<'_> {
 
     fn origin(&self) -> Origin {
         let agent = self.agent.text();
-        let actor = Actor::new(&self.user.0.get(self.user.1).sym(), &agent);
+        let actor = Actor::new(json::cut(&self.user.0.get(self.user.1).text()), &agent);
         Origin::Audit { id: self.id.id(), actor, kueue: kueue_version(&agent) }
     }
 

@@ -1,5 +1,9 @@
 //! Kubernetes Events, in core/v1 and events.k8s.io/v1.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use super::{
     json::{self, Json},
     kinds,
@@ -29,17 +33,28 @@ const NOTES: [(&str, &str); 16] = [
 
 /// The Event and its latest time, unless it is neither Kueue's nor a warning about a pod or an owner.
 pub fn read(event: Json, owners: &OwnerTable) -> Option<(Event, Option<Time>)> {
-    let [metadata, involved, regarding, reason, severity, component, controller, source, old_source] = event.pick([
-        "metadata",
-        "involvedObject",
-        "regarding",
-        "reason",
-        "type",
-        "reportingComponent",
-        "reportingController",
-        "source",
-        "deprecatedSource",
-    ]);
+    let [metadata, involved, regarding, reason, severity, component, controller, source, old_source, rest @ ..] = event
+        .pick([
+            "metadata",
+            "involvedObject",
+            "regarding",
+            "reason",
+            "type",
+            "reportingComponent",
+            "reportingController",
+            "source",
+            "deprecatedSource",
+            "message",
+            "note",
+            "series",
+            "count",
+            "deprecatedCount",
+            "firstTimestamp",
+            "deprecatedFirstTimestamp",
+            "lastTimestamp",
+            "deprecatedLastTimestamp",
+            "eventTime",
+        ]);
     let [api_version, kind, namespace, name, uid] =
         involved.or(regarding).pick(["apiVersion", "kind", "namespace", "name", "uid"]);
     let kind =
@@ -52,18 +67,7 @@ pub fn read(event: Json, owners: &OwnerTable) -> Option<(Event, Option<Time>)> {
         return None;
     }
 
-    let [message, note, series, count, old_count, first, old_first, last, old_last, at] = event.pick([
-        "message",
-        "note",
-        "series",
-        "count",
-        "deprecatedCount",
-        "firstTimestamp",
-        "deprecatedFirstTimestamp",
-        "lastTimestamp",
-        "deprecatedLastTimestamp",
-        "eventTime",
-    ]);
+    let [message, note, series, count, old_count, first, old_first, last, old_last, at] = rest;
     let [own_uid, own_name, created] = metadata.pick(["uid", "name", "creationTimestamp"]);
     let [series_count, last_observed] = series.pick(["count", "lastObservedTime"]);
     let (message, reason) = (message.or(note).text(), reason.word());
@@ -77,14 +81,16 @@ pub fn read(event: Json, owners: &OwnerTable) -> Option<(Event, Option<Time>)> {
             .unwrap_or(1),
         first,
         workload: named_workload(&reason, &message, &namespace.text()).unwrap_or_default(),
-        note: NOTES
-            .iter()
-            .find(|(words, _)| message.contains(words))
-            .map_or_else(Sym::default, |(_, note)| Sym::new(note)),
+        note: recognise(&message).unwrap_or_default(),
         regarding: ObjectRef { kind, namespace: namespace.sym(), name: name.sym(), uid: uid.id() },
         reason,
     };
     Some((event, [last_observed, last, old_last, at].into_iter().find_map(Json::time).or(first)))
+}
+
+fn recognise(message: &str) -> Option<Sym> {
+    static FINDERS: LazyLock<[Finder; NOTES.len()]> = LazyLock::new(|| NOTES.map(|(words, _)| Finder::new(words)));
+    FINDERS.iter().position(|finder| finder.find(message.as_bytes()).is_some()).map(|n| Sym::new(NOTES[n].1))
 }
 
 /// Takes the name only from the exact sentences that Kueue writes.

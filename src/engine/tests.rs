@@ -230,10 +230,10 @@ fn leak(origin: &Origin) -> (Vec<Observation>, Observation) {
             finished,
             ..WorkloadBody::default()
         };
-        let body = body(version, vec![job.clone()], Detail::Workload(Box::new(status)));
+        let body = body(version, [job.clone()].into(), Detail::Workload(Box::new(status)));
         change(time, link(&Kind::workload(), "job-train-0a1b2", 1), Verb::Update, origin.clone(), body)
     };
-    let ended = body(1, vec![], Detail::Owner(OwnerBody { ended: true, ..OwnerBody::default() }));
+    let ended = body(1, Default::default(), Detail::Owner(OwnerBody { ended: true, ..OwnerBody::default() }));
     let start = vec![change(at(0), job.clone(), Verb::Update, origin.clone(), ended), workload(at(0), 2, None)];
     (start, workload(at(1), 3, Some(Condition::default())))
 }

@@ -69,6 +69,10 @@ pub type Version = [u16; 3];
 
 /// The version in Kueue's user agent, `kueue/v0.14.3 (linux/amd64) 1a2b3c4`.
 pub fn kueue_version(agent: &str) -> Option<Version> {
-    let mut parts = agent.strip_prefix("kueue/v")?.split(|c: char| !c.is_ascii_digit()).map(str::parse);
-    Some([parts.next()?.ok()?, parts.next()?.ok()?, parts.next()?.ok()?])
+    let mut parts = agent.strip_prefix("kueue/v")?.as_bytes().split(|byte| !byte.is_ascii_digit());
+    let mut number = || {
+        let digits = parts.next().filter(|digits| !digits.is_empty())?;
+        digits.iter().try_fold(0u16, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))
+    };
+    Some([number()?, number()?, number()?])
 }

@@ -17,7 +17,7 @@ pub enum Id {
 
 impl Id {
     pub fn new(text: &str) -> Self {
-        let canonical = text.len() == 36 && !text.bytes().any(|byte| byte.is_ascii_uppercase());
+        let canonical = text.len() == 36 && !text.bytes().fold(false, |any, byte| any | byte.is_ascii_uppercase());
         match canonical.then(|| Uuid::try_parse(text)) {
             Some(Ok(uuid)) => Self::Uuid(uuid.into_bytes()),
             _ => Self::Text(Sym::new(text)),

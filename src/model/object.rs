@@ -1,6 +1,7 @@
 //! What an observation keeps of an object's body. Label and annotation keys below have the prefix `kueue.x-k8s.io/`.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Id, Kind, Sym, Time};
 
@@ -23,9 +24,9 @@ pub struct Meta {
     pub deletion: Option<Time>,
     /// `deletionGracePeriodSeconds`.
     pub grace_seconds: u32,
-    pub finalizers: Vec<Sym>,
+    pub finalizers: SmallVec<[Sym; 2]>,
     /// The owner references. For a pod with none, the Job that its `batch.kubernetes.io/` labels name.
-    pub owners: Vec<OwnerLink>,
+    pub owners: SmallVec<[OwnerLink; 1]>,
     /// The label `queue-name`; empty if absent.
     pub queue: Sym,
     /// For `Origin::List` only: the latest past time that the object names, in its creation, deletion request,

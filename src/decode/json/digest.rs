@@ -4,7 +4,11 @@ use std::cell::RefCell;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Document, Json};
+use super::{
+    Json,
+    document::{Scan, scalar_end},
+    lossy,
+};
 
 const RECENT_SLOTS: usize = 4096;
 
@@ -23,7 +27,7 @@ impl Json<'_> {
         RECENT.with_borrow_mut(|recent| {
             let slot = &mut recent[exact as usize % RECENT_SLOTS];
             if slot.0 != exact {
-                match self.document.digest(self.start()) {
+                match self.document.scan.digest(self.start()) {
                     Some(digest) => *slot = (exact, digest),
                     None => return self.document.fail() as u64,
                 }
@@ -38,9 +42,9 @@ fn mix(a: u64, b: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-impl Document<'_> {
+impl Scan<'_> {
     /// Sums, over all leaves, a hash of the leaf and the path to it. That takes one pass and no recursion.
-    fn digest(&self, mut at: usize) -> Option<u64> {
+    fn digest(self, mut at: usize) -> Option<u64> {
         // For each open bracket: the hash of the path to it, and for an array the number of elements so far.
         let mut open: smallvec::SmallVec<[(u64, Option<u64>); 16]> = smallvec::SmallVec::new();
         let (mut sum, mut path) = (0u64, 0);
@@ -85,19 +89,19 @@ impl Document<'_> {
     }
 
     #[inline(always)]
-    fn string_hash(&self, open: usize) -> Option<(u64, usize)> {
+    fn string_hash(self, open: usize) -> Option<(u64, usize)> {
         let hash = match self.closing_quote(open)? {
             (close, false) => (xxh3_64(&self.text[open + 1..close]), close + 1),
             (close, true) => {
-                let text: String = serde_json::from_str(&String::from_utf8_lossy(&self.text[open..=close])).ok()?;
+                let text: String = serde_json::from_str(&lossy(&self.text[open..=close])).ok()?;
                 (xxh3_64(text.as_bytes()), close + 1)
             }
         };
         Some(hash)
     }
 
-    fn scalar_hash(&self, start: usize) -> Option<(u64, usize)> {
-        let end = self.scalar_end(start)?;
+    fn scalar_hash(self, start: usize) -> Option<(u64, usize)> {
+        let end = scalar_end(self.text, start)?;
         let text = &self.text[start..end];
         // Google's logs hold all numbers as doubles.
         Some((xxh3_64_with_seed(text.strip_suffix(b".0").unwrap_or(text), 1), end))

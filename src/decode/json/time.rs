@@ -1,46 +1,33 @@
-//! Parses times. Those of a log nearly always share their minute with the one before, which saves the calendar's work.
+//! Parses times, with a shortcut for the two forms that Kubernetes writes.
 
-use std::cell::Cell;
-
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 
 use crate::model::Time;
 
-thread_local! {
-    /// A minute such as `2026-01-31T08:00:`, and when it starts in UTC.
-    static MINUTE: Cell<Option<([u8; 17], Time)>> = const { Cell::new(None) };
-}
-
 /// RFC 3339, also with a space for the `T` or an offset such as `+0100`.
 pub fn parse(text: &[u8]) -> Option<Time> {
-    let slowly = || str::from_utf8(text).ok()?.parse::<DateTime<Utc>>().ok().map(Time::from);
-    let Some((minute, micros)) =
-        text.split_first_chunk().and_then(|(minute, rest)| Some((minute, within_minute(rest)?)))
-    else {
-        return slowly();
-    };
-    if let Some((_, start)) = MINUTE.get().filter(|(known, _)| known == minute) {
-        return Some(Time::from_micros(start.micros() + micros));
-    }
-    let time = slowly()?;
-    // A time that was clamped says nothing of its minute.
-    if time.micros() > micros + 1 && time < Time::MAX {
-        MINUTE.set(Some((*minute, Time::from_micros(time.micros() - micros))));
-    }
-    Some(time)
+    in_utc(text).or_else(|| str::from_utf8(text).ok()?.parse::<DateTime<Utc>>().ok().map(Time::from))
 }
 
-/// The microseconds of `05Z` or `05.123456Z`, the two forms that Kubernetes writes.
-fn within_minute(text: &[u8]) -> Option<i64> {
-    let digits = match *text {
-        [a @ ..=b'5', b, b'Z'] => [a, b, b'0', b'0', b'0', b'0', b'0', b'0'],
-        [a @ ..=b'5', b, b'.', c, d, e, f, g, h, b'Z'] => [a, b, c, d, e, f, g, h],
+/// `2026-01-31T08:00:05Z` or `2026-01-31T08:00:05.123456Z`.
+fn in_utc(text: &[u8]) -> Option<Time> {
+    let (whole, rest) = text.split_first_chunk::<19>()?;
+    if [whole[4], whole[7], whole[10], whole[13], whole[16]] != *b"--T::" {
+        return None;
+    }
+    let micros = match rest {
+        b"Z" => 0,
+        [b'.', fraction @ .., b'Z'] if fraction.len() == 6 => number(fraction)?,
         _ => return None,
     };
-    digits
-        .iter()
-        .all(u8::is_ascii_digit)
-        .then(|| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
+    let pair = |at: usize| number(&whole[at..at + 2]);
+    let date = NaiveDate::from_ymd_opt(number(&whole[..4])? as i32, pair(5)?, pair(8)?)?;
+    Some(date.and_hms_micro_opt(pair(11)?, pair(14)?, pair(17)?, micros)?.and_utc().into())
+}
+
+#[inline(always)]
+fn number(digits: &[u8]) -> Option<u32> {
+    digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
 }
 
 #[cfg(test)]
@@ -56,6 +43,9 @@ mod tests {
             "2026-01-31T08:00:",
             "2026-01-31T08:01:",
             "2026-02-30T08:00:",
+            "2028-02-29T24:00:",
+            "2028-02-29T23:60:",
+            "2028-02-29T23:59:",
             "1969-12-31T23:59:",
             "1970-01-01T00:00:",
             "9999-12-31T23:59:",

@@ -68,8 +68,8 @@ impl<'a> Object<'a> {
             created: created.time(),
             deletion: deletion.time(),
             grace_seconds: grace.count().unwrap_or(0),
-            finalizers: exact(finalizers.elements().map(Json::sym)),
-            owners: exact(references.elements().filter_map(link)),
+            finalizers: finalizers.elements().map(Json::sym).collect(),
+            owners: references.elements().filter_map(link).collect(),
             queue: tags.label(Tag::QueueName).sym(),
             last_named: None,
             digest: 0,
@@ -114,13 +114,6 @@ pub struct Reading {
 }
 
 const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
-
-/// A vector with no spare room for the usual one item, since the engine may keep it.
-fn exact<T>(mut items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut all = Vec::from_iter(items.next());
-    all.extend(items);
-    all
-}
 
 fn link(reference: Json) -> Option<OwnerLink> {
     let [api_version, kind, name, uid, controller] =
@@ -184,7 +177,7 @@ fn conditions<'a>(list: Json<'a>) -> impl Iterator<Item = RawCondition<'a>> {
 fn each_amount(list: Json, mut visit: impl FnMut(Sym, i64)) {
     list.members(|resource, quantity| {
         if let Some(value) = quantity::amount(resource, &quantity.numeral()) {
-            visit(json::name(&String::from_utf8_lossy(resource)), value);
+            visit(json::name(&json::lossy(resource)), value);
         }
     });
 }

@@ -172,11 +172,22 @@ proptest! {
         let facts = |kernel| {
             let mut index = Index::new(kernel);
             index.build(&bytes);
-            let places: Vec<_> = (0..bytes.len()).map(|at| (index.next_stop(at), index.closing(at))).collect();
-            (index.balanced, index.headless, places)
+            let places: Vec<_> = (0..bytes.len()).map(|at| (index.stops().next(at), index.closing(at))).collect();
+            (index.balanced, index.headless, index.ascii, places)
         };
         let all: Vec<_> = Kernel::available().into_iter().map(facts).collect();
         prop_assert!(all.iter().all(|facts| *facts == all[0]));
+    }
+
+    #[test]
+    fn every_kernel_notices_one_byte_that_is_not_ascii(length in 1..1200usize, at: prop::sample::Index, byte: u8) {
+        let mut bytes = vec![b'a'; length];
+        *at.get_mut(&mut bytes) = byte;
+        for kernel in Kernel::available() {
+            let mut index = Index::new(kernel);
+            index.build(&bytes);
+            prop_assert_eq!(index.ascii, byte.is_ascii());
+        }
     }
 
     #[test]

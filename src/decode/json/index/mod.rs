@@ -1,7 +1,9 @@
 //! Finds the quotes and brackets of a JSON text, 64 bytes at a time, with the best instructions that the CPU has.
 
 #[cfg(target_arch = "x86_64")]
-mod x86;
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 
 use std::sync::LazyLock;
 
@@ -15,7 +17,7 @@ pub struct Index {
     /// The brackets outside strings that open and that close, less adjacent pairs such as `{}`.
     opens: Vec<u64>,
     closes: Vec<u64>,
-    /// Room for the AVX-512 kernel to work in.
+    /// Room for the vector kernels to work in.
     #[cfg(target_arch = "x86_64")]
     quotes: Vec<u64>,
     /// How many words of each bitmap are in use.
@@ -24,6 +26,8 @@ pub struct Index {
     pub balanced: bool,
     /// It closes more brackets than it opens.
     pub headless: bool,
+    /// The text is all ASCII, so any part of it is UTF-8.
+    pub ascii: bool,
     /// The text is nested no deeper than this.
     pub depth_bound: usize,
     kernel: Kernel,
@@ -48,9 +52,9 @@ impl Kernel {
         let all = [
             (Instructions::Portable, true),
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx2, x86::has_avx2()),
+            (Instructions::Avx2, avx2::is_available()),
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512, x86::has_avx512()),
+            (Instructions::Avx512, avx512::is_available()),
         ];
         all.into_iter().filter(|(_, is_there)| *is_there).map(|(instructions, _)| Self(instructions)).collect()
     }
@@ -63,9 +67,6 @@ impl Default for Kernel {
     }
 }
 
-/// Where one block has quotes, backslashes, `{` or `[`, and `}` or `]`.
-type Classes = [u64; 4];
-
 impl Index {
     pub fn new(kernel: Kernel) -> Self {
         Self { kernel, ..Self::default() }
@@ -73,18 +74,17 @@ impl Index {
 
     pub fn build(&mut self, text: &[u8]) {
         match self.kernel.0 {
-            Instructions::Portable => self.fill(text, classify, prefix_parity),
+            Instructions::Portable => self.fill(text),
             // SAFETY: `Kernel::available` saw that the CPU has these functions' features.
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 => unsafe { x86::fill_avx2(self, text) },
+            Instructions::Avx2 => unsafe { avx2::fill(self, text) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx512 => unsafe { x86::fill_avx512(self, text) },
+            Instructions::Avx512 => unsafe { avx512::fill(self, text) },
         }
     }
 
-    #[inline(always)]
-    fn fill(&mut self, text: &[u8], classify: impl Fn(&[u8; 64]) -> Classes, prefix_parity: impl Fn(u64) -> u64) {
+    fn fill(&mut self, text: &[u8]) {
         let (blocks, rest) = text.as_chunks::<64>();
         let mut last = [b' '; 64];
         last[..rest.len()].copy_from_slice(rest);
@@ -109,6 +109,7 @@ impl Index {
             depth -= i64::from(closes.count_ones());
             (self.stops[n], self.opens[n], self.closes[n]) = ((quotes | slashes).to_le_bytes(), opens, closes);
         }
+        self.ascii = text.is_ascii();
         self.conclude(depth, deepest, in_string != 0);
     }
 
@@ -132,17 +133,9 @@ impl Index {
         self.depth_bound = deepest as usize + 1;
     }
 
-    /// The first backslash or unescaped quote at or after `from`.
     #[inline(always)]
-    pub fn next_stop(&self, mut from: usize) -> Option<usize> {
-        let bytes = self.stops[..self.words + 1].as_flattened();
-        loop {
-            let window = u64::from_le_bytes(*bytes.get(from / 8..)?.first_chunk()?) >> (from % 8);
-            if window != 0 {
-                return Some(from + window.trailing_zeros() as usize);
-            }
-            from = from / 8 * 8 + 64;
-        }
+    pub fn stops(&self) -> Stops<'_> {
+        Stops(self.stops[..self.words + 1].as_flattened())
     }
 
     /// The bracket that closes the one at `open`, which must not be one of an adjacent pair.
@@ -152,26 +145,48 @@ impl Index {
             Instructions::Portable => self.count_to_closing(open),
             // SAFETY: `Kernel::available` saw that the CPU has this function's features.
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 | Instructions::Avx512 => unsafe { x86::closing(self, open) },
+            Instructions::Avx2 | Instructions::Avx512 => unsafe { avx2::closing(self, open) },
         }
     }
 
     #[inline(always)]
     fn count_to_closing(&self, open: usize) -> Option<usize> {
-        let (mut depth, mut ahead) = (1, !1 << (open % 64));
-        let words = open / 64..self.words;
-        for (n, (opens, closes)) in
-            words.clone().zip(self.opens.get(words.clone())?.iter().zip(self.closes.get(words)?))
-        {
-            let (opens, closes) = (opens & ahead, closes & ahead);
+        let (all_opens, all_closes) = (self.opens.get(..self.words)?, self.closes.get(..self.words)?);
+        let (mut n, mut depth, ahead) = (open / 64, 1, !1 << (open % 64));
+        let (mut opens, mut closes) = (all_opens.get(n)? & ahead, all_closes[n] & ahead);
+        loop {
             if closes.count_ones() >= depth
                 && let Some(bit) = closing_bit(depth, opens, closes)
             {
                 return Some(n * 64 + bit);
             }
-            (depth, ahead) = (depth + opens.count_ones() - closes.count_ones(), u64::MAX);
+            (depth, n) = (depth + opens.count_ones() - closes.count_ones(), n + 1);
+            (opens, closes) = (*all_opens.get(n)?, all_closes[n]);
         }
-        None
+    }
+}
+
+/// Where a text has backslashes, and quotes that are not escaped.
+#[derive(Clone, Copy)]
+pub struct Stops<'a>(&'a [u8]);
+
+impl Stops<'_> {
+    /// The bits of at least 57 bytes, from `from` on.
+    #[inline(always)]
+    pub fn window(self, from: usize) -> Option<u64> {
+        let bytes = self.0.get(from / 8..from / 8 + 8)?;
+        Some(u64::from_le_bytes(bytes.try_into().ok()?) >> (from % 8))
+    }
+
+    /// The first at or after `from`.
+    #[inline(always)]
+    pub fn next(self, mut from: usize) -> Option<usize> {
+        loop {
+            match self.window(from)? {
+                0 => from = from / 8 * 8 + 64,
+                window => return Some(from + window.trailing_zeros() as usize),
+            }
+        }
     }
 }
 
@@ -189,8 +204,8 @@ fn closing_bit(depth: u32, opens: u64, mut closes: u64) -> Option<usize> {
     None
 }
 
-/// Compares eight bytes at a time, in ordinary registers.
-fn classify(block: &[u8; 64]) -> Classes {
+/// Where a block has quotes, backslashes, `{` or `[`, and `}` or `]`. It compares eight bytes at a time.
+fn classify(block: &[u8; 64]) -> [u64; 4] {
     const EACH: u64 = 0x0101_0101_0101_0101;
     let equal = |word: u64, byte: u8| {
         let difference = word ^ (EACH * u64::from(byte));

@@ -1,48 +1,16 @@
-//! The index's kernels for x86-64. The property tests hold each to the portable one.
+//! The index's kernel for AVX-512. The property tests hold it to the portable one.
 
 use std::arch::x86_64::*;
 
-use super::{Index, ODD_BITS};
+use super::{Index, ODD_BITS, avx2};
 
-pub fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("popcnt")
-        && is_x86_feature_detected!("pclmulqdq")
-}
-
-pub fn has_avx512() -> bool {
-    has_avx2() && is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vpopcntdq")
-}
-
-#[target_feature(enable = "bmi1,bmi2,popcnt")]
-pub fn closing(index: &Index, open: usize) -> Option<usize> {
-    index.count_to_closing(open)
-}
-
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt,pclmulqdq")]
-pub fn fill_avx2(index: &mut Index, text: &[u8]) {
-    let classify = |block: &[u8; 64]| {
-        // SAFETY: the two unaligned loads cover the block's 64 bytes.
-        let (low, high) =
-            unsafe { (_mm256_loadu_si256(block.as_ptr().cast()), _mm256_loadu_si256(block[32..].as_ptr().cast())) };
-        let equal = |fold: i8, byte: u8| {
-            let (fold, byte) = (_mm256_set1_epi8(fold), _mm256_set1_epi8(byte as i8));
-            let bits = |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_or_si256(half, fold), byte)) as u32;
-            u64::from(bits(low)) | u64::from(bits(high)) << 32
-        };
-        [equal(0, b'"'), equal(0, b'\\'), equal(0x20, b'{'), equal(0x20, b'}')]
-    };
-    let prefix_parity = |bits: u64| {
-        _mm_cvtsi128_si64(_mm_clmulepi64_si128(_mm_set_epi64x(0, bits as i64), _mm_set1_epi8(-1), 0)) as u64
-    };
-    index.fill(text, classify, prefix_parity);
+pub fn is_available() -> bool {
+    avx2::is_available() && is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vpopcntdq")
 }
 
 /// Does what `Index::fill` does, for eight blocks at a time: each lane of a vector holds one block's bitmap.
-#[target_feature(enable = "avx512bw,avx512vpopcntdq,avx2,bmi1,bmi2,popcnt,pclmulqdq")]
-pub fn fill_avx512(index: &mut Index, text: &[u8]) {
+#[target_feature(enable = "avx512bw,avx512vpopcntdq,avx2,bmi1,bmi2,popcnt")]
+pub fn fill(index: &mut Index, text: &[u8]) {
     let words = (text.len() / 512 + 1) * 8;
     index.prepare(words);
     index.quotes.resize(index.stops.len(), 0);
@@ -51,7 +19,9 @@ pub fn fill_avx512(index: &mut Index, text: &[u8]) {
     let (quotes, stops) = (quotes.as_chunks_mut::<8>().0, stops.as_chunks_mut::<8>().0);
     let (opens, closes) = (opens.as_chunks_mut::<8>().0, closes.as_chunks_mut::<8>().0);
 
+    let mut seen = _mm512_setzero_si512();
     let mut classify = |group: usize, lane: usize, bytes: __m512i| {
+        seen = _mm512_or_si512(seen, bytes);
         let equal = |bytes, byte: u8| _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte as i8));
         let folded = _mm512_or_si512(bytes, _mm512_set1_epi8(0x20));
         (quotes[group][lane], stops[group][lane]) = (equal(bytes, b'"'), equal(bytes, b'\\').to_le_bytes());
@@ -112,5 +82,6 @@ pub fn fill_avx512(index: &mut Index, text: &[u8]) {
         deepest = depth.max(deepest);
         depth -= counts >> 32;
     }
-    if solid == 0 { index.conclude(depth, deepest, in_string != 0) } else { fill_avx2(index, text) }
+    index.ascii = _mm512_movepi8_mask(seen) == 0;
+    if solid == 0 { index.conclude(depth, deepest, in_string != 0) } else { index.fill(text) }
 }
