@@ -15,10 +15,10 @@ use window::Window;
 
 use crate::{
     config::Config,
-    decode::{Batch, Decoder, Limits},
+    decode::{Decoder, Limits},
     engine::{self, Engine, Timelines},
     model::*,
-    source::files::{self, Input, Summary},
+    source::files::{self, Input, Run, Summary},
 };
 
 /// How far out of order, in observations, a log may be and still be read only once.
@@ -148,7 +148,7 @@ struct Pipeline {
 }
 
 impl Pipeline {
-    fn read<B>(&self, each: impl FnMut(Batch) -> ControlFlow<B>) -> ControlFlow<B, Summary> {
+    fn read<B>(&self, each: impl FnMut(Run) -> ControlFlow<B>) -> ControlFlow<B, Summary> {
         self.progress.reset();
         files::read(&self.inputs, &self.decoder, self.request.at, &self.progress, each)
     }
@@ -168,14 +168,12 @@ impl Pipeline {
     /// Gives up at a second cluster, or at an observation that is too far out of order.
     fn stream(&self) -> Option<(Vec<Cluster>, Summary)> {
         let (mut window, mut first) = (Window::new(WINDOW), None);
-        let summary = self.read(|batch| {
-            for group in batch.groups.into_iter().filter(|group| !group.observations.is_empty()) {
-                let (name, cluster) =
-                    first.get_or_insert_with(|| (group.cluster.clone(), self.only_cluster(group.cluster.as_ref())));
-                match window.push(group.observations) {
-                    Ok(due) if group.cluster.is_none() || group.cluster == *name => cluster.extend(due),
-                    _ => return ControlFlow::Break(()),
-                }
+        let summary = self.read(|run| {
+            let (name, cluster) =
+                first.get_or_insert_with(|| (run.cluster.clone(), self.only_cluster(run.cluster.as_ref())));
+            match window.push(run.observations) {
+                Ok(due) if run.cluster.is_none() || run.cluster == *name => cluster.extend(due),
+                _ => return ControlFlow::Break(()),
             }
             ControlFlow::Continue(())
         });
@@ -188,20 +186,16 @@ impl Pipeline {
     fn sort(&self, live: Vec<Observation>) -> anyhow::Result<(Vec<Cluster>, Summary)> {
         let no_room = || format!("cannot sort in {}; set TMPDIR to a folder with room", std::env::temp_dir().display());
         let (mut sorter, mut names) = (Sorter::new(SORT_BUDGET), vec![]);
-        let mut push = |name: Option<Sym>, observations: Vec<Observation>| {
+        let mut push = |name: Option<Sym>, observations: Vec<Keyed>| {
             let n = names.iter().position(|known| *known == name).unwrap_or(names.len());
             if n == names.len() && !observations.is_empty() {
                 names.push(name);
             }
             observations.into_iter().try_for_each(|observation| sorter.push((n as u32, observation)))
         };
-        push(None, live).with_context(no_room)?;
-        let read = self.read(|batch| {
-            match batch.groups.into_iter().try_for_each(|group| push(group.cluster, group.observations)) {
-                Ok(()) => ControlFlow::Continue(()),
-                Err(error) => ControlFlow::Break(error),
-            }
-        });
+        push(None, live.into_iter().map(Observation::keyed).collect()).with_context(no_room)?;
+        let read =
+            self.read(|run| push(run.cluster, run.observations).map_or_else(ControlFlow::Break, ControlFlow::Continue));
         let summary = match read {
             ControlFlow::Continue(summary) => summary,
             ControlFlow::Break(error) => return Err(error).with_context(no_room),
@@ -233,29 +227,29 @@ struct Cluster {
     name: Sym,
     engine: Engine,
     at: Option<Time>,
-    due: Vec<Observation>,
+    due: Vec<Keyed>,
     records: Vec<TimelineRecord>,
     /// How many observations that matter came after `at`.
     after_end: u64,
 }
 
 impl Cluster {
-    fn extend(&mut self, observations: impl IntoIterator<Item = Observation>) {
-        for observation in observations {
-            if self.at.is_some_and(|at| observation.time > at) {
+    fn extend(&mut self, observations: impl IntoIterator<Item = Keyed>) {
+        for (key, observation) in observations {
+            if self.at.is_some_and(|at| key.time > at) {
                 self.after_end += u64::from(observation.matters());
-            } else {
-                self.due.push(observation);
+                continue;
             }
-        }
-        if self.due.len() >= BATCH {
-            self.engine.handle(mem::take(&mut self.due));
-            self.records.extend(self.engine.poll_timeline());
+            self.due.push((key, observation));
+            if self.due.len() == BATCH {
+                self.engine.handle_keyed(mem::replace(&mut self.due, Vec::with_capacity(BATCH)));
+                self.records.extend(self.engine.poll_timeline());
+            }
         }
     }
 
     fn finish(mut self, analysis: &mut Analysis) {
-        self.engine.handle(self.due);
+        self.engine.handle_keyed(self.due);
         self.engine.finish(self.at);
         self.records.extend(self.engine.poll_timeline());
         analysis.report.merge(self.engine.report());

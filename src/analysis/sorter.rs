@@ -7,10 +7,10 @@ use std::{
     io::{self, BufReader, BufWriter, Read, Seek, Write},
 };
 
-use crate::model::{Observation, SortKey};
+use crate::model::{Keyed, SortKey};
 
 /// The number of an observation's cluster, and the observation.
-pub type Item = (u32, Observation);
+pub type Item = (u32, Keyed);
 
 pub struct Sorter {
     /// How many observations may be in memory.
@@ -36,7 +36,7 @@ impl Sorter {
     }
 
     fn spill(&mut self) -> io::Result<()> {
-        self.items.sort_by_cached_key(|(_, observation)| observation.sort_key());
+        self.items.sort_by_cached_key(|(_, (key, _))| *key);
         // The file has no name, so it goes with the process.
         let (mut file, mut bytes, count) = (BufWriter::new(tempfile::tempfile()?), vec![], self.items.len());
         for item in self.items.drain(..) {
@@ -53,11 +53,11 @@ impl Sorter {
 
     /// Gives all items in `sort_key` order; equal ones in the order in which they came.
     pub fn drain(mut self, mut each: impl FnMut(Item)) -> io::Result<()> {
-        self.items.sort_by_cached_key(|(_, observation)| observation.sort_key());
+        self.items.sort_by_cached_key(|(_, (key, _))| *key);
         self.runs.push(Run::Memory(self.items.into_iter()));
         let mut bytes = vec![];
         let mut heads = self.runs.iter_mut().map(|run| run.next(&mut bytes)).collect::<io::Result<Vec<_>>>()?;
-        let entry = |n: usize, head: &Option<Item>| head.as_ref().map(|(_, next)| Reverse((next.sort_key(), n)));
+        let entry = |n: usize, head: &Option<Item>| head.as_ref().map(|(_, (key, _))| Reverse((*key, n)));
         let mut order: BinaryHeap<Reverse<(SortKey, usize)>> =
             heads.iter().enumerate().filter_map(|(n, head)| entry(n, head)).collect();
         while let Some(Reverse((_, n))) = order.pop() {
@@ -89,20 +89,20 @@ impl Run {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decode::Decoder;
+    use crate::{decode::Decoder, model::Observation};
 
     #[test]
     fn spilling_changes_nothing() {
         let log = include_bytes!("../../fixtures/recordings/kueue-0.14-race/audit.jsonl.zst");
         let observations = Decoder::default().body(log).unwrap().groups.remove(0).observations;
-        let mut items: Vec<Item> = (0..3).cycle().zip(observations).collect();
+        let mut items: Vec<Item> = (0..3).cycle().zip(observations.into_iter().map(Observation::keyed)).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut items);
 
         let (mut sorter, mut sorted) = (Sorter::new(50), vec![]);
         items.iter().for_each(|item| sorter.push(item.clone()).unwrap());
         assert!(sorter.runs.len() > 2);
         sorter.drain(|item| sorted.push(item)).unwrap();
-        items.sort_by_key(|(_, observation)| observation.sort_key());
+        items.sort_by_key(|(_, (key, _))| *key);
         assert_eq!(sorted, items);
     }
 }

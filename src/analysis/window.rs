@@ -1,8 +1,8 @@
 //! Sorts a stream that is nearly in order already, as one API server's log is, while it is still being read.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
-use crate::model::{Observation, SortKey};
+use crate::model::{Keyed, SortKey};
 
 /// In a very busy log the window grows until it spans this long, up to `MOST_GROWTH` times its size.
 const SPAN: Duration = Duration::from_millis(500);
@@ -15,62 +15,62 @@ pub struct TooLate;
 pub struct Window {
     /// How many of the latest observations are held back.
     size: usize,
-    held: Vec<(SortKey, Observation)>,
+    /// In order.
+    held: VecDeque<Keyed>,
     released: Option<SortKey>,
-    /// How many are held when the next are released.
-    full: usize,
 }
 
 impl Window {
     pub fn new(size: usize) -> Self {
-        Self { size, held: vec![], released: None, full: size + size / 2 }
+        Self { size, held: VecDeque::new(), released: None }
     }
 
-    /// Takes observations, and gives those that are due, in order.
-    pub fn push(&mut self, observations: Vec<Observation>) -> Result<Vec<Observation>, TooLate> {
-        for observation in observations {
-            let key = observation.sort_key();
-            if self.released.is_some_and(|released| key < released) {
+    /// Takes a sorted run, and gives the observations that are due, in order.
+    pub fn push(&mut self, mut run: Vec<Keyed>) -> Result<impl Iterator<Item = Keyed>, TooLate> {
+        if let Some(&(first, _)) = run.first() {
+            if self.released.is_some_and(|released| first < released) {
                 return Err(TooLate);
             }
-            self.held.push((key, observation));
+            let overlap = self.held.iter().rev().take_while(|(key, _)| *key > first).count();
+            if overlap > 0 {
+                run.splice(..0, self.held.drain(self.held.len() - overlap..));
+                run.sort_by_key(|(key, _)| *key);
+            }
+            self.held.extend(run);
         }
-        if self.held.len() < self.full {
-            return Ok(vec![]);
+        let (count, mut due) = (self.held.len(), 0);
+        if count > self.size {
+            // Not the very latest, whose time may be absurd.
+            let recent = self.held[count - self.size / 8 - 1].0.time - SPAN;
+            let old = self.held.iter().take(count - self.size).take_while(|(key, _)| key.time < recent).count();
+            due = old.max(count.saturating_sub(self.size * MOST_GROWTH));
         }
-        self.held.sort_by_key(|(key, _)| *key);
-        let count = self.held.len();
-        // Not the very latest, whose time may be absurd.
-        let recent = self.held[count - self.size / 8 - 1].0.time - SPAN;
-        let old = self.held.partition_point(|(key, _)| key.time < recent);
-        let due = old.clamp(count.saturating_sub(self.size * MOST_GROWTH), count - self.size);
-        self.full = (count - due) * 3 / 2;
-        self.released = self.held[..due].last().map(|(key, _)| *key).or(self.released);
-        Ok(self.held.drain(..due).map(|(_, observation)| observation).collect())
+        self.released = due.checked_sub(1).map(|last| self.held[last].0).or(self.released);
+        Ok(self.held.drain(..due))
     }
 
-    pub fn finish(mut self) -> Vec<Observation> {
-        self.held.sort_by_key(|(key, _)| *key);
-        self.held.into_iter().map(|(_, observation)| observation).collect()
+    pub fn finish(self) -> impl Iterator<Item = Keyed> {
+        self.held.into_iter()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Time, What};
+    use crate::model::{Observation, Time, What};
 
-    fn ticks(times: &[i64]) -> Vec<Observation> {
-        times.iter().map(|time| Observation::new(Time::from_micros(*time * 1_000_000), What::Tick)).collect()
+    fn ticks(seconds: &[i64]) -> Vec<Keyed> {
+        seconds.iter().map(|time| Observation::new(Time::from_micros(*time * 1_000_000), What::Tick).keyed()).collect()
     }
 
     #[test]
     fn it_orders_what_it_holds_and_refuses_what_it_has_passed() {
         let mut window = Window::new(4);
-        assert_eq!(window.push(ticks(&[30, 10, 20, 50])), Ok(vec![]));
-        assert_eq!(window.push(ticks(&[40, 60])), Ok(ticks(&[10, 20])));
-        assert_eq!(window.push(ticks(&[25])), Ok(vec![]));
-        assert_eq!(window.push(ticks(&[15])), Err(TooLate));
-        assert_eq!(window.finish(), ticks(&[25, 30, 40, 50, 60]));
+        let mut push = |seconds| window.push(ticks(seconds)).map(Vec::from_iter);
+        assert_eq!(push(&[10, 20, 30, 50]), Ok(vec![]));
+        assert_eq!(push(&[40, 60]), Ok(ticks(&[10, 20])));
+        assert_eq!(push(&[25]), Ok(ticks(&[25])));
+        assert_eq!(push(&[15]), Err(TooLate));
+        assert_eq!(Vec::from_iter(window.finish()), ticks(&[30, 40, 50, 60]));
     }
 }

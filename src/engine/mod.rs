@@ -12,6 +12,7 @@ mod judge;
 mod known;
 mod ledger;
 mod node;
+mod prefetch;
 mod render;
 mod rules;
 mod screen;
@@ -44,7 +45,8 @@ use self::{
     window::Window,
 };
 use crate::model::{
-    Finding, FindingKind, InputSummary, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, WasteRow,
+    Finding, FindingKind, InputSummary, Keyed, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord,
+    WasteRow,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -138,10 +140,14 @@ impl Engine {
     /// `Settings::reorder_records`) late, with the same result. Each call may replay what follows its earliest
     /// observation, so pass all that is at hand in one call.
     pub fn handle(&mut self, observations: Vec<Observation>) {
+        self.handle_keyed(observations.into_iter().map(Observation::keyed).collect());
+    }
+
+    pub fn handle_keyed(&mut self, observations: Vec<Keyed>) {
         self.feed(observations, false);
     }
 
-    fn feed(&mut self, observations: Vec<Observation>, last: bool) {
+    fn feed(&mut self, observations: Vec<Keyed>, last: bool) {
         if self.state.options.sorted {
             return self.window.apply_sorted(&mut self.state, observations, last);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{sight::from_audit, state::State};
-use crate::model::{Observation, SortKey, Time, Verb, What};
+use crate::model::{Keyed, Observation, Time, Verb, What};
 
 /// A record this far ahead of the clock moves it only if another bears it out. Where heartbeats come, less is enough.
 const LEAP: Duration = Duration::from_secs(24 * 3600);
@@ -37,8 +37,8 @@ pub fn stands_alone(observation: &Observation) -> bool {
 
 /// Whether a time that is far ahead of the clock is believed. One record can give a tick as well, which is
 /// no second witness. Lists and watches are dated by our own clock.
-fn is_borne_out(observation: &Observation, later: &[(SortKey, Observation)]) -> bool {
-    let near = |(key, _): &(SortKey, Observation)| key.time.since(observation.time) <= LEAP;
+fn is_borne_out(observation: &Observation, later: &[Keyed]) -> bool {
+    let near = |(key, _): &Keyed| key.time.since(observation.time) <= LEAP;
     let is_ours = !from_audit(&observation.what) && !matches!(observation.what, What::Event(_));
     let is_another = |next: &Observation| next.time > observation.time || next.matters() && observation.matters();
     is_ours || later.iter().take(3).any(|next| near(next) && is_another(&next.1))
@@ -46,16 +46,9 @@ fn is_borne_out(observation: &Observation, later: &[(SortKey, Observation)]) -> 
 
 impl Door {
     /// Sorts a batch, and holds back what would make the clock leap until a second record bears it out.
-    pub fn screen(
-        &mut self,
-        state: &State,
-        clock: Option<Time>,
-        mut batch: Vec<Observation>,
-        last: bool,
-    ) -> Vec<(SortKey, Observation)> {
+    pub fn screen(&mut self, state: &State, clock: Option<Time>, mut keyed: Vec<Keyed>, last: bool) -> Vec<Keyed> {
         let was_parked = self.parked.len();
-        batch.splice(..0, self.parked.drain(..));
-        let mut keyed: Vec<_> = batch.into_iter().map(|observation| (observation.sort_key(), observation)).collect();
+        keyed.splice(..0, self.parked.drain(..).map(Observation::keyed));
         if !keyed.is_sorted_by_key(|(key, _)| *key) {
             keyed.sort_by_cached_key(|(key, _)| *key);
         }
@@ -94,7 +87,7 @@ impl Door {
             self.absurd += u64::from(observation.time != clock);
             if stands_alone(&observation) || observation.time == clock {
                 observation.time = clock;
-                misdated.push((observation.sort_key(), observation));
+                misdated.push(observation.keyed());
             }
         }
         if !misdated.is_empty() {

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     graph::TOMBSTONE,
+    prefetch,
     screen::{Door, stands_alone},
     sight::from_audit,
     state::State,
     table::{Rows, encode},
 };
-use crate::model::{Observation, SortKey, Time};
+use crate::model::{Keyed, Observation, SortKey, Time};
 
 pub const HEAD_TAG: u8 = 254;
 pub const STEPS_TAG: u8 = 255;
@@ -102,9 +103,11 @@ impl Window {
     }
 
     /// Applies a batch that follows all that came before. Nothing is kept for undoing.
-    pub fn apply_sorted(&mut self, state: &mut State, batch: Vec<Observation>, last: bool) {
+    pub fn apply_sorted(&mut self, state: &mut State, batch: Vec<Keyed>, last: bool) {
         let (clock, head) = (self.clock(), &mut self.head);
-        for (key, observation) in head.door.screen(state, clock, batch, last) {
+        let mut entries = head.door.screen(state, clock, batch, last).into_iter();
+        while let Some((key, observation)) = entries.next() {
+            prefetch::upcoming(entries.as_slice());
             if head.settled == Some(key) {
                 head.door.duplicates += u64::from(observation.matters());
                 continue;
@@ -116,7 +119,7 @@ impl Window {
     }
 
     /// The part of a batch that is new, in order and with its places.
-    fn admit(&mut self, state: &State, batch: Vec<Observation>, last: bool) -> Vec<Entry> {
+    fn admit(&mut self, state: &State, batch: Vec<Keyed>, last: bool) -> Vec<Entry> {
         let (start, mut fresh, mut stragglers) = (self.clock(), vec![], vec![]);
         let clock = start.unwrap_or_default();
         self.lateness = Duration::ZERO;
@@ -152,13 +155,7 @@ impl Window {
 
     /// Merges a batch into the window. `changed` is told of each run of steps, by its first, before it is undone or
     /// settled.
-    pub fn merge(
-        &mut self,
-        state: &mut State,
-        batch: Vec<Observation>,
-        last: bool,
-        changed: &mut impl FnMut(&State, u64),
-    ) {
+    pub fn merge(&mut self, state: &mut State, batch: Vec<Keyed>, last: bool, changed: &mut impl FnMut(&State, u64)) {
         let fresh = self.admit(state, batch, last);
         if fresh.is_empty() && !last {
             return;

@@ -158,6 +158,9 @@ pub struct SortKey {
     identity: u64,
 }
 
+/// An observation with its key, which costs least while the observation is still in the cache of the core that made it.
+pub type Keyed = (SortKey, Observation);
+
 impl Observation {
     pub fn new(time: Time, what: What) -> Self {
         Self { time, what }
@@ -166,6 +169,10 @@ impl Observation {
     /// Whether it says more than the time, and so must be on disk before its batch is acknowledged.
     pub fn matters(&self) -> bool {
         !matches!(self.what, What::Tick | What::WatchTick | What::Heartbeat { .. } | What::KueueLease)
+    }
+
+    pub fn keyed(self) -> Keyed {
+        (self.sort_key(), self)
     }
 
     pub fn sort_key(&self) -> SortKey {

@@ -3,11 +3,16 @@
 use std::{
     fs::File,
     io::{self, Read},
+    mem,
+    sync::Arc,
 };
 
 use indicatif::ProgressBar;
 
-use super::Input;
+use super::{
+    Input,
+    plain::{Plain, Range},
+};
 use crate::decode::{self, Decoder, Piece, unpack};
 
 /// Small enough to stay in a core's cache from reading to decoding.
@@ -19,7 +24,7 @@ const LONG_DOCUMENT: usize = 4 << 20;
 /// What cannot be split must fit in memory.
 const LONGEST_DOCUMENT: usize = 1 << 30;
 
-/// What is known of the text that `Chunks::next` left in the buffer.
+/// A part of a file. It goes with the buffer that `Chunks::next` was given.
 pub struct Chunk {
     /// Its place among all chunks.
     pub serial: u64,
@@ -30,10 +35,18 @@ pub struct Chunk {
     /// For a file's last chunk, how reading ended.
     pub end: Option<io::Result<()>>,
     yaml: bool,
+    /// If its text is not in the buffer yet: how it starts, and where in the file the rest is.
+    unread: Option<(Vec<u8>, Range)>,
 }
 
 impl Chunk {
-    pub fn decode(&self, decoder: &Decoder, text: &[u8]) -> Piece {
+    /// If the text cannot be read to its end, the file ends here, though more of its chunks may follow.
+    pub fn decode(&mut self, decoder: &Decoder, text: &mut Vec<u8>) -> Piece {
+        if let Some((start, mut range)) = self.unread.take() {
+            text.resize(start.len() + range.length, 0);
+            text[..start.len()].copy_from_slice(&start);
+            self.end = read_into(&mut range, text, start.len()).err().map(Err);
+        }
         if self.yaml { decoder.yaml(text) } else { decoder.text(text) }
     }
 }
@@ -44,24 +57,33 @@ pub struct Chunks<'a> {
     serial: u64,
     input: usize,
     reader: Option<unpack::Reader<'static>>,
+    /// The reader's file, if it passes that on unchanged.
+    plain: Option<Plain>,
     /// Read, but part of the next chunk.
     carry: Vec<u8>,
 }
 
 impl<'a> Chunks<'a> {
     pub fn new(inputs: &'a [Input], progress: &'a ProgressBar) -> Self {
-        Self { inputs, progress, serial: 0, input: 0, reader: None, carry: vec![] }
+        Self { inputs, progress, serial: 0, input: 0, reader: None, plain: None, carry: vec![] }
     }
 
     pub fn next(&mut self, text: &mut Vec<u8>) -> Option<Chunk> {
         let input = self.inputs.get(self.input)?;
-        let mut chunk = Chunk { serial: self.serial, input: self.input, looks_like: None, end: None, yaml: false };
+        let mut chunk =
+            Chunk { serial: self.serial, input: self.input, looks_like: None, end: None, yaml: false, unread: None };
         self.serial += 1;
+        if let Some(range) = self.plain.as_ref().and_then(|plain| plain.skip_records(CHUNK)) {
+            self.progress.inc(range.length as u64);
+            chunk.unread = Some((mem::take(&mut self.carry), range));
+            return Some(chunk);
+        }
         match self.fill(input, text, &mut chunk) {
             Ok(Some(reader)) => self.reader = Some(reader),
             ended => {
                 chunk.end = Some(ended.map(drop));
                 self.input += 1;
+                self.plain = None;
                 self.carry.clear();
             }
         }
@@ -104,9 +126,14 @@ impl<'a> Chunks<'a> {
         }
     }
 
-    fn open(&self, input: &Input) -> io::Result<unpack::Reader<'static>> {
-        let raw: unpack::Reader =
-            if input.is_stdin() { Box::new(io::stdin()) } else { Box::new(File::open(&input.path)?) };
+    fn open(&mut self, input: &Input) -> io::Result<unpack::Reader<'static>> {
+        let raw: unpack::Reader = if input.is_stdin() {
+            Box::new(io::stdin())
+        } else {
+            let file = Arc::new(File::open(&input.path)?);
+            self.plain = input.size.and_then(|_| Plain::new(&file));
+            Box::new(file)
+        };
         unpack::reader(Box::new(self.progress.wrap_read(raw)), u64::MAX)
     }
 }

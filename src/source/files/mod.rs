@@ -1,21 +1,21 @@
 //! Reads files, folders and standard input.
 
 mod chunks;
+mod parallel;
+mod plain;
 mod tally;
 
 use std::{
-    collections::BTreeMap,
     fmt,
     fs::Metadata,
     ops::ControlFlow,
     path::{Path, PathBuf},
-    sync::Mutex,
-    thread,
 };
 
 use anyhow::{Context, ensure};
 use chunks::Chunks;
 use indicatif::ProgressBar;
+pub use parallel::{Run, read};
 pub use tally::Summary;
 use tally::Tally;
 
@@ -23,12 +23,6 @@ use crate::{
     decode::{Batch, Decoder},
     model::Time,
 };
-
-/// One reader and one engine cannot keep more decoders busy.
-const MOST_THREADS: usize = 8;
-
-/// How many decoded chunks may wait for the caller.
-const CHUNKS_AHEAD: usize = 64;
 
 /// One file, pipe or standard input.
 #[derive(Clone, Debug)]
@@ -100,8 +94,11 @@ pub fn stream(
 ) -> anyhow::Result<()> {
     let (inputs, progress) = (expand(paths)?, ProgressBar::hidden());
     let (mut chunks, mut tally, mut text) = (Chunks::new(&inputs, &progress), Tally::new(&inputs, None), vec![]);
-    while let Some(chunk) = chunks.next(&mut text) {
-        let piece = chunk.decode(decoder, &text);
+    while let Some(mut chunk) = chunks.next(&mut text) {
+        if tally.is_past(&chunk) {
+            continue;
+        }
+        let piece = chunk.decode(decoder, &mut text);
         let batch = tally.add(chunk, piece);
         tally.summary.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
         if each(batch).is_break() {
@@ -111,40 +108,4 @@ pub fn stream(
     let summary = tally.finish();
     summary.warnings.iter().chain(&summary.errors).for_each(|warning| tracing::warn!("{warning}"));
     summary.require_records()
-}
-
-/// Decodes on all cores, and gives the batches in the files' order until `each` breaks. `at` dates snapshots.
-pub fn read<B>(
-    inputs: &[Input],
-    decoder: &Decoder,
-    at: Option<Time>,
-    progress: &ProgressBar,
-    mut each: impl FnMut(Batch) -> ControlFlow<B>,
-) -> ControlFlow<B, Summary> {
-    let chunks = &Mutex::new(Chunks::new(inputs, progress));
-    thread::scope(|scope| {
-        let (sender, decoded) = crossbeam_channel::bounded(CHUNKS_AHEAD);
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
-            let sender = sender.clone();
-            scope.spawn(move || {
-                let mut text = vec![];
-                while let Some(chunk) = chunks.lock().ok().and_then(|mut chunks| chunks.next(&mut text)) {
-                    let piece = chunk.decode(decoder, &text);
-                    if sender.send((chunk, piece)).is_err() {
-                        break;
-                    }
-                }
-            });
-        }
-        drop(sender);
-        let (mut tally, mut early, mut next) = (Tally::new(inputs, at), BTreeMap::new(), 0);
-        for (chunk, piece) in decoded {
-            early.insert(chunk.serial, (chunk, piece));
-            while let Some((chunk, piece)) = early.remove(&next) {
-                next += 1;
-                each(tally.add(chunk, piece))?;
-            }
-        }
-        ControlFlow::Continue(tally.finish())
-    })
 }

@@ -53,6 +53,8 @@ pub struct Tally<'a> {
     inputs: &'a [Input],
     at: Option<Time>,
     file: Current,
+    /// How many files have ended.
+    ended: usize,
     /// Files in folders that held no record.
     passed_over: u64,
     pub summary: Summary,
@@ -60,7 +62,12 @@ pub struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(inputs: &'a [Input], at: Option<Time>) -> Self {
-        Self { inputs, at, file: Current::default(), passed_over: 0, summary: Summary::default() }
+        Self { inputs, at, file: Current::default(), ended: 0, passed_over: 0, summary: Summary::default() }
+    }
+
+    /// Whether the chunk's file has ended already, at an error.
+    pub fn is_past(&self, chunk: &Chunk) -> bool {
+        chunk.input < self.ended
     }
 
     /// Takes the chunks in order. A file's last batch has its snapshot's observations too.
@@ -77,6 +84,7 @@ impl<'a> Tally<'a> {
         file.snapshot.extend(piece.snapshot);
         file.looks_like = file.looks_like.or(chunk.looks_like);
         if let Some(end) = chunk.end {
+            self.ended = chunk.input + 1;
             self.end_file(input, end, &mut batch);
         }
         batch

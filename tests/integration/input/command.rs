@@ -20,6 +20,32 @@ fn standard_input_is_read_like_a_file() {
     assert_eq!(Folder::new().analyze(&["--format=json", "-"], &gzip(log())).report(), *CLEAN);
 }
 
+/// A plain file is read in ranges by several threads, and a packed one from start to end.
+#[test]
+fn a_plain_file_gives_what_a_packed_one_does_wherever_it_is_cut() {
+    let padded = |record: &Value, length: usize| {
+        let mut record = record.clone();
+        record["annotations"] = "}\n{".repeat(length / 4).into();
+        record.to_string()
+    };
+    let mixed = joined(RECORDS.iter().enumerate().map(|(n, record)| match n % 400 {
+        7 => padded(record, n * 300),
+        100..200 => format!("{record:#}"),
+        200..250 => format!("{record}\r"),
+        399 => format!("{record}\n{}}}", &LINES[n][..200]),
+        _ => record.to_string(),
+    }));
+    let list = format!("{{\"kind\":\"EventList\",\"items\":[{}]}}\n", LINES[..1000].join(","));
+    let unended = log().trim_end().to_owned();
+    for (form, text) in [("mixed", mixed), ("a list first", list + &joined(&LINES[1000..])), ("no last end", unended)] {
+        assert!(text.len() > 2 << 20, "{form}");
+        let (plain, packed) = (analyze(&text), analyze(gzip(&text)));
+        assert_same_findings(&plain.report(), &CLEAN, form);
+        assert_eq!((plain.report(), plain.err.as_str()), (packed.report(), packed.err.as_str()), "{form}");
+        assert_eq!(plain.err.contains("input: line "), form == "mixed", "{}", plain.err);
+    }
+}
+
 #[test]
 fn a_file_with_no_record_is_reported_and_the_others_are_used() {
     let folder = Folder::new();

@@ -1,0 +1,82 @@
+//! Decodes files on all cores, and hands the results to the calling thread in the files' order.
+//!
+//! The caller's thread is one of the decoders whenever it has nothing to take. So there are no more threads than
+//! cores, and none sleeps and is woken for each chunk.
+
+use std::{collections::BTreeMap, mem, ops::ControlFlow, sync::Mutex, thread};
+
+use indicatif::ProgressBar;
+
+use super::{
+    Input, Summary,
+    chunks::{Chunk, Chunks},
+    tally::Tally,
+};
+use crate::{
+    decode::{Batch, Decoder, Piece},
+    model::{Keyed, Observation, Sym, Time},
+};
+
+/// One reader and one engine cannot keep more decoders busy.
+const MOST_THREADS: usize = 8;
+
+/// How many decoded chunks may wait for the caller.
+const CHUNKS_AHEAD: usize = 64;
+
+/// One cluster's observations from one part of a file, in order. It is never empty.
+pub struct Run {
+    /// The name that an envelope gave.
+    pub cluster: Option<Sym>,
+    pub observations: Vec<Keyed>,
+}
+
+fn take_runs(batch: &mut Batch) -> impl Iterator<Item = Run> {
+    batch.groups.iter_mut().filter(|group| !group.observations.is_empty()).map(|group| {
+        let mut observations: Vec<_> = mem::take(&mut group.observations).into_iter().map(Observation::keyed).collect();
+        observations.sort_by_key(|(key, _)| *key);
+        Run { cluster: group.cluster.clone(), observations }
+    })
+}
+
+/// Gives the runs until `each` breaks. `at` dates snapshots.
+pub fn read<B>(
+    inputs: &[Input],
+    decoder: &Decoder,
+    at: Option<Time>,
+    progress: &ProgressBar,
+    mut each: impl FnMut(Run) -> ControlFlow<B>,
+) -> ControlFlow<B, Summary> {
+    let chunks = &Mutex::new(Chunks::new(inputs, progress));
+    let decode_next = |text: &mut Vec<u8>| -> Option<(Chunk, Piece, Vec<Run>)> {
+        let mut chunk = chunks.lock().ok()?.next(text)?;
+        let mut piece = chunk.decode(decoder, text);
+        let runs = take_runs(&mut piece.batch).collect();
+        Some((chunk, piece, runs))
+    };
+    thread::scope(|scope| {
+        let (sender, decoded) = crossbeam_channel::bounded(CHUNKS_AHEAD);
+        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
+            let sender = sender.clone();
+            scope.spawn(move || {
+                let mut text = vec![];
+                while decode_next(&mut text).is_some_and(|part| sender.send(part).is_ok()) {}
+            });
+        }
+        drop(sender);
+        let (mut tally, mut early, mut next, mut text) = (Tally::new(inputs, at), BTreeMap::new(), 0, vec![]);
+        loop {
+            let own = || (early.len() < CHUNKS_AHEAD).then(|| decode_next(&mut text))?;
+            let Some(part) = decoded.try_recv().ok().or_else(own).or_else(|| decoded.recv().ok()) else { break };
+            early.insert(part.0.serial, part);
+            while let Some((chunk, piece, runs)) = early.remove(&next) {
+                next += 1;
+                if tally.is_past(&chunk) {
+                    continue;
+                }
+                let mut snapshot = tally.add(chunk, piece);
+                runs.into_iter().chain(take_runs(&mut snapshot)).try_for_each(&mut each)?;
+            }
+        }
+        ControlFlow::Continue(tally.finish())
+    })
+}
