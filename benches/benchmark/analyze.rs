@@ -16,7 +16,8 @@ use crate::{
     measure::{self, MEMORY_TARGET, Usage, Verdicts, median, show},
 };
 
-const RUNS: usize = 5;
+const RUNS: usize = 7;
+const LONG_RUNS: usize = 5;
 
 /// Prints the time of the query alone, without Python's start and the import.
 const DUCKDB: &str = r#"
@@ -51,7 +52,7 @@ fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) ->
         queries.push(query);
         analyses.push(analyze(&log)?);
     }
-    let peak = analyses.iter().map(|run| run.peak_mib).fold(0.0, f64::max);
+    let peak = highest_peak(&analyses);
     let (count, query, analysis) = (median(counts), median(queries), median(analyses));
     for (name, usage) in [("wc -l", &count), ("DuckDB", &query), ("analyze", &analysis)] {
         show_usage(name, usage);
@@ -64,23 +65,43 @@ fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) ->
 }
 
 pub fn long(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
-    let short = analyze_anew(folder, DENSE)?;
+    let short = write_log(folder, DENSE)?;
     for (how, shape) in
         [("long", Shape { rounds: 10, ..DENSE }), ("busy", Shape { copies: 10 * DENSE.copies, ..DENSE })]
     {
-        let large = analyze_anew(folder, shape)?;
-        verdicts.at_most(&format!("time for a log ten times as {how}"), large.seconds / short.seconds, 11.0, "x");
-        verdicts.at_most("its peak memory", large.peak_mib, MEMORY_TARGET, "MiB");
+        let log = write_log(folder, shape)?;
+        let (mut counts, mut analyses, mut ratios) = (vec![], vec![], vec![]);
+        for _ in 0..LONG_RUNS {
+            counts.push(measure::run(&["wc", "-l", &log])?);
+            // Five short runs on either side last as long as the long one, so they meet as many slow spells.
+            let five = || (0..5).map(|_| Ok(analyze(&short)?.seconds)).sum::<Result<f64>>();
+            let (before, analysis, after) = (five()?, analyze(&log)?, five()?);
+            ratios.push(analysis.seconds / ((before + after) / 10.0));
+            analyses.push(analysis);
+        }
+        std::fs::remove_file(log)?;
+        let peak = highest_peak(&analyses);
+        let analysis = median(analyses);
+        // This shows whether the page cache held the file.
+        show_usage("wc -l", &median(counts));
+        show_usage("analyze", &analysis);
+        check_findings(&analysis, shape)?;
+        ratios.sort_by(f64::total_cmp);
+        show("each turn's time / the dense log's", format_args!("{ratios:.1?}"));
+        verdicts.at_most(&format!("time for a log ten times as {how}"), ratios[LONG_RUNS / 2], 11.0, "x");
+        verdicts.at_most("its peak memory", peak, MEMORY_TARGET, "MiB");
     }
     Ok(())
+}
+
+fn highest_peak(runs: &[Usage]) -> f64 {
+    runs.iter().map(|run| run.peak_mib).fold(0.0, f64::max)
 }
 
 /// Writes a log of this shape, and gives the median of three analyses.
 pub fn analyze_anew(folder: &Path, shape: Shape) -> Result<Usage> {
     let log = write_log(folder, shape)?;
     let analysis = median((0..3).map(|_| analyze(&log)).collect::<Result<_>>()?);
-    // This shows whether the page cache held the file.
-    show_usage("wc -l", &measure::run(&["wc", "-l", &log])?);
     std::fs::remove_file(log)?;
     show_usage("analyze", &analysis);
     check_findings(&analysis, shape)?;
@@ -96,7 +117,7 @@ fn analyze(path: &str) -> Result<Usage> {
 }
 
 fn write_log(folder: &Path, shape: Shape) -> Result<String> {
-    let path = folder.join("audit.jsonl");
+    let path = folder.join(format!("{}-{}-{}.jsonl", shape.rounds, shape.copies, shape.noise));
     let (mut file, mut lines) = (BufWriter::with_capacity(1 << 20, File::create(&path)?), 0);
     amplify::generate(shape, |line| {
         lines += 1;
