@@ -176,15 +176,7 @@ impl<'a> Record<'a> {
             "resourceVersion",
             "subresource",
         ]);
-        let ([_, _, message, _, _, code], _) =
-            self.status.pick_in_order(&["metadata", "status", "message", "reason", "details", "code"]);
-        let code = match code.count() {
-            // The API server makes this answer up when a handler gave none.
-            _ if message.is("Connection closed early") => 0,
-            Some(code) => code.try_into().unwrap_or(0),
-            None if code.exists() => return Err(Flaw::Invalid("an audit record whose status code is not a number")),
-            None => 0,
-        };
+        let code = self.code()?;
         let write = Write {
             json: self.json,
             time,
@@ -205,6 +197,22 @@ impl<'a> Record<'a> {
             response: self.response,
         };
         write.read(sink)
+    }
+
+    /// The answer's status code, or zero if there was none.
+    #[inline(always)]
+    fn code(&self) -> Result<u16, Flaw> {
+        if let Some([last @ b'0'..=b'9', b'}']) = self.status.raw().strip_prefix(br#"{"metadata":{},"code":20"#) {
+            return Ok(200 + u16::from(last - b'0'));
+        }
+        let [message, code] = self.status.pick(["message", "code"]);
+        match code.count() {
+            // The API server makes this answer up when a handler gave none.
+            _ if message.is("Connection closed early") => Ok(0),
+            Some(code) => Ok(code.try_into().unwrap_or(0)),
+            None if code.exists() => Err(Flaw::Invalid("an audit record whose status code is not a number")),
+            None => Ok(0),
+        }
     }
 }
 

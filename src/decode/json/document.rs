@@ -55,7 +55,7 @@ impl<'a> Document<'a> {
 
     #[inline(always)]
     pub(super) fn span(&self, start: usize, end: usize) -> Json<'_> {
-        Json { document: self, start: start as u32, end: end as u32 }
+        Json { document: self, span: u64::from(start as u32) | (end as u64) << 32 }
     }
 
     /// Reads on from `at`, where the separator or the object's end is due, whatever the spacing and escapes.

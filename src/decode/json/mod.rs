@@ -23,34 +23,40 @@ const LONGEST_NAME: usize = 512;
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     document: &'a Document<'a>,
-    start: u32,
-    end: u32,
+    /// The start in the low half and the end in the high one. With two fields, the value is passed in registers.
+    span: u64,
 }
 
 impl<'a> Json<'a> {
     #[inline(always)]
     pub fn absent(self) -> Self {
-        Self { start: 0, end: 0, ..self }
+        Self { span: 0, ..self }
     }
 
     #[inline(always)]
     fn first(self) -> u8 {
-        if self.start < self.end { self.document.scan.byte(self.start as usize) } else { 0 }
+        if self.start() < self.end() { self.document.scan.byte(self.start()) } else { 0 }
     }
 
     #[inline(always)]
     pub fn raw(self) -> &'a [u8] {
-        self.document.scan.text.get(self.start as usize..self.end as usize).unwrap_or_default()
+        self.document.scan.text.get(self.start()..self.end()).unwrap_or_default()
     }
 
     /// Its place in the document's text.
+    #[inline(always)]
     pub fn start(self) -> usize {
-        self.start as usize
+        self.span as u32 as usize
+    }
+
+    #[inline(always)]
+    fn end(self) -> usize {
+        (self.span >> 32) as usize
     }
 
     /// The same value, now that its end is known.
     pub fn ending_at(self, end: usize) -> Self {
-        Self { end: end as u32, ..self }
+        self.document.span(self.start(), end)
     }
 
     /// Whether bad syntax was met anywhere in the document since this was last asked.
@@ -94,7 +100,7 @@ impl<'a> Json<'a> {
     /// It is a string, object or array with something in it.
     pub fn is_filled(self) -> bool {
         match self.first() {
-            b'"' => self.end - self.start > 2,
+            b'"' => self.end() - self.start() > 2,
             b'{' | b'[' => !matches!(self.document.scan.token(self.start() + 1).0, b'}' | b']'),
             _ => false,
         }
@@ -104,7 +110,7 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub fn members(self, mut visit: impl FnMut(&[u8], Json<'a>)) -> usize {
         if !self.is_object() {
-            return self.end as usize;
+            return self.end();
         }
         let (document, scan) = (self.document, self.document.scan);
         let (mut at, mut separator) = (self.start(), b'{');
@@ -209,7 +215,7 @@ impl<'a> Json<'a> {
     fn plain(self) -> Option<&'a [u8]> {
         match self.raw() {
             [b'"', inner @ .., b'"'] => {
-                (self.document.scan.stops.next(self.start() + 1) == Some(self.end as usize - 1)).then_some(inner)
+                (self.document.scan.stops.next(self.start() + 1) == Some(self.end() - 1)).then_some(inner)
             }
             [b'"', ..] => None,
             _ => Some(&[]),
@@ -255,7 +261,8 @@ impl<'a> Json<'a> {
     }
 
     pub fn time(self) -> Option<Time> {
-        self.is_string().then(|| time::parse(&self.bytes()))?
+        let [b'"', inner @ .., b'"'] = self.raw() else { return None };
+        time::in_utc(inner).or_else(|| time::parse(&self.bytes()))
     }
 
     /// The text of a number or of a string: exports turn either into the other.
@@ -283,7 +290,7 @@ impl<'a> Json<'a> {
             return false;
         }
         let (mut at, mut depth) = (self.start(), 0usize);
-        while at < self.end as usize && depth <= limit {
+        while at < self.end() && depth <= limit {
             match self.document.scan.byte(at) {
                 b'"' => at = self.document.scan.closing_quote(at).map_or(LONGEST_TEXT - 1, |(close, _)| close),
                 b'{' | b'[' => depth += 1,

@@ -1,6 +1,6 @@
 //! Parses times, with a shortcut for the two forms that Kubernetes writes.
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, NaiveDate, NaiveTime, Timelike, Utc};
 
 use crate::model::Time;
 
@@ -10,24 +10,32 @@ pub fn parse(text: &[u8]) -> Option<Time> {
 }
 
 /// `2026-01-31T08:00:05Z` or `2026-01-31T08:00:05.123456Z`.
-fn in_utc(text: &[u8]) -> Option<Time> {
+pub fn in_utc(text: &[u8]) -> Option<Time> {
     let (whole, rest) = text.split_first_chunk::<19>()?;
-    if [whole[4], whole[7], whole[10], whole[13], whole[16]] != *b"--T::" {
-        return None;
-    }
     let micros = match rest {
         b"Z" => 0,
-        [b'.', fraction @ .., b'Z'] if fraction.len() == 6 => number(fraction)?,
-        _ => return None,
+        _ => {
+            let [_, high, _, middle, _, low, ..] = pairs(rest.try_into().ok()?, b".000000Z")?;
+            high * 10_000 + middle * 100 + low
+        }
     };
-    let pair = |at: usize| number(&whole[at..at + 2]);
-    let date = NaiveDate::from_ymd_opt(number(&whole[..4])? as i32, pair(5)?, pair(8)?)?;
-    Some(date.and_hms_micro_opt(pair(11)?, pair(14)?, pair(17)?, micros)?.and_utc().into())
+    let [century, _, year, _, _, month, ..] = pairs(whole.first_chunk()?, b"0000-00-")?;
+    let [day, ..] = pairs(whole[8..].first_chunk()?, b"00T00:00")?;
+    let [hour, _, _, minute, _, _, second, _] = pairs(whole.last_chunk()?, b"00:00:00")?;
+    let date = NaiveDate::from_ymd_opt((century * 100 + year) as i32, month, day)?;
+    let time = NaiveTime::from_hms_opt(hour, minute, second)?;
+    let seconds = i64::from(date.to_epoch_days()) * 86_400 + i64::from(time.num_seconds_from_midnight());
+    Some(Time::from_micros(seconds * 1_000_000 + i64::from(micros)))
 }
 
+/// For each place, the number of two digits that starts there. The text must equal the form, with any digit for a `0`.
 #[inline(always)]
-fn number(digits: &[u8]) -> Option<u32> {
-    digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
+fn pairs(text: &[u8; 8], form: &[u8; 8]) -> Option<[u32; 8]> {
+    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*form);
+    // Adding this sets the high bit of a byte that is too large.
+    let room = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
+    let fits = (digits | digits.wrapping_add(room)) & u64::from_le_bytes([0x80; 8]) == 0;
+    fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes().map(u32::from))
 }
 
 #[cfg(test)]
@@ -35,6 +43,19 @@ mod tests {
     #[test]
     fn an_offset_needs_no_colon() {
         assert_eq!(super::parse(b"2026-01-31 09:00:00+0100"), "2026-01-31T08:00:00Z".parse().ok());
+    }
+
+    #[test]
+    fn the_shortcut_agrees_with_the_parser_whatever_one_byte_is() {
+        for sound in ["2026-01-21T08:00:05Z", "1999-12-31T23:59:59.987654Z"] {
+            for (at, byte) in (0..sound.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+                let mut text = sound.as_bytes().to_vec();
+                text[at] = byte;
+                let expected = str::from_utf8(&text).ok().and_then(|text| text.parse().ok());
+                assert!(super::in_utc(&text).is_none_or(|time| Some(time) == expected), "{text:?}");
+            }
+            assert_eq!(super::in_utc(sound.as_bytes()), Some(sound.parse().unwrap()));
+        }
     }
 
     #[test]

@@ -180,6 +180,16 @@ proptest! {
     }
 
     #[test]
+    fn no_kernel_misses_a_text_that_is_too_deep(depth in 1..300usize, siblings in 0..200usize, gap in 0..70usize) {
+        let text = format!("[{}{}1{}]", "[1],".repeat(siblings), format!("[{:gap$}", "").repeat(depth), "]".repeat(depth));
+        for kernel in Kernel::available() {
+            let mut index = Index::new(kernel);
+            let document = Document::new(text.as_bytes(), &mut index);
+            prop_assert!(document.root(0).is_deeper_than(depth) && !document.root(0).is_deeper_than(depth + 1));
+        }
+    }
+
+    #[test]
     fn every_kernel_notices_one_byte_that_is_not_ascii(length in 1..1200usize, at: prop::sample::Index, byte: u8) {
         let mut bytes = vec![b'a'; length];
         *at.get_mut(&mut bytes) = byte;

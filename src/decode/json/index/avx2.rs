@@ -4,6 +4,9 @@ use std::arch::x86_64::*;
 
 use super::{Index, ODD_BITS};
 
+/// With fewer opening brackets than this, their number is a good enough bound on a text's depth.
+const SHALLOW: i64 = 127;
+
 pub fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
@@ -23,41 +26,47 @@ pub fn fill(index: &mut Index, text: &[u8]) {
     let (blocks, rest) = text.as_chunks::<64>();
     let words = (blocks.len() / 4 + 1) * 4;
     index.prepare(words);
-    index.quotes.resize(index.stops.len(), 0);
-    let (quotes, stops) = (&mut index.quotes[..words], &mut index.stops[..words]);
-    let (opens, closes) = (&mut index.opens[..words], &mut index.closes[..words]);
+    let (stops, opens, closes) = (&mut index.stops[..words], &mut index.opens[..words], &mut index.closes[..words]);
 
+    let (stop_table, brace_table, fold) =
+        (table(const { by_nibble(*b"\"\\") }), table(const { by_nibble(*b"{}") }), _mm256_set1_epi8(0x20));
     let mut seen = _mm256_setzero_si256();
     let mut classify = |block: &[u8; 64]| {
         // SAFETY: the two unaligned loads cover the block's 64 bytes.
         let (low, high) =
             unsafe { (_mm256_loadu_si256(block.as_ptr().cast()), _mm256_loadu_si256(block[32..].as_ptr().cast())) };
         seen = _mm256_or_si256(seen, _mm256_or_si256(low, high));
-        [(0, b'"'), (0, b'\\'), (0x20, b'{'), (0x20, b'}')].map(|(fold, byte)| {
-            let (fold, byte) = (_mm256_set1_epi8(fold), _mm256_set1_epi8(byte as i8));
-            let bits = |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_or_si256(half, fold), byte)) as u32;
-            u64::from(bits(low)) | u64::from(bits(high)) << 32
-        })
+        let bits = |test: &dyn Fn(__m256i) -> __m256i| {
+            let half = |bytes| u64::from(_mm256_movemask_epi8(test(bytes)) as u32);
+            half(low) | half(high) << 32
+        };
+        [
+            bits(&|bytes| _mm256_cmpeq_epi8(_mm256_shuffle_epi8(stop_table, bytes), bytes)),
+            bits(&|bytes| _mm256_cmpeq_epi8(_mm256_shuffle_epi8(brace_table, bytes), _mm256_or_si256(bytes, fold))),
+            bits(&|bytes| _mm256_slli_epi16(bytes, 5)),
+        ]
     };
-    let mut keep = |n: usize, [quote, slash, open, close]: [u64; 4]| {
-        (quotes[n], stops[n], opens[n], closes[n]) = (quote, slash.to_le_bytes(), open, close);
+    // Until the second pass these hold both kinds of stop, both kinds of bracket, and the bit that tells them apart.
+    let mut keep = |n: usize, [stop, bracket, which]: [u64; 3]| {
+        (stops[n], opens[n], closes[n]) = (stop.to_le_bytes(), bracket, which);
     };
-    (words - 4..words).for_each(|n| keep(n, [0; 4]));
+    (words - 4..words).for_each(|n| keep(n, [0; 3]));
     keep(blocks.len(), classify(last).map(|bits| bits >> 1 >> (63 - rest.len())));
     blocks.iter().enumerate().for_each(|(n, block)| keep(n, classify(block)));
 
     let (zero, ones, odd) = (_mm256_setzero_si256(), _mm256_set1_epi64x(-1), _mm256_set1_epi64x(ODD_BITS as i64));
     let marks =
         |starts| _mm256_xor_si256(_mm256_sub_epi64(_mm256_or_si256(_mm256_slli_epi64(starts, 1), odd), starts), odd);
-    let (quotes, stops) = (quotes.as_chunks::<4>().0, stops.as_chunks_mut::<4>().0);
+    let stops = stops.as_chunks_mut::<4>().0;
     let (opens, closes) = (opens.as_chunks_mut::<4>().0, closes.as_chunks_mut::<4>().0);
-    let (mut escaping, mut in_string, mut solid, mut depth, mut deepest) = (zero, zero, zero, 0, 0);
-    for (((quotes, stops), opens), closes) in quotes.iter().zip(stops).zip(opens).zip(closes) {
+    let (mut escaping, mut in_string, mut solid, mut opened, mut closed) = (zero, zero, zero, zero, zero);
+    for ((stops, opens), closes) in stops.iter_mut().zip(opens).zip(closes) {
         // SAFETY: each of these arrays is 32 bytes long, and any bits are valid in it.
         let load = |words: *const __m256i| unsafe { _mm256_loadu_si256(words) };
         // SAFETY: as above.
         let store = |words: *mut __m256i, bits| unsafe { _mm256_storeu_si256(words, bits) };
-        let (quotes, slashes) = (load(quotes.as_ptr().cast()), load(stops.as_ptr().cast()));
+        let (both, which) = (load(stops.as_ptr().cast()), load(closes.as_ptr().cast()));
+        let (quotes, slashes) = (_mm256_andnot_si256(which, both), _mm256_and_si256(which, both));
 
         // Whether a block ends in an escape does not depend on the one before, unless it is all backslashes.
         solid = _mm256_or_si256(solid, _mm256_cmpeq_epi64(slashes, ones));
@@ -79,17 +88,59 @@ pub fn fill(index: &mut Index, text: &[u8]) {
         let strings = _mm256_xor_si256(_mm256_xor_si256(strings, in_string), _mm256_xor_si256(so_far, flips));
         in_string = _mm256_xor_si256(in_string, _mm256_permute4x64_epi64(so_far, 0xff));
 
-        let open = _mm256_andnot_si256(strings, load(opens.as_ptr().cast()));
-        let close = _mm256_andnot_si256(strings, load(closes.as_ptr().cast()));
+        let brackets = _mm256_andnot_si256(strings, load(opens.as_ptr().cast()));
+        let (open, close) = (_mm256_andnot_si256(which, brackets), _mm256_and_si256(which, brackets));
         let empty = _mm256_and_si256(open, _mm256_srli_epi64(close, 1));
-        store(opens.as_mut_ptr().cast(), _mm256_xor_si256(open, empty));
-        store(closes.as_mut_ptr().cast(), _mm256_xor_si256(close, _mm256_slli_epi64(empty, 1)));
-        let count = |words: &[u64; 4]| words.iter().map(|word| i64::from(word.count_ones())).sum::<i64>();
-        depth += count(opens);
-        deepest = depth.max(deepest);
-        depth -= count(closes);
+        let (open, close) = (_mm256_xor_si256(open, empty), _mm256_xor_si256(close, _mm256_slli_epi64(empty, 1)));
+        store(opens.as_mut_ptr().cast(), open);
+        store(closes.as_mut_ptr().cast(), close);
+        (opened, closed) = (_mm256_add_epi64(opened, count_ones(open)), _mm256_add_epi64(closed, count_ones(close)));
     }
     index.ascii = _mm256_movemask_epi8(seen) == 0;
     let is_set = |lanes| _mm256_movemask_epi8(lanes) != 0;
-    if is_set(solid) { index.fill(text) } else { index.conclude(depth, deepest, is_set(in_string)) }
+    if is_set(solid) {
+        return index.fill(text);
+    }
+    let (opened, closed) = (sum(opened), sum(closed));
+    let deepest = if opened < SHALLOW { opened } else { deepest(index) };
+    index.conclude(opened - closed, deepest, is_set(in_string));
+}
+
+/// No less than the deepest nesting, and near it.
+#[target_feature(enable = "popcnt")]
+fn deepest(index: &Index) -> i64 {
+    let (mut depth, mut deepest) = (0, 0);
+    for (opens, closes) in index.opens.iter().zip(&index.closes).take(index.words) {
+        depth += i64::from(opens.count_ones());
+        deepest = deepest.max(depth);
+        depth -= i64::from(closes.count_ones());
+    }
+    deepest
+}
+
+/// Puts each byte at the place of its low four bits. Every other place has a value that no byte that leads there equals.
+const fn by_nibble(bytes: [u8; 2]) -> [u8; 16] {
+    let mut table = [0x80; 16];
+    (table[bytes[0] as usize % 16], table[bytes[1] as usize % 16]) = (bytes[0], bytes[1]);
+    table
+}
+
+#[target_feature(enable = "avx2")]
+fn table(bytes: [u8; 16]) -> __m256i {
+    // SAFETY: the unaligned load covers the 16 bytes.
+    _mm256_broadcastsi128_si256(unsafe { _mm_loadu_si128(bytes.as_ptr().cast()) })
+}
+
+/// For each lane.
+#[target_feature(enable = "avx2")]
+fn count_ones(lanes: __m256i) -> __m256i {
+    let counts = table([0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4]);
+    let low_count = |bytes| _mm256_shuffle_epi8(counts, _mm256_and_si256(bytes, _mm256_set1_epi8(15)));
+    _mm256_sad_epu8(_mm256_add_epi8(low_count(lanes), low_count(_mm256_srli_epi16(lanes, 4))), _mm256_setzero_si256())
+}
+
+#[target_feature(enable = "avx2")]
+fn sum(lanes: __m256i) -> i64 {
+    let halves = _mm_add_epi64(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
+    _mm_cvtsi128_si64(halves) + _mm_extract_epi64(halves, 1)
 }

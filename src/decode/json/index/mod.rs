@@ -17,7 +17,7 @@ pub struct Index {
     /// The brackets outside strings that open and that close, less adjacent pairs such as `{}`.
     opens: Vec<u64>,
     closes: Vec<u64>,
-    /// Room for the vector kernels to work in.
+    /// Room for the AVX-512 kernel to work in.
     #[cfg(target_arch = "x86_64")]
     quotes: Vec<u64>,
     /// How many words of each bitmap are in use.
