@@ -11,6 +11,9 @@ use super::{
 };
 use crate::model::*;
 
+/// How a record starts in a log file. In a webhook batch it lacks these members.
+const OPENING: &str = r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
+
 /// An audit record's top level.
 pub struct Record<'a> {
     /// The whole record, with its true end.
@@ -84,8 +87,6 @@ impl<'a> Record<'a> {
         let (
             [
                 _,
-                _,
-                _,
                 id,
                 stage,
                 uri,
@@ -103,26 +104,27 @@ impl<'a> Record<'a> {
                 _,
             ],
             end,
-        ) = json.pick_in_order(&[
-            "kind",
-            "apiVersion",
-            "level",
-            "auditID",
-            "stage",
-            "requestURI",
-            "verb",
-            "user",
-            "impersonatedUser",
-            "sourceIPs",
-            "userAgent",
-            "objectRef",
-            "responseStatus",
-            "requestObject",
-            "responseObject",
-            "requestReceivedTimestamp",
-            "stageTimestamp",
-            "annotations",
-        ]);
+        ) = json.pick_in_order(
+            OPENING,
+            &[
+                "level",
+                "auditID",
+                "stage",
+                "requestURI",
+                "verb",
+                "user",
+                "impersonatedUser",
+                "sourceIPs",
+                "userAgent",
+                "objectRef",
+                "responseStatus",
+                "requestObject",
+                "responseObject",
+                "requestReceivedTimestamp",
+                "stageTimestamp",
+                "annotations",
+            ],
+        );
         let json = json.ending_at(end);
         Self {
             json,
@@ -166,16 +168,10 @@ impl<'a> Record<'a> {
         if !self.target.is_object() || (self.status.exists() && !self.status.is_object()) {
             return Err(Flaw::Invalid("an audit record whose objectRef or responseStatus is not an object"));
         }
-        let ([resource, namespace, name, uid, group, _, _, subresource], _) = self.target.pick_in_order(&[
-            "resource",
-            "namespace",
-            "name",
-            "uid",
-            "apiGroup",
-            "apiVersion",
-            "resourceVersion",
-            "subresource",
-        ]);
+        let ([resource, namespace, name, uid, group, _, _, subresource], _) = self.target.pick_in_order(
+            "",
+            &["resource", "namespace", "name", "uid", "apiGroup", "apiVersion", "resourceVersion", "subresource"],
+        );
         let code = self.code()?;
         let write = Write {
             json: self.json,

@@ -132,10 +132,15 @@ impl<'a> Json<'a> {
 
     /// Like `pick`, and gives the object's end too. It is faster where the object is compact and its keys come in this
     /// order: the CPU then knows where a value starts without waiting for the search for the key's end.
+    ///
+    /// The object may have `opening` before them: its brace, and whole members that are none of these.
     #[inline(always)]
-    pub fn pick_in_order<const N: usize>(self, keys: &[&str; N]) -> ([Self; N], usize) {
+    pub fn pick_in_order<const N: usize>(self, opening: &str, keys: &[&str; N]) -> ([Self; N], usize) {
         let (document, mut values) = (self.document, [self.absent(); N]);
         let (scan, mut at, mut separator) = (document.scan, self.start(), b'{');
+        if !opening.is_empty() && self.raw().starts_with(opening.as_bytes()) {
+            (at, separator) = (at + opening.len(), b',');
+        }
         macro_rules! unrolled {
             ($($n:literal)*) => {$(
                 if $n < N && let Some((start, end)) = scan.member_at(at, separator, keys[$n.min(N - 1)]) {
@@ -144,7 +149,7 @@ impl<'a> Json<'a> {
             )*};
         }
         if self.is_object() {
-            unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17);
+            unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
         }
         if separator == b',' && document.scan.byte(at) == b'}' {
             (values, at + 1)

@@ -166,7 +166,8 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_kernel_builds_the_same_index(bytes in prop::collection::vec(prop_oneof![select(&b"\"\\\\{}[]"[..]), any::<u8>()], 0..1200), run in 0..700usize, at: prop::sample::Index) {
+    fn every_kernel_builds_the_same_index(bytes in prop::collection::vec(prop_oneof![select(&b"\"\\\\{}[]"[..]), any::<u8>()], 0..1200), run in 0..700usize, at: prop::sample::Index, sparse: bool) {
+        let bytes: Vec<_> = bytes.into_iter().filter(|byte| !sparse || *byte != b'\\').collect();
         let (before, after) = bytes.split_at(at.index(bytes.len() + 1));
         let bytes = [before, &vec![b'\\'; run.saturating_sub(500)], after].concat();
         let facts = |kernel| {
@@ -177,6 +178,16 @@ proptest! {
         };
         let all: Vec<_> = Kernel::available().into_iter().map(facts).collect();
         prop_assert!(all.iter().all(|facts| *facts == all[0]));
+    }
+
+    #[test]
+    fn every_kernel_carries_a_lone_escape_into_the_next_block(blocks in 1..10usize, slashes in 1..4usize, more in 0..300usize) {
+        let text = format!("\"{}{}\"{}", "a".repeat(blocks * 64 - 1 - slashes), "\\".repeat(slashes), " ".repeat(more));
+        for kernel in Kernel::available() {
+            let mut index = Index::new(kernel);
+            index.build(text.as_bytes());
+            prop_assert_eq!(index.balanced, slashes % 2 == 0);
+        }
     }
 
     #[test]

@@ -18,6 +18,9 @@ use crate::decode::{self, Decoder, Piece, unpack};
 /// Small enough to stay in a core's cache from reading to decoding.
 const CHUNK: usize = 256 << 10;
 
+/// A plain file's chunks are larger: they hold no lock while they are read, and each costs three more system calls.
+const RANGE: usize = 1 << 20;
+
 /// A document of this size is split between its items.
 const LONG_DOCUMENT: usize = 4 << 20;
 
@@ -73,7 +76,7 @@ impl<'a> Chunks<'a> {
         let mut chunk =
             Chunk { serial: self.serial, input: self.input, looks_like: None, end: None, yaml: false, unread: None };
         self.serial += 1;
-        if let Some(range) = self.plain.as_ref().and_then(|plain| plain.skip_records(CHUNK)) {
+        if let Some(range) = self.plain.as_ref().and_then(|plain| plain.skip_records(RANGE)) {
             self.progress.inc(range.length as u64);
             chunk.unread = Some((mem::take(&mut self.carry), range));
             return Some(chunk);

@@ -7,6 +7,18 @@ use super::{Index, ODD_BITS};
 /// With fewer opening brackets than this, their number is a good enough bound on a text's depth.
 const SHALLOW: i64 = 127;
 
+/// All ones for each of four blocks that starts in a string. Bits 0 to 3 of the place say which blocks have an odd
+/// number of quotes, and bit 4 whether the first starts in a string.
+static STARTS_IN_STRING: [[i64; 4]; 32] = {
+    let (mut table, mut n) = ([[0; 4]; 32], 0usize);
+    while n < 32 * 4 {
+        let (place, block) = (n / 4, n % 4);
+        table[place][block] = -((place & (16 | ((1 << block) - 1))).count_ones() as i64 % 2);
+        n += 1;
+    }
+    table
+};
+
 pub fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
@@ -59,34 +71,37 @@ pub fn fill(index: &mut Index, text: &[u8]) {
         |starts| _mm256_xor_si256(_mm256_sub_epi64(_mm256_or_si256(_mm256_slli_epi64(starts, 1), odd), starts), odd);
     let stops = stops.as_chunks_mut::<4>().0;
     let (opens, closes) = (opens.as_chunks_mut::<4>().0, closes.as_chunks_mut::<4>().0);
-    let (mut escaping, mut in_string, mut solid, mut opened, mut closed) = (zero, zero, zero, zero, zero);
+    let (mut escaping, mut in_string, mut solid, mut opened, mut closed) = (zero, 0, zero, zero, zero);
     for ((stops, opens), closes) in stops.iter_mut().zip(opens).zip(closes) {
         // SAFETY: each of these arrays is 32 bytes long, and any bits are valid in it.
         let load = |words: *const __m256i| unsafe { _mm256_loadu_si256(words) };
         // SAFETY: as above.
         let store = |words: *mut __m256i, bits| unsafe { _mm256_storeu_si256(words, bits) };
         let (both, which) = (load(stops.as_ptr().cast()), load(closes.as_ptr().cast()));
-        let (quotes, slashes) = (_mm256_andnot_si256(which, both), _mm256_and_si256(which, both));
+        let (mut quotes, slashes) = (_mm256_andnot_si256(which, both), _mm256_and_si256(which, both));
 
-        // Whether a block ends in an escape does not depend on the one before, unless it is all backslashes.
-        solid = _mm256_or_si256(solid, _mm256_cmpeq_epi64(slashes, ones));
-        let ends = _mm256_srli_epi64(_mm256_and_si256(marks(slashes), slashes), 63);
-        let before = std::mem::replace(&mut escaping, _mm256_permute4x64_epi64(ends, 0b10_01_00_11));
-        let first_is_escaped = _mm256_blend_epi32(escaping, before, 0b11);
-        let starts = _mm256_andnot_si256(first_is_escaped, slashes);
-        let quotes =
-            _mm256_andnot_si256(_mm256_xor_si256(marks(starts), _mm256_or_si256(slashes, first_is_escaped)), quotes);
-        store(stops.as_mut_ptr().cast(), _mm256_or_si256(quotes, slashes));
+        // Most of a record has no backslash.
+        if _mm256_testz_si256(_mm256_or_si256(slashes, escaping), ones) == 0 {
+            // Whether a block ends in an escape does not depend on the one before, unless it is all backslashes.
+            solid = _mm256_or_si256(solid, _mm256_cmpeq_epi64(slashes, ones));
+            let ends = _mm256_srli_epi64(_mm256_and_si256(marks(slashes), slashes), 63);
+            let before = std::mem::replace(&mut escaping, _mm256_permute4x64_epi64(ends, 0b10_01_00_11));
+            let first_is_escaped = _mm256_blend_epi32(escaping, before, 0b11);
+            let starts = _mm256_andnot_si256(first_is_escaped, slashes);
+            quotes = _mm256_andnot_si256(
+                _mm256_xor_si256(marks(starts), _mm256_or_si256(slashes, first_is_escaped)),
+                quotes,
+            );
+            store(stops.as_mut_ptr().cast(), _mm256_or_si256(quotes, slashes));
+        }
 
         let mut strings = quotes;
         for shift in [1, 2, 4, 8, 16, 32] {
             strings = _mm256_xor_si256(strings, _mm256_sllv_epi64(strings, _mm256_set1_epi64x(shift)));
         }
-        let flips = _mm256_cmpgt_epi64(zero, strings);
-        let pairs = _mm256_xor_si256(flips, _mm256_slli_si256(flips, 8));
-        let so_far = _mm256_xor_si256(pairs, _mm256_blend_epi32(_mm256_permute4x64_epi64(pairs, 0x55), zero, 0x0f));
-        let strings = _mm256_xor_si256(_mm256_xor_si256(strings, in_string), _mm256_xor_si256(so_far, flips));
-        in_string = _mm256_xor_si256(in_string, _mm256_permute4x64_epi64(so_far, 0xff));
+        let flips = _mm256_movemask_pd(_mm256_castsi256_pd(strings)) as usize;
+        let strings = _mm256_xor_si256(strings, load(STARTS_IN_STRING[flips | in_string << 4].as_ptr().cast()));
+        in_string ^= flips.count_ones() as usize & 1;
 
         let brackets = _mm256_andnot_si256(strings, load(opens.as_ptr().cast()));
         let (open, close) = (_mm256_andnot_si256(which, brackets), _mm256_and_si256(which, brackets));
@@ -103,7 +118,7 @@ pub fn fill(index: &mut Index, text: &[u8]) {
     }
     let (opened, closed) = (sum(opened), sum(closed));
     let deepest = if opened < SHALLOW { opened } else { deepest(index) };
-    index.conclude(opened - closed, deepest, is_set(in_string));
+    index.conclude(opened - closed, deepest, in_string == 1);
 }
 
 /// No less than the deepest nesting, and near it.
