@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     config::{Config, check_cluster_name},
-    model::{Sym, Time},
+    engine::SHORT_LEAP,
+    model::{Observation, Sym, Time, What},
     store::Entry,
 };
 
@@ -51,6 +52,16 @@ pub enum NotTaken {
     Overloaded,
     Storage(String),
     Stopped,
+}
+
+/// An Event is dated by the host that reports it. Any node's clock may be wrong, and its Events bear each other out.
+fn date_early_event(observation: &mut Observation, wall: Time) {
+    if observation.time.since(wall) > SHORT_LEAP
+        && let What::Event(event) = &mut observation.what
+    {
+        event.first = event.first.map(|first| first.min(wall));
+        observation.time = wall;
+    }
 }
 
 /// One source's door to the daemon.
@@ -100,7 +111,8 @@ impl Intake {
 
     /// Drops what cannot be used, and encodes the rest. It takes CPU time.
     pub fn pack(&self, mut batches: Vec<Batch>) -> Parcel {
-        let horizon = Time::wall() + FURTHEST_AHEAD;
+        let wall = Time::wall();
+        let horizon = wall + FURTHEST_AHEAD;
         batches.retain_mut(|batch| {
             if check_cluster_name(&batch.cluster).is_err() {
                 self.count_dropped("bad-cluster-name", batch.records);
@@ -112,6 +124,9 @@ impl Intake {
             }
             let ahead = batch.observations.extract_if(.., |observation| observation.time > horizon).count();
             self.count_dropped("future", ahead as u64);
+            if matches!(self.source, SourceKind::Events | SourceKind::Watch) {
+                batch.observations.iter_mut().for_each(|observation| date_early_event(observation, wall));
+            }
             true
         });
         Parcel::new(self.source, Entry::Batches(batches), self.daemon.store.is_durable())

@@ -12,7 +12,7 @@ use anyhow::Context;
 use super::clusters::Engines;
 use crate::{
     engine::Engine,
-    model::Sym,
+    model::{Sym, Time},
     store::{self, ClusterRecord, Entry, Folder, Log, Store},
 };
 
@@ -74,7 +74,7 @@ fn read(folder: &Folder, engines: &Engines) -> io::Result<Recovered> {
                         .or_insert_with_key(|name| (ClusterRecord::new(name.clone()), engines.make(name)));
                     let observations = record.absorb(batch);
                     if !observations.is_empty() {
-                        engine.handle(observations);
+                        engine.handle_at(observations, Time::wall());
                     }
                 }
             }

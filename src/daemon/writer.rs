@@ -77,7 +77,11 @@ impl Writer {
                 }
             }
             if !observations.is_empty() {
-                self.engine.handle(observations);
+                match self.pace {
+                    // A fast replay outruns the wall clock.
+                    Pace::Replay => self.engine.handle(observations),
+                    Pace::Live | Pace::Backlog => self.engine.handle_at(observations, Time::wall()),
+                }
                 self.pass_on();
                 self.begin_silence();
             }

@@ -33,6 +33,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use foldhash::HashMap;
+pub use screen::SHORT_LEAP;
 pub use settings::{DetectionConfig, Settings};
 pub use stats::{Stats, Transition};
 
@@ -141,6 +142,13 @@ impl Engine {
     /// observation, so pass all that is at hand in one call.
     pub fn handle(&mut self, observations: Vec<Observation>) {
         self.handle_keyed(observations.into_iter().map(Observation::keyed).collect());
+    }
+
+    /// Like `handle`, for a caller whose own clock shows `wall`. A lone record that is ahead of that is doubted sooner.
+    pub fn handle_at(&mut self, observations: Vec<Observation>, wall: Time) {
+        self.window.head.door.wall = Some(wall);
+        self.handle(observations);
+        self.window.head.door.wall = None;
     }
 
     pub fn handle_keyed(&mut self, observations: Vec<Keyed>) {

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::{sight::from_audit, state::State};
 use crate::model::{Keyed, Observation, Time, Verb, What};
 
-/// A record this far ahead of the clock moves it only if another bears it out. Where heartbeats come, less is enough.
+/// A record this far ahead of the clock moves it only if another bears it out. Less is enough where heartbeats come,
+/// and for a record that is as far ahead of the wall clock too.
 const LEAP: Duration = Duration::from_secs(24 * 3600);
-const LEAP_AMID_HEARTBEATS: Duration = Duration::from_secs(120);
+pub const SHORT_LEAP: Duration = Duration::from_secs(120);
 const MAX_PARKED: usize = 64;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -17,6 +18,9 @@ const MAX_PARKED: usize = 64;
 pub struct Door {
     /// Observations that are far ahead of the clock.
     parked: Vec<Observation>,
+    /// What the caller's own clock showed when the batch came.
+    #[serde(skip)]
+    pub wall: Option<Time>,
     pub used: u64,
     pub duplicates: u64,
     pub too_late: u64,
@@ -57,13 +61,14 @@ impl Door {
             key == earlier
         });
         let beats = keyed.iter().any(|(_, observation)| matches!(observation.what, What::Heartbeat { .. }));
-        let leap = if beats || state.pulse.beat_last.is_some() { LEAP_AMID_HEARTBEATS } else { LEAP };
+        let leap = if beats || state.pulse.beat_last.is_some() { SHORT_LEAP } else { LEAP };
+        let is_near = |time: Time, clock: Time| {
+            time.since(clock) <= leap && self.wall.is_none_or(|wall| time.since(clock.max(wall)) <= SHORT_LEAP)
+        };
         let (mut clock, mut lonely) = (clock, vec![]);
         let start = clock;
         for (index, (key, observation)) in keyed.iter().enumerate() {
-            if clock.is_some_and(|clock| key.time.since(clock) <= leap)
-                || is_borne_out(observation, &keyed[index + 1..])
-            {
+            if clock.is_some_and(|clock| is_near(key.time, clock)) || is_borne_out(observation, &keyed[index + 1..]) {
                 // What lay between is only sparse. What lay before the first sound record stays in doubt.
                 lonely.retain(|(_, first): &(usize, bool)| *first);
                 clock = clock.max(Some(key.time));

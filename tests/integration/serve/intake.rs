@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use chrono::{Duration, Utc};
+use chrono::{Duration, SubsecRound, Utc};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
@@ -117,25 +117,59 @@ fn firehose_gets_its_request_id_back_also_with_a_refusal() {
     assert!(status == 400 && reply["errorMessage"].is_string());
 }
 
+fn eviction_at(time: DateTime<Utc>, round: i64) -> String {
+    let time = time.to_rfc3339_opts(SecondsFormat::Secs, true);
+    let event = json!({
+        "metadata": {"name": format!("job-train-1a2b3.{round}"), "namespace": "ml", "uid": format!("event-{round}")},
+        "reason": "EvictedDueToPreempted", "message": "Preempted", "type": "Normal", "count": 1,
+        "source": {"component": "kueue-admission"}, "firstTimestamp": time, "lastTimestamp": time,
+        "involvedObject": {
+            "apiVersion": "kueue.x-k8s.io/v1beta1", "kind": "Workload", "namespace": "ml",
+            "name": "job-train-1a2b3", "uid": "workload-1",
+        },
+    });
+    event.to_string()
+}
+
 #[test]
 fn events_posted_one_by_one_give_repeated_evictions() {
     let daemon = Daemon::start(&[]);
     for round in 0..5 {
-        let time = (Utc::now() - Duration::minutes(10 - round)).to_rfc3339_opts(SecondsFormat::Secs, true);
-        let event = json!({
-            "metadata": {"name": format!("job-train-1a2b3.{round}"), "namespace": "ml", "uid": format!("event-{round}")},
-            "reason": "EvictedDueToPreempted", "message": "Preempted", "type": "Normal", "count": 1,
-            "source": {"component": "kueue-admission"}, "firstTimestamp": time, "lastTimestamp": time,
-            "involvedObject": {
-                "apiVersion": "kueue.x-k8s.io/v1beta1", "kind": "Workload", "namespace": "ml",
-                "name": "job-train-1a2b3", "uid": "workload-1",
-            },
-        });
-        assert_eq!(daemon.post("/events/lab", event.to_string()).status(), 200);
+        let event = eviction_at(Utc::now() - Duration::minutes(10 - round), round);
+        assert_eq!(daemon.post("/events/lab", event).status(), 200);
     }
     let report = daemon.report();
     let found = finding(&report, "churn").unwrap();
     assert_eq!([&found["cause"], &found["cluster"], &found["owner"]["name"]], ["evicted-repeatedly", "lab", "train"]);
+}
+
+#[test]
+fn events_from_a_host_whose_clock_is_ahead_count_but_move_no_clock() {
+    let (daemon, ahead) = (Daemon::start(&[]), Utc::now() + Duration::hours(8));
+    for round in 0..5 {
+        assert_eq!(daemon.post("/events", eviction_at(ahead + Duration::minutes(round), round)).status(), 200);
+    }
+    let report = daemon.report();
+    assert_eq!(report["input"]["used"], 5);
+    assert!(time_at(&report["input"]["to"]) <= Utc::now());
+}
+
+#[test]
+fn a_lone_record_hours_ahead_moves_no_clock_even_without_heartbeats_and_across_a_crash() {
+    let (mut daemon, now) = (Daemon::launch().durable().start(), Utc::now().trunc_subsecs(0));
+    let clock = |daemon: &Daemon| time_at(&daemon.report()["input"]["to"]);
+    daemon.post_lines("/audit", &[read_at(now - Duration::hours(2)), read_at(now - Duration::hours(1))]);
+    // A quiet cluster's record is believed at once.
+    daemon.post_lines("/audit", &[read_at(now)]);
+    assert_eq!(clock(&daemon), now);
+
+    daemon.post_lines("/audit", &[read_at(now + Duration::hours(8))]);
+    assert_eq!(clock(&daemon), now);
+    daemon.kill();
+    daemon.restart();
+    daemon.post_lines("/audit", &[read_at(now + Duration::seconds(1))]);
+    assert_eq!(clock(&daemon), now + Duration::seconds(1));
+    assert_eq!(daemon.metric("kueuewatch_dropped_total", &["absurd-time"]), 1.0);
 }
 
 #[test]
