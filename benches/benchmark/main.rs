@@ -22,11 +22,12 @@ type Scenario = fn(&Path, &mut Verdicts) -> Result<()>;
 const SCENARIOS: [(&str, Scenario); 7] = [
     ("dense", analyze::dense),
     ("typical", analyze::typical),
-    ("long", analyze::long),
     ("intake", intake::run),
     ("forward", forward::run),
     ("scale", scale::live_objects),
     ("week", scale::week),
+    // Last, since the disk is slow to sync for a while after its files are deleted.
+    ("long", analyze::long),
 ];
 
 fn main() -> Result<ExitCode> {
