@@ -164,28 +164,26 @@ fn salvage(sink: &mut Sink, text: &[u8]) -> bool {
 
 /// Moves the end of `head` into `tail`, so that both can be read apart. Fails if one document fills `head`.
 ///
-/// With `inside`, a long list is split too, into two lists.
-pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, inside: bool) -> bool {
+/// With `inside`, a long list is split too, into two lists. It gives the length of the first, else zero.
+pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, inside: bool) -> Option<u64> {
     let text = head.trim_ascii_end();
     let mut ends = memrchr_iter(b'\n', text).filter(|at| text[at + 1..].first().is_some_and(|byte| *byte > b' '));
-    let (at, closing, opening) = match ends.find(|at| !joins(text, *at)) {
-        Some(newline) => (newline + 1, &b""[..], vec![]),
-        None if inside => match split_inside(text) {
-            Some(split) => split,
-            None => return false,
-        },
-        None => return false,
+    let (at, closing, opening, items) = match ends.find(|at| !joins(text, *at)) {
+        Some(newline) => (newline + 1, &b""[..], vec![], 0),
+        None if inside => split_inside(text)?,
+        None => return None,
     };
     tail.clear();
     tail.extend(opening);
     tail.extend_from_slice(&head[at + usize::from(!closing.is_empty())..]);
     head.truncate(at);
     head.extend_from_slice(closing);
-    true
+    Some(items)
 }
 
-/// The place to split at, and if that is a comma, the text that closes the first part and that opens the second.
-fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>)> {
+/// The place to split at, and if that is a comma, the text that closes the first part, the text that opens the second,
+/// and the number of items before it.
+fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>, u64)> {
     let text_start = text.len() - trim_start(text).len();
     let mut index = Index::default();
     let document = Document::new(text, &mut index);
@@ -196,7 +194,7 @@ fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>)> {
         next = opens(start).then_some(start).or(next);
     }
     if let Some(start) = next {
-        return Some((start, b"", vec![]));
+        return Some((start, b"", vec![], 0));
     }
     let root = document.root(start);
     let lists = root.pick(["items", "events", "records", "results", "logEvents"]);
@@ -205,7 +203,7 @@ fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>)> {
         None => (root, &b"]"[..]),
     };
     let ends = list.elements().map(|element| element.start() + element.raw().len());
-    let comma = ends.filter(|end| text.get(*end) == Some(&b',')).last()?;
+    let (comma, items) = ends.zip(1..).filter(|(end, _)| text.get(*end) == Some(&b',')).last()?;
     let opening = text[start..=list.start()].iter().copied().filter(|byte| *byte != b'\n').collect();
-    Some((comma, closing, opening))
+    Some((comma, closing, opening, items))
 }

@@ -91,7 +91,7 @@ fn splitting_anywhere_loses_and_repeats_nothing() {
         let mut splits = 0;
         for length in (1..text.len()).step_by(3) {
             let (mut head, mut tail) = (text.as_bytes()[..length].to_vec(), vec![]);
-            if split(&mut head, &mut tail, true) {
+            if split(&mut head, &mut tail, true).is_some() {
                 splits += 1;
                 tail.extend_from_slice(&text.as_bytes()[length..]);
                 let (head, tail) = (decode(head), decode(tail));

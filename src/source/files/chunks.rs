@@ -38,6 +38,8 @@ pub struct Chunk {
     /// For a file's last chunk, how reading ended.
     pub end: Option<io::Result<()>>,
     yaml: bool,
+    /// If it starts inside a list, how many of the items came before.
+    items_before: u64,
     /// If its text is not in the buffer yet: how it starts, and where in the file the rest is.
     unread: Option<(Vec<u8>, Range)>,
 }
@@ -50,7 +52,11 @@ impl Chunk {
             text[..start.len()].copy_from_slice(&start);
             self.end = read_into(&mut range, text, start.len()).err().map(Err);
         }
-        if self.yaml { decoder.yaml(text) } else { decoder.text(text) }
+        let mut piece = if self.yaml { decoder.yaml(text) } else { decoder.text(text) };
+        for problem in piece.batch.problems.iter_mut().filter(|problem| problem.line == 1) {
+            problem.item = problem.item.map(|item| item + self.items_before);
+        }
+        piece
     }
 }
 
@@ -64,17 +70,26 @@ pub struct Chunks<'a> {
     plain: Option<Plain>,
     /// Read, but part of the next chunk.
     carry: Vec<u8>,
+    /// For the next chunk.
+    items_before: u64,
 }
 
 impl<'a> Chunks<'a> {
     pub fn new(inputs: &'a [Input], progress: &'a ProgressBar) -> Self {
-        Self { inputs, progress, serial: 0, input: 0, reader: None, plain: None, carry: vec![] }
+        Self { inputs, progress, serial: 0, input: 0, reader: None, plain: None, carry: vec![], items_before: 0 }
     }
 
     pub fn next(&mut self, text: &mut Vec<u8>) -> Option<Chunk> {
         let input = self.inputs.get(self.input)?;
-        let mut chunk =
-            Chunk { serial: self.serial, input: self.input, looks_like: None, end: None, yaml: false, unread: None };
+        let mut chunk = Chunk {
+            serial: self.serial,
+            input: self.input,
+            looks_like: None,
+            end: None,
+            yaml: false,
+            items_before: mem::take(&mut self.items_before),
+            unread: None,
+        };
         self.serial += 1;
         if let Some(range) = self.plain.as_ref().and_then(|plain| plain.skip_records(RANGE)) {
             self.progress.inc(range.length as u64);
@@ -116,10 +131,13 @@ impl<'a> Chunks<'a> {
                 chunk.looks_like = Some(if chunk.yaml { "YAML of another kind" } else { looks_like(text) });
             }
             if !more? {
-                return Ok(None);
+                return self.plain.as_ref().map_or(Ok(()), Plain::check_end).map(|()| None);
             }
             filled = text.len();
-            if !chunk.yaml && decode::split(text, &mut self.carry, filled >= LONG_DOCUMENT) {
+            if !chunk.yaml
+                && let Some(items) = decode::split(text, &mut self.carry, filled >= LONG_DOCUMENT)
+            {
+                self.items_before = if items > 0 { chunk.items_before + items } else { 0 };
                 return Ok(Some(reader));
             }
             if filled >= LONGEST_DOCUMENT {
@@ -134,7 +152,7 @@ impl<'a> Chunks<'a> {
             Box::new(io::stdin())
         } else {
             let file = Arc::new(File::open(&input.path)?);
-            self.plain = input.size.and_then(|_| Plain::new(&file));
+            self.plain = input.size.and_then(|size| Plain::new(&file, size));
             Box::new(file)
         };
         unpack::reader(Box::new(self.progress.wrap_read(raw)), u64::MAX)

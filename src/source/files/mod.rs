@@ -109,3 +109,32 @@ pub fn stream(
     summary.warnings.iter().chain(&summary.errors).for_each(|warning| tracing::warn!("{warning}"));
     summary.require_records()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_truncated_while_it_is_read_gives_a_warning() {
+        let log = include_bytes!("../../../fixtures/recordings/kueue-0.14-race/audit.jsonl.zst");
+        for is_range_handed_out in [false, true] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            zstd::stream::copy_decode(&log[..], &file).unwrap();
+            let (inputs, progress) = (expand(&[file.path().into()]).unwrap(), ProgressBar::hidden());
+            let (mut chunks, mut tally, mut text) =
+                (Chunks::new(&inputs, &progress), Tally::new(&inputs, None), vec![]);
+            while let Some(mut chunk) = chunks.next(&mut text) {
+                if chunk.serial == u64::from(is_range_handed_out) {
+                    file.as_file().set_len(0).unwrap();
+                }
+                if !tally.is_past(&chunk) {
+                    let piece = chunk.decode(&Decoder::default(), &mut text);
+                    tally.add(chunk, piece);
+                }
+            }
+            let Summary { records, warnings, .. } = tally.finish();
+            let expected = format!("the file got shorter after line {records}; what came before is used");
+            assert!(records > 0 && warnings.iter().any(|warning| warning.ends_with(&expected)), "{warnings:?}");
+        }
+    }
+}

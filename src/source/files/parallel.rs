@@ -3,7 +3,14 @@
 //! The caller's thread is one of the decoders whenever it has nothing to take. So there are no more threads than
 //! cores, and none sleeps and is woken for each chunk.
 
-use std::{collections::BTreeMap, mem, ops::ControlFlow, sync::Mutex, thread};
+use std::{
+    collections::BTreeMap,
+    mem,
+    ops::ControlFlow,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    sync::Mutex,
+    thread,
+};
 
 use indicatif::ProgressBar;
 
@@ -20,8 +27,8 @@ use crate::{
 /// One reader and one engine cannot keep more decoders busy.
 const MOST_THREADS: usize = 8;
 
-/// How many decoded chunks may wait for the caller.
-const CHUNKS_AHEAD: usize = 64;
+/// How many chunks may have been begun and not yet given to the caller. One slow read then holds up the others.
+const CHUNKS_AHEAD: usize = 32;
 
 /// One cluster's observations from one part of a file, in order. It is never empty.
 pub struct Run {
@@ -54,22 +61,33 @@ pub fn read<B>(
         Some((chunk, piece, runs))
     };
     thread::scope(|scope| {
-        let (sender, decoded) = crossbeam_channel::bounded(CHUNKS_AHEAD);
+        let (sender, decoded) = crossbeam_channel::unbounded();
+        let (book, booked) = crossbeam_channel::bounded(CHUNKS_AHEAD);
         for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
-            let sender = sender.clone();
+            let (sender, book) = (sender.clone(), book.clone());
             scope.spawn(move || {
                 let mut text = vec![];
-                while decode_next(&mut text).is_some_and(|part| sender.send(part).is_ok()) {}
+                // A panic is passed on, or the caller would wait for its chunk for ever.
+                let mut attempt = || catch_unwind(AssertUnwindSafe(|| decode_next(&mut text))).transpose();
+                while book.send(()).is_ok() && attempt().is_some_and(|part| sender.send(part).is_ok()) {}
             });
         }
         drop(sender);
         let (mut tally, mut early, mut next, mut text) = (Tally::new(inputs, at), BTreeMap::new(), 0, vec![]);
+        let mut is_all_begun = false;
         loop {
-            let own = || (early.len() < CHUNKS_AHEAD).then(|| decode_next(&mut text))?;
+            let own = || {
+                (!is_all_begun && book.try_send(()).is_ok()).then_some(())?;
+                let part = decode_next(&mut text);
+                is_all_begun = part.is_none();
+                part.map(Ok)
+            };
             let Some(part) = decoded.try_recv().ok().or_else(own).or_else(|| decoded.recv().ok()) else { break };
+            let part = part.unwrap_or_else(|panic| resume_unwind(panic));
             early.insert(part.0.serial, part);
             while let Some((chunk, piece, runs)) = early.remove(&next) {
                 next += 1;
+                let _ = booked.try_recv();
                 if tally.is_past(&chunk) {
                     continue;
                 }

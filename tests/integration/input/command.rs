@@ -37,7 +37,8 @@ fn a_plain_file_gives_what_a_packed_one_does_wherever_it_is_cut() {
     }));
     let list = format!("{{\"kind\":\"EventList\",\"items\":[{}]}}\n", LINES[..1000].join(","));
     let unended = log().trim_end().to_owned();
-    for (form, text) in [("mixed", mixed), ("a list first", list + &joined(&LINES[1000..])), ("no last end", unended)] {
+    let (listed, windows) = (list + &joined(&LINES[1000..]), log().replace('\n', "\r\n"));
+    for (form, text) in [("mixed", mixed), ("a list first", listed), ("no last end", unended), ("CRLF", windows)] {
         assert!(text.len() > 2 << 20, "{form}");
         let (plain, packed) = (analyze(&text), analyze(gzip(&text)));
         assert_same_findings(&plain.report(), &CLEAN, form);

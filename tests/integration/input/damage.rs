@@ -19,6 +19,16 @@ fn broken_lines_are_reported_with_their_file_and_line() {
 }
 
 #[test]
+fn a_bad_item_far_into_a_long_list_is_reported_with_its_number() {
+    let mut items: Vec<_> = LINES.iter().cycle().take(6000).map(String::as_str).collect();
+    items[5500] = r#"{"verb":"get","stageTimestamp":"never"}"#;
+    let list = format!("{{\"kind\":\"EventList\",\"items\":[{}]}}\n", items.join(","));
+    let run = analyze(joined(&LINES[..300]) + &list + "[7]\n[{}]\n");
+    assert!(run.err.starts_with("warning: input: line 301, item 5501: "), "{}", run.err);
+    assert!(run.err.contains("line 303, item 1: "), "{}", run.err);
+}
+
+#[test]
 fn a_flood_of_broken_lines_gives_a_few_warnings_and_a_total() {
     let run = analyze(log() + &"noise\n".repeat(1000));
     assert_eq!(run.err.lines().count(), 6);
