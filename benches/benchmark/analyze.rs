@@ -54,9 +54,9 @@ fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) ->
     }
     let peak = highest_peak(&analyses);
     let (count, query, analysis) = (median(counts), median(queries), median(analyses));
-    for (name, usage) in [("wc -l", &count), ("DuckDB", &query), ("analyze", &analysis)] {
-        show_usage(name, usage);
-    }
+    show_usage("wc -l", &count);
+    show("DuckDB", format_args!("{:.2} s; with Python, {:.0} MiB", query.seconds, query.peak_mib));
+    show_usage("analyze", &analysis);
     check_findings(&analysis, shape)?;
     show("analyze / wc -l", format_args!("{:.1} x", analysis.seconds / count.seconds));
     verdicts.at_most("analyze / DuckDB", analysis.seconds / query.seconds, target, "x");
@@ -98,10 +98,10 @@ fn highest_peak(runs: &[Usage]) -> f64 {
     runs.iter().map(|run| run.peak_mib).fold(0.0, f64::max)
 }
 
-/// Writes a log of this shape, and gives the median of three analyses.
+/// Writes a log of this shape, and gives the median analysis.
 pub fn analyze_anew(folder: &Path, shape: Shape) -> Result<Usage> {
     let log = write_log(folder, shape)?;
-    let analysis = median((0..3).map(|_| analyze(&log)).collect::<Result<_>>()?);
+    let analysis = median((0..RUNS).map(|_| analyze(&log)).collect::<Result<_>>()?);
     std::fs::remove_file(log)?;
     show_usage("analyze", &analysis);
     check_findings(&analysis, shape)?;
