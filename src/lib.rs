@@ -17,10 +17,12 @@ mod metrics;
 mod model;
 mod notify;
 mod report;
+mod serve;
 mod server;
 mod setup;
 mod source;
 mod store;
+mod telemetry;
 mod web;
 
 pub use cli::run;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     access::{Access, AccessArgs},
     config::Config,
-    kafka,
+    forward, kafka,
     notify::{self, AlertArgs, Plan},
 };
 
@@ -77,7 +77,7 @@ fn validate(config: &Config, args: &Args) -> Result<Plan> {
     if config.kafka.enabled() {
         kafka::check(&config.kafka)?;
     }
-    config.forward.check()?;
+    forward::check(&config.forward)?;
     if let Some(path) = &config.state_dir {
         ensure!(!path.exists() || path.is_dir(), "stateDir: {} is not a folder", path.display());
     }

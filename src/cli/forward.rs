@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     access::{Access, AccessArgs},
-    config::{Config, check_cluster_name},
-    daemon::{logging, signals},
+    config::{Config, check_cluster_name, kafka::KafkaArgs},
     forward::{Forwarder, files, webhook},
-    kafka::KafkaArgs,
+    serve::signals,
     source::replay::{Pace, Speed},
+    telemetry::logging,
 };
 
 #[derive(Debug, clap::Args)]

@@ -10,14 +10,14 @@ use anyhow::Context;
 
 use crate::{
     access::AccessArgs,
-    config::{Config, check_cluster_name},
-    daemon::{self, Replay, logging},
-    kafka::KafkaArgs,
+    config::{Config, check_cluster_name, kafka::KafkaArgs},
     notify::AlertArgs,
+    serve::{self, Replay},
     source::{
         replay::{Pace, Speed},
         watch::ClusterArgs,
     },
+    telemetry::logging,
 };
 
 #[derive(Clone, Debug, clap::Args)]
@@ -106,7 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         path.metadata().with_context(|| format!("cannot replay {}", path.display()))?;
     }
     let pace = Pace { speed: args.replay_speed, shift: args.replay_now };
-    daemon::run(daemon::Options {
+    serve::run(serve::Options {
         replay: (!args.replay.is_empty()).then(|| Replay { paths: args.replay.clone(), pace }),
         forget: args.forget_cluster.clone(),
         alerts: args.alerts.clone(),

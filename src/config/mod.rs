@@ -1,6 +1,8 @@
 //! The configuration file.
 
 mod bounds;
+pub mod forward;
+pub mod kafka;
 
 use std::{
     collections::BTreeMap,
@@ -48,9 +50,9 @@ pub struct Config {
     #[serde(deserialize_with = "section")]
     pub watch: crate::source::watch::WatchConfig,
     #[serde(deserialize_with = "section")]
-    pub kafka: crate::kafka::KafkaConfig,
+    pub kafka: kafka::KafkaConfig,
     #[serde(deserialize_with = "section")]
-    pub forward: crate::forward::ForwardConfig,
+    pub forward: forward::ForwardConfig,
 }
 
 impl Default for Config {

@@ -10,7 +10,7 @@ use dashmap::DashMap;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{
-    life::Life,
+    supervisor::Supervisor,
     writer::{Command, Writer},
 };
 use crate::{
@@ -120,12 +120,12 @@ pub struct Clusters {
     limit: usize,
     engines: Engines,
     notifier: Notifier,
-    life: Life,
+    supervisor: Supervisor,
 }
 
 impl Clusters {
-    pub fn new(limit: usize, engines: Engines, notifier: Notifier, life: Life) -> Self {
-        Self { by_name: DashMap::new(), adding: Mutex::default(), limit, engines, notifier, life }
+    pub fn new(limit: usize, engines: Engines, notifier: Notifier, supervisor: Supervisor) -> Self {
+        Self { by_name: DashMap::new(), adding: Mutex::default(), limit, engines, notifier, supervisor }
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Cluster>> {
@@ -155,7 +155,7 @@ impl Clusters {
         let (inbox, commands) = crossbeam_channel::unbounded();
         let reads = self.engines.reads(&name);
         let writer = Writer::new(name.clone(), engine, self.notifier.clone(), reads, published.clone());
-        self.life.thread("writer", move || writer.run(&commands));
+        self.supervisor.thread("writer", move || writer.run(&commands));
         let (epoch, record) = (record.epoch, Mutex::new(record));
         let cluster = Arc::new(Cluster { name: name.clone(), epoch, record, inbox, published });
         self.by_name.insert(name, cluster.clone());

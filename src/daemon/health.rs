@@ -66,14 +66,14 @@ pub enum Health {
 
 /// In order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Problem {
+pub enum SourceProblem {
     Failing,
     Silent,
     Unreadable,
     Behind,
 }
 
-impl Problem {
+impl SourceProblem {
     pub const ALL: [Self; 4] = [Self::Failing, Self::Silent, Self::Unreadable, Self::Behind];
 
     pub fn as_str(self) -> &'static str {
@@ -100,7 +100,7 @@ pub struct SourceStatus {
     pub lag_seconds: Option<f64>,
     /// Each with what to say after "the source".
     #[serde(skip)]
-    pub problems: BTreeMap<Problem, String>,
+    pub problems: BTreeMap<SourceProblem, String>,
 }
 
 struct Source {
@@ -118,7 +118,7 @@ struct Source {
     /// Readable and unreadable records in the window before, and in the one that began at `window_start`.
     windows: [(u64, u64); 2],
     window_start: Instant,
-    raised: Vec<Problem>,
+    raised: Vec<SourceProblem>,
 }
 
 impl Source {
@@ -162,26 +162,35 @@ impl Source {
         self.behind_since = behind.then(|| self.behind_since.unwrap_or(now));
     }
 
-    fn problems(&self, cluster: &str, kind: SourceKind, monitor: &Monitor, now: Instant) -> BTreeMap<Problem, String> {
+    fn problems(
+        &self,
+        cluster: &str,
+        kind: SourceKind,
+        monitor: &Monitor,
+        now: Instant,
+    ) -> BTreeMap<SourceProblem, String> {
         let mut problems = BTreeMap::new();
         let failure = if let Health::Failing(why) = &self.health { Some(why) } else { None };
         if let Some(why) = failure {
-            problems.insert(Problem::Failing, format!("is failing: {why}"));
+            problems.insert(SourceProblem::Failing, format!("is failing: {why}"));
         }
         // An analyzer that holds no partition hears nothing from Kafka, and is well.
         let due = self.expected && kind.is_steady() && (!cluster.is_empty() || failure.is_some());
         if due && now - self.quiet_since >= monitor.silent_after {
             let because = failure.map(|why| format!(": {why}")).unwrap_or_default();
             let text = format!("has delivered nothing for more than {}{because}", spoken(monitor.silent_after));
-            problems.insert(Problem::Silent, text);
+            problems.insert(SourceProblem::Silent, text);
         }
         let [before, current] = self.windows;
         let (readable, unreadable) = (before.0.saturating_add(current.0), before.1.saturating_add(current.1));
         if unreadable >= FEWEST_UNREADABLE && unreadable > readable {
-            problems.insert(Problem::Unreadable, "delivers mostly unreadable records".into());
+            problems.insert(SourceProblem::Unreadable, "delivers mostly unreadable records".into());
         }
         if self.behind_since.is_some_and(|since| now - since >= monitor.behind_after) {
-            problems.insert(Problem::Behind, format!("has been behind for more than {}", spoken(monitor.behind_after)));
+            problems.insert(
+                SourceProblem::Behind,
+                format!("has been behind for more than {}", spoken(monitor.behind_after)),
+            );
         }
         problems
     }
@@ -195,18 +204,17 @@ pub struct Sources {
 struct State {
     monitor: Monitor,
     sources: BTreeMap<(Sym, SourceKind), Source>,
-    lag: BTreeMap<(String, i32), u64>,
 }
 
-const ALERTS: [(Problem, notify::Problem); 3] = [
-    (Problem::Silent, notify::Problem::SourceSilent),
-    (Problem::Unreadable, notify::Problem::SourceUnreadable),
-    (Problem::Behind, notify::Problem::SourceBehind),
+const ALERTS: [(SourceProblem, notify::Problem); 3] = [
+    (SourceProblem::Silent, notify::Problem::SourceSilent),
+    (SourceProblem::Unreadable, notify::Problem::SourceUnreadable),
+    (SourceProblem::Behind, notify::Problem::SourceBehind),
 ];
 
 impl Sources {
     pub fn new(monitor: Monitor, notifier: Notifier) -> Self {
-        Self { state: Mutex::new(State { monitor, sources: BTreeMap::new(), lag: BTreeMap::new() }), notifier }
+        Self { state: Mutex::new(State { monitor, sources: BTreeMap::new() }), notifier }
     }
 
     pub fn reconfigure(&self, monitor: Monitor) {
@@ -233,7 +241,7 @@ impl Sources {
     }
 
     /// Stops presuming a source for a cluster that has turned out to have another, or not to be in use.
-    pub fn settle(&self, unused: impl Fn(&Sym) -> bool) {
+    pub fn drop_wrong_presumptions(&self, unused: impl Fn(&Sym) -> bool) {
         let mut state = self.state.lock().unwrap();
         let heard = state.sources.iter().filter(|(_, source)| source.heard_at.is_some());
         let heard: Vec<_> = heard.map(|((cluster, _), _)| cluster.clone()).collect();
@@ -270,19 +278,6 @@ impl Sources {
         });
     }
 
-    pub fn set_lag(&self, topic: &str, partition: i32, messages: Option<u64>) {
-        let lag = &mut self.state.lock().unwrap().lag;
-        match messages {
-            Some(messages) => lag.insert((topic.into(), partition), messages),
-            None => lag.remove(&(topic.into(), partition)),
-        };
-    }
-
-    /// Kafka's backlog in messages, by topic and partition.
-    pub fn lag(&self) -> BTreeMap<(String, i32), u64> {
-        self.state.lock().unwrap().lag.clone()
-    }
-
     pub fn status(&self) -> Vec<SourceStatus> {
         let (state, now) = (self.state.lock().unwrap(), Instant::now());
         let status = |((cluster, kind), source): (&(Sym, SourceKind), &Source)| {
@@ -305,7 +300,7 @@ impl Sources {
 
     /// Raises and clears the alerts. Call it every second or so.
     pub fn check(&self) {
-        let (State { monitor, sources, .. }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
+        let (State { monitor, sources }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
         for ((cluster, kind), source) in sources {
             source.age(*kind, monitor, now);
             let problems = source.problems(cluster, *kind, monitor, now);

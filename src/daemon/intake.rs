@@ -10,15 +10,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Batch, Daemon, Health, SourceKind,
+    handover::Handover,
     journal::{Append, Job, Parcel},
-    logging::Throttle,
+    kafka_lag::KafkaLag,
     writer::Writer,
 };
 use crate::{
     config::{Config, check_cluster_name},
+    decode::Group,
     engine::SHORT_LEAP,
     model::{Observation, Sym, Time, What},
+    notify::Pace,
     store::Entry,
+    telemetry::Throttle,
 };
 
 /// The observations that may wait for the log or a writer.
@@ -31,6 +35,9 @@ const FURTHEST_AHEAD: Duration = Duration::from_secs(86_400);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Why the intake drops records. The engines have reasons of their own.
+pub(super) const DROP_REASONS: [&str; 4] = ["bad-cluster-name", "future", "record-too-large", "too-many-clusters"];
 
 static DROP_WARNINGS: Throttle = Throttle::new();
 
@@ -64,11 +71,11 @@ fn date_early_event(observation: &mut Observation, wall: Time) {
     }
 }
 
-/// One source's door to the daemon.
+/// The handle through which one source submits its batches and says how it is doing.
 #[derive(Clone)]
 pub struct Intake {
-    daemon: Arc<Daemon>,
-    source: SourceKind,
+    pub(super) daemon: Arc<Daemon>,
+    pub(super) source: SourceKind,
     runtime: Handle,
 }
 
@@ -89,7 +96,7 @@ impl Intake {
 
     /// Cancelled when the daemon stops. A source then returns promptly.
     pub fn shutdown(&self) -> &CancellationToken {
-        &self.daemon.life.shutdown
+        &self.daemon.supervisor.shutdown
     }
 
     /// Stores the batches in one transaction, and returns once they are durable. It waits while the daemon is
@@ -146,7 +153,7 @@ impl Intake {
         stored.map_err(|(_, failure)| NotTaken::Storage(failure))
     }
 
-    async fn insist(&self, mut parcel: Parcel) -> Result<(), Stopped> {
+    pub(super) async fn insist(&self, mut parcel: Parcel) -> Result<(), Stopped> {
         loop {
             let permit = self.shutdown().run_until_cancelled(self.room_for(&parcel)).await.ok_or(Stopped)?;
             match self.append(parcel, permit).await? {
@@ -187,35 +194,24 @@ impl Intake {
         self.daemon.sources.set_health(cluster, self.source, health);
     }
 
-    /// Sets the backlog of one Kafka partition, in messages. `None` forgets the partition.
-    pub fn set_lag(&self, topic: &str, partition: i32, messages: Option<u64>) {
-        self.daemon.sources.set_lag(topic, partition, messages);
+    pub fn kafka_lag(&self) -> &KafkaLag {
+        &self.daemon.kafka_lag
     }
 
-    /// Until `caught_up`, the cluster's clock does not coast and its alerts are held back. A restored cluster that has
-    /// a position under `kafka/` starts so.
-    pub fn catching_up(&self, cluster: &Sym) {
-        self.tell(cluster, Writer::hold);
+    pub fn handover(&self) -> Handover<'_> {
+        Handover(self)
     }
 
-    /// Once all that was submitted is applied, announces what still fires, and resolves what was announced and no
-    /// longer fires. Findings that resolved after `resolved_after` are resolved at the receivers even if this process
-    /// never announced them, since another analyzer may have.
-    pub fn caught_up(&self, cluster: &Sym, resolved_after: Option<Time>) {
-        if let Some(known) = self.daemon.clusters.get(cluster) {
-            self.daemon.sources.expect(cluster.clone(), self.source);
-            known.tell(move |writer| writer.announce(resolved_after));
-        }
+    /// Says whether the records that follow are live, a replay or a backlog.
+    pub fn set_pace(&self, cluster: &Sym, pace: Pace) {
+        self.tell(cluster, move |writer| writer.set_pace(pace));
     }
 
-    /// Forgets the cluster's state and positions, and stops alerting for it without sending resolutions.
-    pub async fn release(&self, cluster: &Sym) -> Result<(), Stopped> {
-        let Some(known) = self.daemon.clusters.get(cluster) else { return Ok(()) };
-        known.ask(Writer::retire).await.map_err(|_| Stopped)?;
-        self.insist(Parcel::new(self.source, Entry::Release(cluster.clone()), self.daemon.store.is_durable())).await
-    }
-
-    pub(super) fn finish(&self, cluster: &Sym) {
+    /// Says that this source has no more records for the cluster. The cluster's clock stops at the last one, as it does
+    /// at the end of a file, because nothing is known about the time after it.
+    pub fn finish(&self, cluster: &Sym) {
+        self.tell(cluster, Writer::stop_clock);
+        self.set_pace(cluster, Pace::Live);
         if self.daemon.clusters.get(cluster).is_some() {
             self.daemon.sources.set_health(cluster.clone(), self.source, Health::Finished);
         }
@@ -225,5 +221,12 @@ impl Intake {
         if let Some(cluster) = check_cluster_name(cluster).ok().and_then(|()| self.daemon.clusters.admit(cluster)) {
             cluster.tell(work);
         }
+    }
+}
+
+impl Batch {
+    pub fn of(cluster: Sym, group: Group) -> Self {
+        let Group { observations, records, unreadable, .. } = group;
+        Self { cluster, observations, records, unreadable, positions: vec![] }
     }
 }

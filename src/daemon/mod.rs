@@ -3,32 +3,30 @@
 
 mod checkpoint;
 mod clusters;
-mod feeds;
+mod handover;
 mod health;
 mod intake;
 mod journal;
-mod life;
-pub mod logging;
+mod kafka_lag;
 mod recovery;
-mod run;
-pub mod signals;
+mod start;
+mod supervisor;
 mod views;
 mod writer;
 
 use std::sync::{Arc, Mutex, RwLock, atomic::AtomicBool};
 
 pub use clusters::View;
-pub use feeds::Replay;
 use hdrhistogram::Histogram;
-pub use health::{Health, Problem, SourceKind};
+pub use health::{Health, SourceKind, SourceProblem};
 pub use intake::{Intake, NotTaken};
-pub use run::{Options, run};
+pub use start::{Started, start};
 use tokio::sync::Semaphore;
 pub use views::{ClusterView, Overview};
 pub use writer::Measures;
 
 pub use crate::store::Batch;
-use crate::{config::Config, metrics::Tally, notify::Notifier, store::Store};
+use crate::{config::Config, notify::Notifier, store::Store, telemetry::ReasonCounts};
 
 /// What the daemon's threads and tasks share.
 pub struct Daemon {
@@ -37,9 +35,10 @@ pub struct Daemon {
     pub store: Arc<Store>,
     pub notifier: Notifier,
     pub sources: health::Sources,
+    pub kafka_lag: kafka_lag::KafkaLag,
     pub counters: Counters,
+    pub supervisor: supervisor::Supervisor,
     clusters: clusters::Clusters,
-    life: life::Life,
     journal: crossbeam_channel::Sender<journal::Job>,
     /// A permit for each observation that may wait for a writer.
     room: Arc<Semaphore>,
@@ -50,12 +49,30 @@ pub struct Daemon {
 /// What the metrics count outside the clusters.
 pub struct Counters {
     /// Records and observations, by reason.
-    pub dropped: Tally,
+    pub dropped: ReasonCounts,
     /// Requests and connections, by reason.
-    pub refused: Tally,
+    pub refused: ReasonCounts,
     /// In microseconds.
     pub acknowledgement: Mutex<Histogram<u64>>,
     pub reload_failed: AtomicBool,
     /// The store was found damaged at the start.
     pub set_aside: bool,
+}
+
+impl Daemon {
+    /// Applies the parts of a reloaded configuration that concern the engines and the sources' health.
+    pub fn reconfigure(&self, config: &Config) {
+        self.clusters.reconfigure(start::settings(config));
+        self.sources.reconfigure(config.monitor.clone());
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        !self.clusters.all().is_empty()
+    }
+
+    /// Raises and clears the alerts about the sources. Call it every second or so.
+    pub fn check_sources(&self) {
+        self.sources.drop_wrong_presumptions(|cluster| self.clusters.get(cluster).is_none());
+        self.sources.check();
+    }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, hash::Hash, sync::Arc};
 
 use anyhow::Context;
 
-use super::{Daemon, Measures, Problem, View, clusters::Cluster};
+use super::{Daemon, Measures, SourceProblem, View, clusters::Cluster};
 use crate::model::{BlindSpot, CAUSES, OwnerName, Report, Sym, Timeline, WasteRow};
 
 const STOPPING: &str = "the daemon is stopping";
@@ -95,9 +95,11 @@ impl Daemon {
             let wanted = status.cluster.is_empty() || only.is_none_or(|name| status.cluster == name);
             if let Some((problem, text)) = status.problems.first_key_value().filter(|_| wanted) {
                 let fix = match problem {
-                    Problem::Failing | Problem::Silent => "Check the sender, its credentials and the way here.",
-                    Problem::Unreadable => "The daemon's log says why each record was skipped.",
-                    Problem::Behind => "Check the sender's backlog and clock, and the daemon's CPU.",
+                    SourceProblem::Failing | SourceProblem::Silent => {
+                        "Check the sender, its credentials and the way here."
+                    }
+                    SourceProblem::Unreadable => "The daemon's log says why each record was skipped.",
+                    SourceProblem::Behind => "Check the sender's backlog and clock, and the daemon's CPU.",
                 };
                 spots.push(spot(&status.cluster, format!("The {} source {text}.", status.source.as_str()), fix));
             }
@@ -134,6 +136,6 @@ impl Daemon {
     /// Why no batch can be taken at present.
     pub fn unready(&self) -> Option<String> {
         let failure = || self.store.failure().map(|why| format!("cannot write to the state folder: {why}"));
-        self.life.shutdown.is_cancelled().then(|| STOPPING.into()).or_else(failure)
+        self.supervisor.shutdown.is_cancelled().then(|| STOPPING.into()).or_else(failure)
     }
 }

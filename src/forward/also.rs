@@ -12,7 +12,8 @@ use http::{
     header::{CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT},
 };
 
-use super::endpoint::{Endpoint, EndpointConfig};
+use super::endpoint::Endpoint;
+use crate::config::forward::EndpointConfig;
 
 /// An API server sends ten batches a second at most, and gives one up within about six minutes.
 const REMEMBERED: usize = 4096;

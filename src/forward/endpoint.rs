@@ -5,23 +5,16 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Client, Identity, RequestBuilder, StatusCode, Url};
 
-use crate::access::{
-    outbound,
-    secrets::{read_one, read_text},
+use crate::{
+    access::{
+        outbound,
+        secrets::{read_one, read_text},
+    },
+    config::forward::EndpointConfig,
 };
 
 /// An API server waits 30 s for our answer, which should say what went wrong.
 const TIMEOUT: Duration = Duration::from_secs(25);
-
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct EndpointConfig {
-    pub url: Option<String>,
-    pub token_file: Option<PathBuf>,
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
 
 /// A URL may hold a secret, so no error shows it.
 pub struct Endpoint {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use prometheus_client::{encoding::text, metrics::counter::Counter, registry::Registry};
 
-use crate::metrics::Tally;
+use crate::telemetry::ReasonCounts;
 
 pub struct Metrics {
     registry: Registry,
@@ -15,7 +15,7 @@ pub struct Metrics {
     pub failures: Counter,
     pub also_failures: Counter,
     /// By reason, as the accept loop counts them.
-    pub refused: Tally,
+    pub refused: ReasonCounts,
     refused_total: Counter,
 }
 
@@ -34,7 +34,7 @@ impl Metrics {
             sent_bytes: counter("sent_bytes", "Bytes of acknowledged messages, before Kafka's own compression"),
             failures: counter("failures", "Messages that the destination did not acknowledge"),
             also_failures: counter("also_failures", "Batches that the earlier backend did not acknowledge"),
-            refused: Tally::default(),
+            refused: ReasonCounts::default(),
             refused_total: counter("requests_refused", "Requests and connections that were not acknowledged"),
             registry,
         }

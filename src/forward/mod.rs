@@ -11,11 +11,11 @@ pub mod webhook;
 
 use anyhow::{Context, Result};
 use destination::Destination;
-use endpoint::{Endpoint, EndpointConfig};
+use endpoint::Endpoint;
 use metrics::Metrics;
 
 use crate::{
-    config::{Config, check_cluster_name},
+    config::{Config, check_cluster_name, forward::ForwardConfig},
     decode::{Batch, Decoder, forwarded},
     model::{Observation, Sym},
 };
@@ -24,22 +24,10 @@ use crate::{
 const MESSAGE_BYTES: usize = 512 << 10;
 const MESSAGE_OBSERVATIONS: usize = 500;
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct ForwardConfig {
-    /// The analyzer.
-    pub to: EndpointConfig,
-    /// The webhook backend that was there before.
-    pub also: EndpointConfig,
-    pub position_file: Option<std::path::PathBuf>,
-}
-
-impl ForwardConfig {
-    /// Finds what is wrong with the endpoints, without connecting to them.
-    pub fn check(&self) -> Result<()> {
-        Endpoint::new(&self.to).context("forward.to")?;
-        Endpoint::new(&self.also).context("forward.also").map(drop)
-    }
+/// Finds what is wrong with the endpoints, without connecting to them.
+pub fn check(config: &ForwardConfig) -> Result<()> {
+    Endpoint::new(&config.to).context("forward.to")?;
+    Endpoint::new(&config.also).context("forward.also").map(drop)
 }
 
 pub struct Forwarder {

@@ -18,7 +18,6 @@ use super::{Forwarder, also::Also};
 use crate::{
     access::{Access, Grant, Peer},
     config::{Config, check_cluster_name},
-    daemon::logging::Throttle,
     model::Sym,
     server::{
         Refusal,
@@ -26,6 +25,7 @@ use crate::{
         ingest::{self, Receipt},
         listen,
     },
+    telemetry::Throttle,
 };
 
 /// One core decodes many times what an API server can send, and each decoding thread costs memory.

@@ -2,8 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::KafkaConfig;
-use crate::daemon::Intake;
+use crate::{config::kafka::KafkaConfig, daemon::Intake};
 
 pub fn check(_config: &KafkaConfig) -> Result<()> {
     refuse()

@@ -14,8 +14,7 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode},
 };
 
-use super::config::{KafkaConfig, Mechanism};
-use crate::access::secrets;
+use crate::{access::secrets, config::kafka::{KafkaConfig, Mechanism}};
 
 /// The source stores and commits offsets itself, and these would undo that.
 const RESERVED: [(&str, &str); 5] = [

@@ -103,7 +103,7 @@ impl Clusters {
                 return;
             }
             tracing::info!(cluster = %name, "Kafka: found a cluster in partition {partition}");
-            self.intake.catching_up(name);
+            self.intake.handover().catching_up(name);
         }
         let cluster = self.known.entry(name.clone()).or_insert_with(|| Cluster { held: true, ..Cluster::default() });
         if !cluster.partitions.contains(partition) {
@@ -135,7 +135,7 @@ impl Clusters {
         for (name, cluster) in &mut self.known {
             if !cluster.held && cluster.partitions.contains(partition) {
                 cluster.held = true;
-                self.intake.catching_up(name);
+                self.intake.handover().catching_up(name);
             }
         }
     }
@@ -145,7 +145,7 @@ impl Clusters {
         for (name, cluster) in self.known.iter_mut().filter(|(_, cluster)| cluster.held && ready(cluster)) {
             cluster.held = false;
             tracing::info!(cluster = %name, "Kafka: caught up");
-            self.intake.caught_up(name, cluster.inherited_at.take().map(|time| time - DELIVERY_MARGIN));
+            self.intake.handover().caught_up(name, cluster.inherited_at.take().map(|time| time - DELIVERY_MARGIN));
         }
     }
 

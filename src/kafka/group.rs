@@ -19,11 +19,8 @@ use rdkafka::{
     types::RDKafkaRespErr,
 };
 
-use super::{
-    KafkaConfig,
-    client::{self, Errors},
-};
-use crate::model::{Sym, Time};
+use super::client::{self, Errors};
+use crate::{config::kafka::KafkaConfig, model::{Sym, Time}};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 

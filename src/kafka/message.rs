@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use rdkafka::{Message, message::Headers};
 
-use super::config::{ClusterFrom, KafkaConfig};
 use crate::{
-    config::check_cluster_name,
+    config::{check_cluster_name, kafka::{ClusterFrom, KafkaConfig}},
     decode::{Decoder, Group},
     model::{Id, Observation, Sym, Time},
 };

@@ -1,9 +1,5 @@
 //! Kafka: the daemon's source, and the producer behind `forward`.
 
-mod config;
-
-pub use config::{KafkaArgs, KafkaConfig};
-
 cfg_select! {
     feature = "kafka" => {
         mod client;

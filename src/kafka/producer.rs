@@ -8,10 +8,8 @@ use rdkafka::{
     producer::{FutureProducer, FutureRecord},
 };
 
-use super::{
-    KafkaConfig,
-    client::{self, Errors},
-};
+use super::client::{self, Errors};
+use crate::config::kafka::KafkaConfig;
 
 /// How long a message waits for room in the producer's queue.
 const QUEUE_WAIT: Duration = Duration::from_secs(5);

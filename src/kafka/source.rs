@@ -136,7 +136,7 @@ impl Source {
         for lane in self.lanes.extract_if(.., |lane| partitions.contains(&lane.partition)) {
             tracing::info!("Kafka: lost partition {}", lane.partition);
             self.clusters.hold(&lane.partition);
-            self.intake.set_lag(&lane.partition.topic, lane.partition.number, None);
+            self.intake.kafka_lag().set(&lane.partition.topic, lane.partition.number, None);
         }
         (self.offer, self.release_at, self.joining) = (None, None, Some(Instant::now()));
         self.surveyor.forget();
@@ -222,7 +222,7 @@ impl Source {
             for cluster in self.clusters.retain(|partition| self.lanes.iter().any(|lane| lane.partition == *partition))
             {
                 tracing::info!(%cluster, "Kafka: no longer ours");
-                self.runtime.block_on(self.intake.release(&cluster))?;
+                self.runtime.block_on(self.intake.handover().release(&cluster))?;
             }
         }
         Ok(())
@@ -238,7 +238,7 @@ impl Source {
         if let Some(refusal) = self.clusters.refusal(&self.topics, |cluster| cluster.partial) {
             // What we have may lack the other analyzers' share, and must not be built on after a restart.
             for cluster in self.clusters.retain(|_| false) {
-                self.runtime.block_on(self.intake.release(&cluster))?;
+                self.runtime.block_on(self.intake.handover().release(&cluster))?;
             }
             bail!("{refusal}");
         }
@@ -272,7 +272,7 @@ impl Source {
         self.committed = Instant::now();
         let mut offsets = BTreeMap::new();
         for lane in &mut self.lanes {
-            self.intake.set_lag(&lane.partition.topic, lane.partition.number, Some(lane.lag()));
+            self.intake.kafka_lag().set(&lane.partition.topic, lane.partition.number, Some(lane.lag()));
             if lane.target.is_none() && !self.clusters.any_held(&lane.partition) {
                 lane.inherited = None;
                 if lane.commit_due() {

@@ -5,43 +5,17 @@ mod samples;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
 };
 
 use catalog::*;
-use hdrhistogram::Histogram;
 use samples::Samples;
 
 use crate::{
-    daemon::{ClusterView, Daemon, Measures, Overview, Problem},
+    daemon::{ClusterView, Daemon, Measures, Overview, SourceProblem},
     engine::Transition,
     model::{BlindSpot, CAUSES, Confidence, Finding, Severity, State, Time, gpus},
-    server,
 };
-
-/// The daemon's own reasons for dropping, which the counter shows from the start. The engines add theirs.
-const DROP_REASONS: [&str; 4] = ["bad-cluster-name", "future", "record-too-large", "too-many-clusters"];
-
-/// Counts by reason.
-#[derive(Clone, Default)]
-pub struct Tally(Arc<Mutex<BTreeMap<&'static str, u64>>>);
-
-impl Tally {
-    pub fn add(&self, reason: &'static str, count: u64) {
-        let mut counts = self.0.lock().unwrap();
-        let total = counts.entry(reason).or_default();
-        *total = total.saturating_add(count);
-    }
-
-    pub fn counts(&self) -> BTreeMap<&'static str, u64> {
-        self.0.lock().unwrap().clone()
-    }
-}
-
-/// One that grows as needed, and is exact to a hundredth.
-pub fn histogram() -> Histogram<u64> {
-    Histogram::new(2).expect("two digits are valid")
-}
 
 pub async fn scrape(daemon: &Arc<Daemon>, in_flight: usize) -> anyhow::Result<String> {
     let overview = daemon.overview(None).await?;
@@ -179,18 +153,16 @@ fn sources(samples: &mut Samples, daemon: &Daemon) {
         samples.add(&UNREADABLE, &labels, status.unreadable as f64);
         status.lag_seconds.into_iter().for_each(|lag| samples.add(&LAG, &labels, lag));
         status.last_record_at.into_iter().for_each(|time| samples.add(&LAST_RECORD, &labels, seconds(time)));
-        for problem in Problem::ALL {
+        for problem in SourceProblem::ALL {
             samples.add(&PROBLEM, &[labels[0], labels[1], problem.as_str()], status.problems.contains_key(&problem));
         }
     }
-    for ((topic, partition), messages) in daemon.sources.lag() {
+    for ((topic, partition), messages) in daemon.kafka_lag.all() {
         samples.add(&KAFKA_LAG, &[&topic, &partition.to_string()], messages as f64);
     }
     let counters = &daemon.counters;
-    for (metric, known, tally) in
-        [(&DROPPED, &DROP_REASONS[..], &counters.dropped), (&REFUSED, &server::REASONS[..], &counters.refused)]
-    {
-        for (reason, count) in known.iter().map(|&reason| (reason, 0)).chain(tally.counts()) {
+    for (metric, by_reason) in [(&DROPPED, &counters.dropped), (&REFUSED, &counters.refused)] {
+        for (reason, count) in by_reason.counts() {
             samples.add(metric, &[reason], count as f64);
         }
     }

@@ -92,7 +92,7 @@ impl Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metrics::{catalog, histogram};
+    use crate::{metrics::catalog, telemetry::histogram};
 
     #[test]
     fn a_label_value_stays_text() {

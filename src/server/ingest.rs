@@ -19,9 +19,10 @@ use super::{
 use crate::{
     access::{Access, Grant, Peer},
     config::check_cluster_name,
-    daemon::{Batch, Daemon, Intake, NotTaken, SourceKind, logging::Throttle},
+    daemon::{Batch, Daemon, Intake, NotTaken, SourceKind},
     decode::{self, Decoder},
     model::{Sym, Time},
+    telemetry::Throttle,
 };
 
 static WARNINGS: Throttle = Throttle::new();

@@ -19,8 +19,12 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use super::refusal::Counted;
-use crate::{access::Access, config::Limits, daemon::logging::Throttle, metrics::Tally};
+use super::refusal::{Counted, REASONS};
+use crate::{
+    access::Access,
+    config::Limits,
+    telemetry::{ReasonCounts, Throttle},
+};
 
 /// How long the requests that are under way get when the server stops.
 const GRACE: Duration = Duration::from_secs(8);
@@ -43,7 +47,7 @@ struct Server {
     router: Router,
     access: Access,
     read_time: Duration,
-    refused: Tally,
+    refused: ReasonCounts,
     stop: CancellationToken,
 }
 
@@ -54,9 +58,10 @@ pub async fn serve(
     router: Router,
     access: Access,
     limits: &Limits,
-    refused: Tally,
+    refused: ReasonCounts,
     stop: CancellationToken,
 ) {
+    refused.declare(&REASONS);
     let server = Arc::new(Server { router, access, read_time: limits.read_time, refused, stop });
     let slots = Arc::new(Semaphore::new(limits.connections.get().min(Semaphore::MAX_PERMITS)));
     let (apologies, connections) = (Arc::new(Semaphore::new(APOLOGIES)), TaskTracker::new());

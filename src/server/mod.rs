@@ -16,7 +16,7 @@ use axum::{
     routing::get,
 };
 use http::{StatusCode, header};
-pub use refusal::{REASONS, Refusal};
+pub use refusal::Refusal;
 
 use crate::{
     access::{Access, Peer},

@@ -9,6 +9,7 @@ mod deploy;
 mod detection;
 mod fleet;
 mod input;
+mod layers;
 mod page;
 mod serve;
 mod support;

@@ -10,8 +10,8 @@ use hdrhistogram::Histogram;
 
 use crate::{
     engine::Engine,
-    metrics,
     model::{Cause, Finding, FindingKind, State, Sym, Time},
+    telemetry,
 };
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -46,7 +46,7 @@ impl Meter {
     /// Counts nothing of what a restored engine already has.
     pub fn starting_from(engine: &mut Engine) -> Self {
         let known = engine.poll_alerts().into_iter().map(|finding| (finding.id, finding.resolved_at)).collect();
-        let measures = Measures { fired: [].into(), detection_delay: metrics::histogram(), wasted: [].into() };
+        let measures = Measures { fired: [].into(), detection_delay: telemetry::histogram(), wasted: [].into() };
         let mut meter = Self { measures, known, pruned: Time::MIN, peaks: HashMap::new() };
         meter.skip_waste(engine);
         meter

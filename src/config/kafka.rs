@@ -4,21 +4,21 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Deserializer};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KafkaConfig {
-    pub(super) brokers: Vec<String>,
+    pub brokers: Vec<String>,
     /// `None` stands for the default topic. A name that starts with `^` is a regular expression.
-    pub(super) topics: Option<Vec<String>>,
-    pub(super) group: String,
+    pub topics: Option<Vec<String>>,
+    pub group: String,
     #[serde(with = "humantime_serde")]
-    pub(super) look_back: Duration,
-    pub(super) cluster_from: Vec<ClusterFrom>,
-    pub(super) cluster_header: String,
+    pub look_back: Duration,
+    pub cluster_from: Vec<ClusterFrom>,
+    pub cluster_header: String,
     #[serde(deserialize_with = "present")]
-    pub(super) tls: Option<Tls>,
-    pub(super) sasl: Option<Sasl>,
-    pub(super) properties: BTreeMap<String, String>,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
+    pub properties: BTreeMap<String, String>,
 }
 
 impl Default for KafkaConfig {
@@ -46,16 +46,16 @@ impl KafkaConfig {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum ClusterFrom {
+pub enum ClusterFrom {
     Header,
     Key,
     Envelope,
     Topic,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Tls {
+pub struct Tls {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
@@ -66,17 +66,16 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tls>, D:
     Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "parsed only to be refused"))]
-pub(super) struct Sasl {
+pub struct Sasl {
     pub mechanism: Mechanism,
     pub username: String,
     pub password_file: PathBuf,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub(super) enum Mechanism {
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum Mechanism {
     #[serde(rename = "PLAIN", alias = "plain")]
     Plain,
     #[serde(rename = "SCRAM-SHA-256", alias = "scram-sha-256")]

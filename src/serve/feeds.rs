@@ -9,17 +9,18 @@ use std::{
 use anyhow::Context;
 use tokio::sync::{mpsc, watch};
 
-use super::{Batch, Health, Intake, logging::Throttle, writer::Writer};
 use crate::{
-    decode::{self, Group},
+    daemon::{Batch, Health, Intake},
+    decode,
     engine::ReadRequest,
-    model::{Observation, Sym, What},
+    model::{Observation, What},
     notify::Pace,
     source::{
         replay,
         tail::{self, Block, Tail},
         watch::Watch,
     },
+    telemetry::Throttle,
 };
 
 const TAIL_POSITION: &str = "tail";
@@ -28,13 +29,6 @@ const TAIL_POSITION: &str = "tail";
 pub struct Replay {
     pub paths: Vec<PathBuf>,
     pub pace: replay::Pace,
-}
-
-impl Batch {
-    pub fn of(cluster: Sym, group: Group) -> Self {
-        let Group { observations, records, unreadable, .. } = group;
-        Self { cluster, observations, records, unreadable, positions: vec![] }
-    }
 }
 
 /// Blocks until the log has ended.
@@ -47,7 +41,7 @@ pub fn replay(intake: &Intake, Replay { paths, pace }: &Replay) -> anyhow::Resul
         for group in decoded.groups {
             let cluster = group.cluster.clone().unwrap_or_else(|| intake.cluster().clone());
             if clusters.insert(cluster.clone()) {
-                intake.tell(&cluster, move |writer| writer.set_pace(alerting));
+                intake.set_pace(&cluster, alerting);
             }
             batches.push(Batch::of(cluster, group));
         }
@@ -57,9 +51,6 @@ pub fn replay(intake: &Intake, Replay { paths, pace }: &Replay) -> anyhow::Resul
         return Ok(());
     }
     for cluster in &clusters {
-        // Like a file's, the clock ends at the last record: nothing is known about the time after it.
-        intake.tell(cluster, Writer::stop_clock);
-        intake.tell(cluster, |writer| writer.set_pace(Pace::Live));
         intake.finish(cluster);
     }
     tracing::info!(records, "the replay has ended; still serving");
@@ -86,7 +77,7 @@ pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> a
             Err(error) => Health::Failing(format!("{error:#}")),
         });
         if more && !behind {
-            intake.tell(intake.cluster(), |writer| writer.set_pace(Pace::Backlog));
+            intake.set_pace(intake.cluster(), Pace::Backlog);
         }
         if let Ok(Some(block)) = polled {
             let mut batch = decode_block(intake, &decoder, &block);
@@ -101,7 +92,7 @@ pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> a
             }
         }
         if behind && !more {
-            intake.tell(intake.cluster(), |writer| writer.set_pace(Pace::Live));
+            intake.set_pace(intake.cluster(), Pace::Live);
         }
         behind = more;
         backlog.send_replace(more);

@@ -1,10 +1,6 @@
 //! The log of a long-running command, on standard error.
 
-use std::{
-    io::{self, IsTerminal},
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::io::{self, IsTerminal};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -49,23 +45,4 @@ pub fn init(args: &LogArgs) {
     };
     // This fails only if the embedding program has its own subscriber.
     let _ = tracing_subscriber::registry().with(layer.with_filter(ours)).try_init();
-}
-
-/// Keeps a message that senders can cause from flooding the log. The metrics still count each.
-pub struct Throttle(Mutex<Option<(Instant, u32)>>);
-
-impl Throttle {
-    const PER_MINUTE: u32 = 20;
-
-    pub const fn new() -> Self {
-        Self(Mutex::new(None))
-    }
-
-    pub fn allows(&self) -> bool {
-        let mut window = self.0.lock().unwrap();
-        window.take_if(|(start, _)| start.elapsed() > Duration::from_secs(60));
-        let (_, count) = window.get_or_insert_with(|| (Instant::now(), 0));
-        *count = count.saturating_add(1);
-        *count <= Self::PER_MINUTE
-    }
 }

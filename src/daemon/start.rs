@@ -1,0 +1,120 @@
+//! Recovers the stored state, and starts the threads that keep it.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, RwLock},
+};
+
+use tokio::sync::{Semaphore, mpsc};
+
+use super::{
+    Counters, Daemon, checkpoint,
+    clusters::{Clusters, Engines},
+    health::Sources,
+    intake::{DROP_REASONS, ROOM},
+    journal::Journal,
+    kafka_lag::KafkaLag,
+    recovery::{self, Recovered},
+    supervisor::Supervisor,
+    writer::Writer,
+};
+use crate::{
+    config::Config,
+    engine::{ReadRequest, Settings},
+    notify::{self, Notifier, Plan},
+    telemetry::{self, ReasonCounts},
+};
+
+pub struct Started {
+    pub daemon: Arc<Daemon>,
+    /// Where a damaged store was moved.
+    pub set_aside: Option<PathBuf>,
+    /// Makes the last checkpoint, and blocks until it is stored.
+    pub finish: Box<dyn FnOnce() + Send>,
+}
+
+pub(super) fn settings(config: &Config) -> Settings {
+    let mut settings = config.settings();
+    settings.retention = Some(config.retention.age);
+    settings
+}
+
+/// The watch's cluster sends its requests to read objects to `reads`. The stored clusters in `forget` are dropped.
+pub fn start(
+    config: Arc<Config>,
+    plan: Plan,
+    reads: mpsc::Sender<ReadRequest>,
+    forget: &[String],
+) -> anyhow::Result<Started> {
+    let engines = Engines {
+        settings: RwLock::new(Arc::new(settings(&config))),
+        durable: config.state_dir.is_some(),
+        watched: config.watch.enabled.then(|| (config.cluster.clone(), reads)),
+    };
+    let Recovered { store, log, mut clusters, replayed, set_aside } =
+        recovery::recover(config.state_dir.as_deref(), &engines)?;
+    match &config.state_dir {
+        Some(path) => tracing::info!(clusters = clusters.len(), replayed, "keeping state in {}", path.display()),
+        None => tracing::info!("keeping state in memory; with --state-dir it would outlast a restart"),
+    }
+    let (store, supervisor) = (Arc::new(store), Supervisor::default());
+    let notifier = Notifier::start(plan, store.is_durable().then(|| store.clone() as Arc<dyn notify::Storage>))?;
+    let (journal, jobs) = crossbeam_channel::unbounded();
+    let daemon = Arc::new(Daemon {
+        sources: Sources::new(config.monitor.clone(), notifier.clone()),
+        clusters: Clusters::new(config.limits.clusters.get(), engines, notifier.clone(), supervisor.clone()),
+        counters: Counters {
+            dropped: ReasonCounts::default(),
+            refused: ReasonCounts::default(),
+            acknowledgement: Mutex::new(telemetry::histogram()),
+            reload_failed: false.into(),
+            set_aside: set_aside.is_some(),
+        },
+        kafka_lag: KafkaLag::default(),
+        room: Arc::new(Semaphore::new(ROOM)),
+        handover: RwLock::default(),
+        config,
+        store,
+        notifier,
+        supervisor,
+        journal,
+    });
+    daemon.counters.dropped.declare(&DROP_REASONS);
+    let mut unsaved = replayed;
+    for name in forget {
+        let Some((name, _)) = clusters.remove_entry(name.as_str()) else {
+            tracing::warn!(cluster = name, "--forget-cluster: the state has no such cluster");
+            continue;
+        };
+        tracing::info!(cluster = name.as_str(), "forgot a cluster");
+        daemon.notifier.sync(&name, vec![], None);
+        unsaved += 1;
+    }
+    for (name, (record, engine)) in clusters {
+        // Another analyzer may hold its partition by now.
+        let awaits_kafka =
+            daemon.config.kafka.enabled() && record.positions.keys().any(|key| key.starts_with("kafka/"));
+        let cluster = daemon.clusters.start(record, engine);
+        if awaits_kafka {
+            cluster.tell(Writer::hold);
+        } else {
+            cluster.tell(|writer| writer.announce(None));
+            daemon.sources.presume(name);
+        }
+    }
+
+    let (checkpoint_now, asked) = crossbeam_channel::bounded(1);
+    let (running, finished) = crossbeam_channel::bounded::<()>(0);
+    if unsaved > 0 {
+        checkpoint_now.send(())?;
+    }
+    let journal = Journal { daemon: daemon.clone(), log, unsaved, withheld: vec![], checkpoint_now };
+    daemon.supervisor.thread("journal", move || journal.run(&jobs));
+    let saved = daemon.clone();
+    let checkpoints = daemon.supervisor.thread("checkpoint", move || checkpoint::run(&saved, &asked, &finished));
+    let finish = Box::new(move || {
+        drop(running);
+        checkpoints.map(std::thread::JoinHandle::join);
+    });
+    Ok(Started { daemon, set_aside, finish })
+}
