@@ -42,7 +42,7 @@ groups:
         expr: |
           max without (job, instance, pod) (
             kueuewatch_finding_info{confidence="confirmed", cause="controller"}
-            or kueuewatch_finding_info{confidence="confirmed"}
+            or kueuewatch_finding_info{confidence="confirmed", severity!="info"}
               unless on (cluster) kueuewatch_finding_info{confidence="confirmed", cause="controller"}
           )
         annotations:

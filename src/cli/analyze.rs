@@ -10,13 +10,15 @@ use crate::{
     analysis::{self, Analysis, Request},
     config::Config,
     engine::Timelines,
-    model::{State, Sym, Time},
+    model::{Severity, State, Sym, Time},
     report,
     source::watch,
 };
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exit status: 0 if nothing fired, 1 if something did, even if it has resolved, 2 on an error.")]
+#[command(
+    after_help = "Exit status: 0 if nothing above `info` fired, 1 if something did, even if it has resolved, 2 on an error."
+)]
 pub struct Args {
     /// Audit logs, Events and `kubectl get -o json|yaml` output: files, folders, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "live")]
@@ -68,7 +70,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         timelines: if args.format == Format::Html { Timelines::All } else { Timelines::None },
     };
     let analysis = analysis::run(request, &config)?;
-    let fired = analysis.report.findings.iter().any(|found| found.state != State::Pending);
+    let fired =
+        analysis.report.findings.iter().any(|found| found.state != State::Pending && found.severity > Severity::Info);
     let status = if analysis.incomplete { 2 } else { u8::from(fired) };
     match print(analysis, args.format, args.redact) {
         // A reader that has seen enough does not change what was found.

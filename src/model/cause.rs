@@ -4,12 +4,11 @@ use serde::{Deserialize, Serialize};
 
 /// Defines an enum whose variants have fixed names in reports, configuration and metrics.
 macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal),+ $(,)? }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum $name {
-            #[default]
-            $(#[serde(rename = $text)] $variant),+
+            $($(#[$attribute])* #[serde(rename = $text)] $variant),+
         }
 
         impl $name {
@@ -27,6 +26,7 @@ macro_rules! named {
 }
 
 named!(FindingKind {
+    #[default]
     QuotaLeak = "quota-leak",
     Churn = "churn",
     StuckGate = "stuck-gate",
@@ -37,6 +37,7 @@ named!(FindingKind {
 named!(
     /// The leak causes are in order of precedence.
     Cause {
+        #[default]
         Recreated = "recreated",
         EvictedRepeatedly = "evicted-repeatedly",
         WriteStorm = "write-storm",
@@ -58,18 +59,37 @@ named!(
     }
 );
 
-named!(State { Pending = "pending", Firing = "firing", Resolved = "resolved" });
+named!(State { #[default] Pending = "pending", Firing = "firing", Resolved = "resolved" });
 
 named!(Outcome {
+    #[default]
     Recovered = "recovered",
     Removed = "removed",
     Retracted = "retracted",
     KilledWhileStuck = "killed-while-stuck",
+    /// Kueue gave up on the job, which will not run until someone reactivates it.
+    Deactivated = "deactivated",
 });
 
-named!(Severity { Warning = "warning", Critical = "critical" });
+impl Outcome {
+    /// Whether the finding ended because the job was lost, so that someone still has to act.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::KilledWhileStuck | Self::Deactivated)
+    }
+}
 
-named!(Confidence { Suspected = "suspected", Confirmed = "confirmed" });
+named!(
+    /// From the mildest to the worst.
+    Severity {
+        /// A submitter's own mistake. It reaches no receiver unless a route names it, and leaves the exit status alone.
+        Info = "info",
+        #[default]
+        Warning = "warning",
+        Critical = "critical",
+    }
+);
+
+named!(Confidence { #[default] Suspected = "suspected", Confirmed = "confirmed" });
 
 /// Every pair of kind and cause. `docs/findings.md` has a section for each, with the anchor `<kind>-<cause>`.
 pub const CAUSES: [(FindingKind, Cause); 19] = [

@@ -87,8 +87,18 @@ pub struct Finding {
     pub workloads: Vec<Sym>,
     pub count: u32,
     pub actor: Option<Sym>,
+    /// The user who created the owner.
+    pub submitter: Option<Sym>,
+    /// Why it happens, where the cluster says so.
+    pub reason: Option<Reason>,
+    /// The ResourceFlavors of the quota that is held or was lost.
+    pub flavors: Vec<Sym>,
+    /// The owners that preempted this one, each as `Kind namespace/name`.
+    pub preemptors: Vec<String>,
+    /// The ignore rule that keeps this finding from alerting. Only the daemon sets it.
+    pub ignored: Option<Ignored>,
     pub related: Vec<String>,
-    /// The ID of the Kueue outage that explains this finding, which then sends no alert of its own.
+    /// The ID of the Kueue outage that explains this finding, which then sends no alert to a receiver that hears of the outage.
     pub explained_by: Option<String>,
     pub since: Time,
     pub fired_at: Option<Time>,
@@ -103,6 +113,24 @@ pub struct Finding {
     pub remedy: String,
     pub known_issue: Option<KnownIssue>,
     pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reason {
+    /// A fixed name for programs to match.
+    pub r#type: String,
+    /// The reason in our own words, with its names and amounts.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ignored {
+    /// The rule's index in `alerts.ignore`, from zero.
+    pub rule: usize,
+    /// When the rule ends.
+    pub until: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -48,6 +48,9 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
     let prose = Prose::new(&names);
     for finding in findings(report, timelines) {
         finding.summary = prose.sentence(&finding.summary);
+        if let Some(reason) = &mut finding.reason {
+            reason.text = prose.sentence(&reason.text);
+        }
         finding.remedy = prose.remedy(&finding.remedy);
         for evidence in &mut finding.evidence {
             evidence.what = prose.sentence(&evidence.what).into();
@@ -79,6 +82,15 @@ fn hide_finding(names: &mut Names, finding: &mut Finding) {
     hide_id(names, &mut owner.uid);
     hide_workloads(names, &mut finding.blocked);
     finding.actor = finding.actor.as_ref().map(|actor| names.actor(actor));
+    finding.submitter = finding.submitter.as_ref().map(|submitter| names.actor(submitter));
+    for flavor in &mut finding.flavors {
+        *flavor = names.name(flavor);
+    }
+    for preemptor in &mut finding.preemptors {
+        let mut name = preemptor.split_off(preemptor.find(' ').map_or(0, |space| space + 1));
+        hide_workloads(names, std::slice::from_mut(&mut name));
+        *preemptor += &name;
+    }
     names.resources.extend(finding.held.keys().cloned());
     for evidence in &mut finding.evidence {
         let (kind, name) = evidence.object.split_once('/').unwrap_or(("", &evidence.object));
@@ -113,7 +125,7 @@ fn hide_id(names: &Names, id: &mut Option<Id>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{BlindSpot, Evidence, Owner};
+    use crate::model::{BlindSpot, Evidence, Owner, Reason};
 
     /// Redacts a finding on `Job queue/waiting`, and spells each pseudonym as `<name>` again.
     fn redacted(summary: &str, remedy: &str, hidden: &[&str]) -> (String, String) {
@@ -188,6 +200,25 @@ mod tests {
         );
         assert_eq!(*names.actor("system:node:ip-10-0-0-1"), format!("system:node:{node}"));
         assert!(!names.actor("arn:aws:iam::123456789012:user/jo").contains(':'));
+    }
+
+    #[test]
+    fn the_submitter_the_flavors_the_preemptors_and_the_reason_lose_their_names() {
+        let finding = Finding {
+            submitter: Some("jo@acme.example".into()),
+            flavors: vec!["h100-spot".into()],
+            preemptors: vec!["Job nlp/eval".into()],
+            reason: Some(Reason { r#type: "preempted".into(), text: "Job nlp/eval needed h100-spot".into() }),
+            ..Finding::default()
+        };
+        let mut report = Report { findings: vec![finding], ..Report::default() };
+        redact_with("key", &mut report, &mut [], &mut []);
+        let [jo, flavor, nlp, eval] =
+            ["jo@acme.example", "h100-spot", "nlp", "eval"].map(|name| Names::new("key").pseudonym(name));
+        let Finding { submitter, flavors, preemptors, reason, .. } = report.findings.remove(0);
+        assert_eq!((submitter.unwrap().as_str(), flavors[0].as_str()), (jo.as_str(), flavor.as_str()));
+        assert_eq!(preemptors, [format!("Job {nlp}/{eval}")]);
+        assert_eq!(reason.unwrap().text, format!("Job {nlp}/{eval} needed {flavor}"));
     }
 
     #[test]

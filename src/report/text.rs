@@ -47,11 +47,13 @@ fn amounts(quantities: &Quantities) -> String {
 /// One line: severity, kind and cause, and the summary.
 pub fn headline(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     let (style, label) = match (finding.state, finding.confidence, finding.severity) {
+        (State::Resolved, ..) if finding.outcome.is_some_and(Outcome::is_failure) => (YELLOW, "failed"),
         (State::Resolved, ..) => (GREEN, "resolved"),
         (State::Pending, ..) => (DIM, "pending"),
         (_, Confidence::Suspected, _) => (YELLOW, "suspected"),
         (.., Severity::Critical) => (RED, "critical"),
-        _ => (YELLOW, "warning"),
+        (.., Severity::Warning) => (YELLOW, "warning"),
+        (.., Severity::Info) => (BOLD, "info"),
     };
     writeln!(
         out,
@@ -74,6 +76,10 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
         _ => String::new(),
     };
     field("since", &format!("{}{end}", date_and_time(finding.since)))?;
+    field("reason", finding.reason.as_ref().map_or("", |reason| &reason.text))?;
+    field("submitter", finding.submitter.as_deref().unwrap_or_default())?;
+    field("preemptor", &finding.preemptors.join(", "))?;
+    field("flavor", &finding.flavors.iter().map(Sym::as_str).collect::<Vec<_>>().join(", "))?;
     field("holds", &if finding.kind == FindingKind::Churn { String::new() } else { amounts(&finding.held) })?;
     let (gpu_seconds, cpu_seconds) = (gpus(&finding.wasted_seconds), finding.wasted_seconds.get("cpu").copied());
     let hours = [(Some(gpu_seconds), "GPU"), (cpu_seconds, "CPU")].into_iter().filter_map(|(seconds, unit)| {
@@ -100,7 +106,7 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
         let (time, object, what) = (time_of_day(evidence.time), plain(&evidence.object), plain(&evidence.what));
         writeln!(out, "    {DIM}{time}{DIM:#}  {object} {what}{DIM}{actor}{DIM:#}")?;
     }
-    if finding.state == State::Firing || finding.outcome == Some(Outcome::KilledWhileStuck) {
+    if finding.state == State::Firing || finding.outcome.is_some_and(Outcome::is_failure) {
         writeln!(out, "  {DIM}remedy{DIM:#}")?;
         for line in finding.remedy.lines() {
             let style = if line.starts_with('#') { Style::new() } else { COMMAND };

@@ -303,6 +303,6 @@ impl Ledger {
     pub(super) fn worst_pending(&self, lane: &Lane, now: Time) -> Severity {
         let firing = self.pending(lane, now).chain(lane.refused.iter().filter_map(|key| self.entries.get(key)));
         let firing = firing.filter(|entry| entry.alert.is_firing());
-        firing.map(|entry| entry.alert.shape.severity).max().unwrap_or_default()
+        firing.map(|entry| entry.alert.shape.severity).fold(Severity::Warning, Severity::max)
     }
 }

@@ -39,11 +39,13 @@ pub(super) fn render(receiver: &Receiver, messages: &[Message]) -> Request {
 
 fn state(alert: &Alert) -> String {
     match (alert.is_firing(), alert.outcome, alert.shape.confidence, alert.shape.severity) {
+        (false, Some(outcome), ..) if outcome.is_failure() => format!("Failed, {outcome}"),
         (false, Some(outcome), ..) => format!("Resolved, {outcome}"),
         (false, None, ..) => "Resolved".into(),
         (true, _, Confidence::Suspected, _) => "Suspected".into(),
         (true, _, _, Severity::Critical) => "Critical".into(),
         (true, _, _, Severity::Warning) => "Warning".into(),
+        (true, _, _, Severity::Info) => "Info".into(),
     }
 }
 

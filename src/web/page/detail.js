@@ -17,16 +17,21 @@ function findingLink(id) {
 
 /** @param {Finding} finding */
 function facts(finding) {
-  const { knownIssue, blocked, blockedCount, related, clusterQueue, cluster } = finding;
+  const { knownIssue, blocked, blockedCount, related, clusterQueue, cluster, preemptors, ignored } = finding;
   const otherOwners = related.filter((id) => findingById(id)?.owner.name !== finding.owner.name);
   const wasted = amounts(finding.wastedSeconds, resourceTime);
   const issueLink = knownIssue?.url.startsWith("https://") && knownIssue.url;
   /** @type {[string, Child][]} */
   const rows = [
     ["Actor", finding.actor && h("code", { class: "actor" }, finding.actor)],
+    ["Reason", finding.reason?.text],
+    ["Submitter", finding.submitter && h("code", { class: "actor" }, finding.submitter)],
+    ["Preempted by", preemptors.length > 0 && someOf(preemptors, preemptors.length, MOST_NAMES)],
+    ["Ignored", ignored && `by alerts.ignore[${ignored.rule}]${ignored.until ? ` until ${stamp(ignored.until)}` : ""}`],
     ["Since", `${stamp(finding.since)} (${lasted(finding)})`],
     ["Resolved", finding.resolvedAt && stamp(finding.resolvedAt)],
     ["Queue", clusterQueue && h("a", { href: href("queues", { cluster, q: clusterQueue }) }, clusterQueue)],
+    ["Flavor", finding.flavors.join(", ")],
     ["Quota", amounts(finding.held).join(", ")],
     ["Wasted", wasted.length > 0 && someOf(wasted, wasted.length, MOST_NAMES)],
     ["Blocks", blocked.length > 0 && someOf(blocked, blockedCount, MOST_NAMES)],
@@ -109,6 +114,7 @@ export function findingDetail(finding, reveal) {
         `${finding.kind}/${finding.cause}`,
         finding.count > 1 && badge(`×${figure(finding.count)}`),
         finding.confidence === "suspected" && badge("suspected"),
+        finding.ignored && badge("ignored"),
       ),
       h("p", { class: "summary" }, unbroken(finding.summary)),
       facts(finding),

@@ -91,6 +91,7 @@ function findingRow(finding, manyClusters) {
         h("code", {}, `${finding.kind}/${finding.cause}`),
         count > 1 && badge(`×${figure(count)}`),
         finding.confidence === "suspected" && badge("suspected"),
+        finding.ignored && badge("ignored"),
         finding.explainedBy && badge("Kueue outage"),
       ),
       h("p", {}, finding.summary),

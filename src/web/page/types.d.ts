@@ -30,6 +30,11 @@ interface Finding {
   workloads: string[];
   count: number;
   actor: string | null;
+  submitter: string | null;
+  reason: { type: string; text: string } | null;
+  flavors: string[];
+  preemptors: string[];
+  ignored: { rule: number; until: string | null } | null;
   related: string[];
   explainedBy: string | null;
   since: string;

@@ -7,7 +7,7 @@ import { param, redraw, setParams } from "./state.js";
 /** The class that colours a finding. @param {Finding} finding */
 export function tone({ state, severity, outcome }) {
   if (state === "firing") return severity;
-  return outcome === "killed-while-stuck" ? "warning" : state;
+  return outcome === "killed-while-stuck" || outcome === "deactivated" ? "warning" : state;
 }
 
 /** @param {string} text @param {string} toneClass */

@@ -83,3 +83,14 @@ fn what_is_retracted_before_it_was_sent_is_never_sent() {
     story.live([Finding { outcome: Some(Outcome::Retracted), ..resolved(leak("a"), story.now) }]);
     assert_eq!(story.sent("hook"), NOTHING);
 }
+
+#[test]
+fn info_reaches_only_a_route_that_names_it() {
+    let asks = "{name: asks, webhook: {url: 'http://127.0.0.1/'}, routes: [{severity: info}]}";
+    let mut story = Story::new(&[HOOK, CHAT, PAGER, MANAGER, asks], "");
+    story.live([Finding { severity: Severity::Info, ..leak("a") }]);
+    assert_eq!(story.sent("asks"), ["firing a info"]);
+    for name in ["hook", "chat", "pager", "manager"] {
+        assert_eq!(story.sent(name), NOTHING);
+    }
+}
