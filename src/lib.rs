@@ -22,6 +22,7 @@ mod server;
 mod setup;
 mod source;
 mod store;
+mod stored;
 mod telemetry;
 mod web;
 

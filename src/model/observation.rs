@@ -1,7 +1,7 @@
 //! Observations: all that passes from decoding to the engine.
 //!
 //! They hold names, times, counts and flags, and never a template, a value from a denial or free text. They are
-//! logged and forwarded with their field names, so a new field needs a default and an old one keeps its name.
+//! logged and forwarded in the forms that `stored` declares.
 
 use serde::{Deserialize, Serialize};
 
@@ -153,9 +153,9 @@ pub struct Event {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SortKey {
     pub time: Time,
-    rank: u8,
-    version: u64,
-    identity: u64,
+    pub rank: u8,
+    pub version: u64,
+    pub identity: u64,
 }
 
 /// An observation with its key, which costs least while the observation is still in the cache of the core that made it.

@@ -1,0 +1,42 @@
+//! The stored and forwarded formats, apart from the program's own types.
+//!
+//! `form` has the means to declare format 2, and each module declares the forms of its own types with them. The forms
+//! of the model's types are here. `v1` reads what format 1 holds.
+
+#![allow(dead_code, unused_imports, reason = "the store and the engine do not use all of it yet")]
+
+mod form;
+mod observation;
+mod scalars;
+mod timeline;
+pub mod v1;
+
+use anyhow::ensure;
+pub use form::Stored;
+#[cfg(test)]
+pub use form::{Schema, define};
+pub(crate) use form::{choice, plain, record};
+use serde::de::DeserializeOwned;
+
+/// The value's form, as MessagePack with field names.
+pub fn encode<T: Stored>(value: &T) -> Vec<u8> {
+    let mut bytes = vec![];
+    encode_into(&mut bytes, value);
+    bytes
+}
+
+pub fn encode_into<T: Stored>(bytes: &mut Vec<u8>, value: &T) {
+    rmp_serde::encode::write_named(bytes, &value.store()).expect("forms are plain data");
+}
+
+/// Reads what [`encode`] wrote.
+pub fn decode<T: Stored>(bytes: &[u8]) -> anyhow::Result<T> {
+    from_message_pack(bytes).map(T::load)
+}
+
+/// Reads one value, which must take all of `bytes`.
+fn from_message_pack<T: DeserializeOwned>(mut bytes: &[u8]) -> anyhow::Result<T> {
+    let value = rmp_serde::from_read(&mut bytes)?;
+    ensure!(bytes.is_empty(), "{} bytes follow the stored value", bytes.len());
+    Ok(value)
+}
