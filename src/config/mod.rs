@@ -5,6 +5,7 @@ pub mod forward;
 pub mod kafka;
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     fs::File,
     io::Read,
@@ -15,6 +16,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 pub use bounds::{Limits, Monitor, Retention};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use crate::{
     decode::{self, Decoder},
@@ -127,13 +129,26 @@ fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserialize
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// The parser's message in a user's words. It may quote a value, and a receiver's URL is a secret.
+/// Words the two commonest mistakes in terms of the file, where the parser speaks of Rust types and YAML events.
+struct MistakeFormatter;
+
+impl MessageFormatter for MistakeFormatter {
+    fn format_message<'a>(&self, error: &'a serde_saphyr::Error) -> Cow<'a, str> {
+        match error {
+            serde_saphyr::Error::InvalidScalar { ty: "u32" | "u64", .. } => {
+                "expected a whole number without quotes".into()
+            }
+            serde_saphyr::Error::Unexpected { expected: "mapping start", .. } => {
+                "expected `key: value`, with a plain space after the colon,".into()
+            }
+            _ => UserMessageFormatter.format_message(error),
+        }
+    }
+}
+
+/// The error with its place. It may quote a value, so URLs are left out: a receiver's URL is a secret.
 fn describe(error: &serde_saphyr::Error) -> String {
-    let message = error
-        .render_with_formatter(&serde_saphyr::UserMessageFormatter)
-        .replace("invalid u64", "expected a whole number without quotes")
-        .replace("invalid u32", "expected a whole number without quotes")
-        .replace("expected mapping start", "expected `key: value`, with a plain space after the colon,");
+    let message = error.render_with_formatter(&MistakeFormatter);
     let words: Vec<_> = message.split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word }).collect();
     words.join(" ")
 }
@@ -193,6 +208,7 @@ mod tests {
             ("cluster: a\nlimits:\n  nesting: 100000\n", "512"),
             ("cluster: a\nmonitor:\n  silentAfter: 0s\n", "zero"),
             ("cluster: a\nlimits:\n  clusters: many\n", "whole number"),
+            ("cluster: a\nlimits:\n  clusters:3\n", "key: value"),
             ("cluster: a\n\ncluster: b\n", "duplicate"),
         ] {
             let message = error(text);

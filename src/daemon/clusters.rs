@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A cluster as its writer last showed it.
-pub struct View {
+pub struct PublishedView {
     /// It shows at least this many of the cluster's changes.
     pub version: u64,
     pub report: Report,
@@ -33,7 +33,7 @@ pub struct View {
 #[derive(Default)]
 pub struct Published {
     changes: AtomicU64,
-    view: RwLock<Option<Arc<View>>>,
+    view: RwLock<Option<Arc<PublishedView>>>,
 }
 
 impl Published {
@@ -42,11 +42,11 @@ impl Published {
         self.changes.fetch_add(1, Ordering::SeqCst);
     }
 
-    pub fn at_least(&self, version: u64) -> Option<Arc<View>> {
+    pub fn at_least(&self, version: u64) -> Option<Arc<PublishedView>> {
         self.view.read().unwrap().clone().filter(|view| view.version >= version)
     }
 
-    pub fn replace(&self, view: View) -> Arc<View> {
+    pub fn replace(&self, view: PublishedView) -> Arc<PublishedView> {
         self.view.write().unwrap().insert(Arc::new(view)).clone()
     }
 }
@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     /// A view with every batch that was acknowledged so far. The writer makes one only if the last is out of date.
-    pub async fn view(&self) -> Result<Arc<View>, oneshot::error::RecvError> {
+    pub async fn view(&self) -> Result<Arc<PublishedView>, oneshot::error::RecvError> {
         let version = self.published.changes.load(Ordering::SeqCst);
         match self.published.at_least(version) {
             Some(view) => Ok(view),

@@ -1,4 +1,4 @@
-//! The monitor of the monitor: which sources are silent, behind, unreadable or failing.
+//! Tracks which sources are silent, behind, unreadable or failing.
 
 use std::{
     collections::BTreeMap,
@@ -105,7 +105,7 @@ pub struct SourceStatus {
 
 struct Source {
     health: Health,
-    /// Nothing says that records will come this way: it stands in for whatever source the cluster has.
+    /// The cluster's real source is not known yet. This placeholder alerts if nothing arrives at all.
     presumed: bool,
     /// Its silence is a problem. A stray request with no record in it does not make it so.
     expected: bool,
@@ -151,7 +151,7 @@ impl Source {
         }
     }
 
-    /// Lets time pass.
+    /// Moves the window of unreadable records on, and notes since when the source has been behind.
     fn age(&mut self, kind: SourceKind, monitor: &Monitor, now: Instant) {
         if now - self.window_start >= WINDOW {
             (self.windows, self.window_start) = ([self.windows[1], (0, 0)], now);
@@ -206,10 +206,10 @@ struct State {
     sources: BTreeMap<(Sym, SourceKind), Source>,
 }
 
-const ALERTS: [(SourceProblem, notify::Problem); 3] = [
-    (SourceProblem::Silent, notify::Problem::SourceSilent),
-    (SourceProblem::Unreadable, notify::Problem::SourceUnreadable),
-    (SourceProblem::Behind, notify::Problem::SourceBehind),
+const ALERTS: [(SourceProblem, notify::Fault); 3] = [
+    (SourceProblem::Silent, notify::Fault::SourceSilent),
+    (SourceProblem::Unreadable, notify::Fault::SourceUnreadable),
+    (SourceProblem::Behind, notify::Fault::SourceBehind),
 ];
 
 impl Sources {

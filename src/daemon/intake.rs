@@ -20,7 +20,7 @@ use crate::{
     decode::Group,
     engine::SHORT_LEAP,
     model::{Observation, Sym, Time, What},
-    notify::Pace,
+    notify::Timeliness,
     store::Entry,
     telemetry::Throttle,
 };
@@ -203,15 +203,15 @@ impl Intake {
     }
 
     /// Says whether the records that follow are live, a replay or a backlog.
-    pub fn set_pace(&self, cluster: &Sym, pace: Pace) {
-        self.tell(cluster, move |writer| writer.set_pace(pace));
+    pub fn set_timeliness(&self, cluster: &Sym, timeliness: Timeliness) {
+        self.tell(cluster, move |writer| writer.set_timeliness(timeliness));
     }
 
     /// Says that this source has no more records for the cluster. The cluster's clock stops at the last one, as it does
     /// at the end of a file, because nothing is known about the time after it.
     pub fn finish(&self, cluster: &Sym) {
         self.tell(cluster, Writer::stop_clock);
-        self.set_pace(cluster, Pace::Live);
+        self.set_timeliness(cluster, Timeliness::Live);
         if self.daemon.clusters.get(cluster).is_some() {
             self.daemon.sources.set_health(cluster.clone(), self.source, Health::Finished);
         }

@@ -16,7 +16,7 @@ mod writer;
 
 use std::sync::{Arc, Mutex, RwLock, atomic::AtomicBool};
 
-pub use clusters::View;
+pub use clusters::PublishedView;
 use hdrhistogram::Histogram;
 pub use health::{Health, SourceKind, SourceProblem};
 pub use intake::{Intake, NotTaken};

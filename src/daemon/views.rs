@@ -1,17 +1,17 @@
-//! What readers get: the clusters' published views, and what the daemon itself knows about its sight.
+//! What readers get: the clusters' published views, and the blind spots that only the daemon knows of.
 
 use std::{collections::BTreeSet, hash::Hash, sync::Arc};
 
 use anyhow::Context;
 
-use super::{Daemon, Measures, SourceProblem, View, clusters::Cluster};
+use super::{Daemon, Measures, PublishedView, SourceProblem, clusters::Cluster};
 use crate::model::{BlindSpot, CAUSES, OwnerName, Report, Sym, Timeline, WasteRow};
 
 const STOPPING: &str = "the daemon is stopping";
 
 pub struct ClusterView {
     pub name: Sym,
-    pub view: Arc<View>,
+    pub view: Arc<PublishedView>,
     cluster: Arc<Cluster>,
 }
 

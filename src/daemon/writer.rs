@@ -1,6 +1,7 @@
 //! The one thread that drives a cluster's engine, and passes its changes on.
 
 mod measures;
+mod released;
 
 use std::{
     sync::Arc,
@@ -10,13 +11,14 @@ use std::{
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 pub use measures::Measures;
 use measures::Meter;
+use released::{Novelty, Released};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
-use super::clusters::{Published, View};
+use super::clusters::{Published, PublishedView};
 use crate::{
     engine::{Engine, ReadRequest, Settings},
     model::{Finding, Observation, State, Sym, Time},
-    notify::{Notifier, Pace},
+    notify::{Notifier, Timeliness},
 };
 
 /// The silence after which the clock moves on by itself.
@@ -36,7 +38,8 @@ pub struct Writer {
     reads: Option<mpsc::Sender<ReadRequest>>,
     published: Arc<Published>,
     meter: Meter,
-    pace: Pace,
+    released: Released,
+    timeliness: Timeliness,
     /// Catching up: no alert is sent.
     held: bool,
     /// When to move the clock next, and the start of the silence. `None` while the clock stands.
@@ -51,8 +54,24 @@ impl Writer {
         reads: Option<mpsc::Sender<ReadRequest>>,
         published: Arc<Published>,
     ) -> Self {
-        let meter = Meter::starting_from(&mut engine);
-        Self { name, engine, notifier, reads, published, meter, pace: Pace::Live, held: false, coasting: None }
+        // A restored engine releases all of its findings again, and they are no news.
+        let mut released = Released::default();
+        for finding in engine.poll_alerts() {
+            released.note(&finding);
+        }
+        let meter = Meter::starting_from(&engine);
+        Self {
+            name,
+            engine,
+            notifier,
+            reads,
+            published,
+            meter,
+            released,
+            timeliness: Timeliness::Live,
+            held: false,
+            coasting: None,
+        }
     }
 
     pub fn run(mut self, commands: &Receiver<Command>) {
@@ -77,10 +96,10 @@ impl Writer {
                 }
             }
             if !observations.is_empty() {
-                match self.pace {
+                match self.timeliness {
                     // A fast replay outruns the wall clock.
-                    Pace::Replay => self.engine.handle(observations),
-                    Pace::Live | Pace::Backlog => self.engine.handle_at(observations, Time::wall()),
+                    Timeliness::Replay => self.engine.handle(observations),
+                    Timeliness::Live | Timeliness::Backlog => self.engine.handle_at(observations, Time::wall()),
                 }
                 self.pass_on();
                 self.begin_silence();
@@ -102,7 +121,7 @@ impl Writer {
 
     fn coast(&mut self) {
         let Some((due, silent_since)) = self.coasting else { return };
-        if due <= Instant::now() && !self.held && self.pace == Pace::Live {
+        if due <= Instant::now() && !self.held && self.timeliness == Timeliness::Live {
             self.engine.coast(silent_since.elapsed());
             self.published.outdate();
             self.pass_on();
@@ -112,19 +131,23 @@ impl Writer {
 
     fn pass_on(&mut self) {
         let (changed, clock) = (self.engine.poll_alerts(), self.engine.clock());
-        let now = match self.pace {
+        let now = match self.timeliness {
             _ if self.held => None,
-            Pace::Live => Some(Time::wall()),
-            Pace::Replay | Pace::Backlog => clock,
+            Timeliness::Live => Some(Time::wall()),
+            Timeliness::Replay | Timeliness::Backlog => clock,
         };
         for finding in &changed {
-            if self.meter.note(finding, now) && !self.held {
+            let novelty = self.released.note(finding);
+            if novelty == Novelty::NewFinding {
+                self.meter.count_finding(finding, now);
+            }
+            if novelty != Novelty::SameState && !self.held {
                 log(finding);
             }
         }
-        self.meter.forget_old(clock);
+        self.released.forget_old(clock);
         if !self.held {
-            self.notifier.submit(&self.name, clock, self.pace, changed);
+            self.notifier.submit(&self.name, clock, self.timeliness, changed);
         }
         for request in self.engine.poll_reads() {
             // The engine asks again for what is not answered.
@@ -132,10 +155,10 @@ impl Writer {
         }
     }
 
-    pub fn publish(&self, version: u64) -> Arc<View> {
+    pub fn publish(&self, version: u64) -> Arc<PublishedView> {
         self.published.at_least(version).unwrap_or_else(|| {
             let (report, stats, clock) = (self.engine.report(), self.engine.stats(), self.engine.clock());
-            self.published.replace(View { version, report, stats, clock, catching_up: self.held })
+            self.published.replace(PublishedView { version, report, stats, clock, catching_up: self.held })
         })
     }
 
@@ -151,8 +174,8 @@ impl Writer {
         self.pass_on();
     }
 
-    pub fn set_pace(&mut self, pace: Pace) {
-        self.pace = pace;
+    pub fn set_timeliness(&mut self, timeliness: Timeliness) {
+        self.timeliness = timeliness;
         self.pass_on();
     }
 
@@ -174,8 +197,9 @@ impl Writer {
             self.meter.skip_waste(&self.engine);
         }
         let mut findings = self.engine.report().findings;
-        // The engine holds an alert back while a late record could disprove it, and retracts only what it has given.
-        findings.retain(|finding| finding.state == State::Resolved || self.meter.is_firing(&finding.id));
+        // A firing finding that is not released yet must wait: if a late record disproved it, the engine would send no
+        // retraction.
+        findings.retain(|finding| finding.state == State::Resolved || self.released.is_firing(&finding.id));
         self.held = false;
         self.notifier.sync(&self.name, findings, resolved_after);
         self.pass_on();

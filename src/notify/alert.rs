@@ -12,7 +12,7 @@ pub(super) const MONITOR: &str = "monitor";
 
 /// A fault of the daemon's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem {
+pub enum Fault {
     SourceSilent,
     SourceBehind,
     SourceUnreadable,
@@ -21,7 +21,7 @@ pub enum Problem {
     ReceiverFailing,
 }
 
-impl Problem {
+impl Fault {
     fn cause(self) -> &'static str {
         match self {
             Self::SourceSilent => "source-silent",
@@ -114,11 +114,11 @@ impl From<Finding> for Alert {
 }
 
 impl Alert {
-    pub fn of_problem(problem: Problem, cluster: &str, subject: &str, summary: &str, now: Time) -> Self {
+    pub fn of_fault(fault: Fault, cluster: &str, subject: &str, summary: &str, now: Time) -> Self {
         Self {
             cluster: printable(cluster),
             subject: printable(subject),
-            ..Self::own(digest(&[problem.cause(), cluster, subject]), problem.cause(), problem.severity(), summary, now)
+            ..Self::own(digest(&[fault.cause(), cluster, subject]), fault.cause(), fault.severity(), summary, now)
         }
     }
 

@@ -24,9 +24,9 @@ use tracing::{error, warn};
 
 use self::{alert::Alert, courier::Courier, ledger::Ledger, receivers::Message};
 pub use self::{
-    alert::Problem,
+    alert::Fault,
     config::{AlertArgs, AlertsConfig},
-    ledger::{Pace, ReceiverStatus},
+    ledger::{ReceiverStatus, Timeliness},
     plan::Plan,
 };
 use crate::model::{Finding, Sym, Time};
@@ -134,8 +134,8 @@ impl Notifier {
     }
 
     /// Takes the findings that changed. Call it whenever the cluster's clock has moved, also with none.
-    pub fn submit(&self, cluster: &Sym, clock: Option<Time>, pace: Pace, findings: Vec<Finding>) {
-        self.0.change(|ledger, now| ledger.submit(cluster, clock, pace, findings, now));
+    pub fn submit(&self, cluster: &Sym, clock: Option<Time>, timeliness: Timeliness, findings: Vec<Finding>) {
+        self.0.change(|ledger, now| ledger.submit(cluster, clock, timeliness, findings, now));
     }
 
     /// Takes all findings of a cluster whose state was rebuilt. What was announced and is not among them is retracted.
@@ -145,12 +145,12 @@ impl Notifier {
     }
 
     /// `cluster` is empty for a fault of the whole daemon. Raising it again only updates the summary.
-    pub fn raise(&self, problem: Problem, cluster: &str, subject: &str, summary: String) {
-        self.0.change(|ledger, now| ledger.raise(Alert::of_problem(problem, cluster, subject, &summary, now), now));
+    pub fn raise(&self, fault: Fault, cluster: &str, subject: &str, summary: String) {
+        self.0.change(|ledger, now| ledger.raise(Alert::of_fault(fault, cluster, subject, &summary, now), now));
     }
 
-    pub fn clear(&self, problem: Problem, cluster: &str, subject: &str) {
-        self.0.change(|ledger, now| ledger.clear(&Alert::of_problem(problem, cluster, subject, "", now), now));
+    pub fn clear(&self, fault: Fault, cluster: &str, subject: &str) {
+        self.0.change(|ledger, now| ledger.clear(&Alert::of_fault(fault, cluster, subject, "", now), now));
     }
 
     /// Stops alerting for a cluster without resolving its findings, because another analyzer takes it over.

@@ -96,7 +96,7 @@ impl Plan {
         let now = Time::wall();
         let ended = self.ignore.iter().enumerate().filter(|(_, rule)| rule.has_ended(now));
         let mut warnings: Vec<_> = ended.map(|(index, _)| format!("alerts.ignore[{index}] has ended")).collect();
-        let fault = Alert::of_problem(super::Problem::SourceSilent, "", "", "", now);
+        let fault = Alert::of_fault(super::Fault::SourceSilent, "", "", "", now);
         if self.receivers.is_empty() {
             warnings.push("there is no receiver, so findings show only on the page, the API and the metrics".into());
         } else if !self.receivers.iter().any(|receiver| receiver.wants(&fault)) {

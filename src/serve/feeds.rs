@@ -14,7 +14,7 @@ use crate::{
     decode,
     engine::ReadRequest,
     model::{Observation, What},
-    notify::Pace,
+    notify::Timeliness,
     source::{
         replay,
         tail::{self, Block, Tail},
@@ -33,7 +33,7 @@ pub struct Replay {
 
 /// Blocks until the log has ended.
 pub fn replay(intake: &Intake, Replay { paths, pace }: &Replay) -> anyhow::Result<()> {
-    let alerting = if pace.speed.is_max() { Pace::Backlog } else { Pace::Replay };
+    let alerting = if pace.speed.is_max() { Timeliness::Backlog } else { Timeliness::Replay };
     let (mut clusters, mut records) = (BTreeSet::new(), 0);
     replay::play(paths, &intake.config().decoder(), *pace, intake.shutdown(), |decoded| {
         records += decoded.records();
@@ -41,7 +41,7 @@ pub fn replay(intake: &Intake, Replay { paths, pace }: &Replay) -> anyhow::Resul
         for group in decoded.groups {
             let cluster = group.cluster.clone().unwrap_or_else(|| intake.cluster().clone());
             if clusters.insert(cluster.clone()) {
-                intake.set_pace(&cluster, alerting);
+                intake.set_timeliness(&cluster, alerting);
             }
             batches.push(Batch::of(cluster, group));
         }
@@ -77,7 +77,7 @@ pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> a
             Err(error) => Health::Failing(format!("{error:#}")),
         });
         if more && !behind {
-            intake.set_pace(intake.cluster(), Pace::Backlog);
+            intake.set_timeliness(intake.cluster(), Timeliness::Backlog);
         }
         if let Ok(Some(block)) = polled {
             let mut batch = decode_block(intake, &decoder, &block);
@@ -92,7 +92,7 @@ pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> a
             }
         }
         if behind && !more {
-            intake.set_pace(intake.cluster(), Pace::Live);
+            intake.set_timeliness(intake.cluster(), Timeliness::Live);
         }
         behind = more;
         backlog.send_replace(more);

@@ -155,10 +155,10 @@ fn monitor(daemon: &Daemon, set_aside: Option<&PathBuf>) {
         format!("The store was corrupt, and was moved to {}. Earlier findings and timelines are gone.", path.display())
     });
     let failing = daemon.store.failure().map(|why| format!("The state folder cannot be written: {why}."));
-    for (problem, summary) in [(notify::Problem::StoreCorrupt, corrupt), (notify::Problem::StoreFailing, failing)] {
+    for (fault, summary) in [(notify::Fault::StoreCorrupt, corrupt), (notify::Fault::StoreFailing, failing)] {
         match summary {
-            Some(summary) => daemon.notifier.raise(problem, "", "store", summary),
-            None => daemon.notifier.clear(problem, "", "store"),
+            Some(summary) => daemon.notifier.raise(fault, "", "store", summary),
+            None => daemon.notifier.clear(fault, "", "store"),
         }
     }
 }

@@ -96,7 +96,7 @@ pub async fn serve(
 }
 
 async fn apologize(mut stream: TcpStream) -> std::io::Result<u64> {
-    // Clients take a response that comes before their request for an error.
+    // A client treats a response that comes before its request as an error.
     stream.read_u8().await?;
     stream.write_all(APOLOGY).await?;
     stream.shutdown().await?;

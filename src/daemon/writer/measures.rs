@@ -10,14 +10,11 @@ use hdrhistogram::Histogram;
 
 use crate::{
     engine::Engine,
-    model::{Cause, Finding, FindingKind, State, Sym, Time},
+    model::{Cause, Finding, FindingKind, Sym, Time},
     telemetry,
 };
 
 const DAY: Duration = Duration::from_secs(86_400);
-
-/// Longer than a finding stays open to late records and relapses.
-const REMEMBERED: Duration = Duration::from_secs(3600);
 
 const MOST_WASTE_SERIES: usize = 10_000;
 
@@ -35,46 +32,25 @@ pub struct Measures {
 
 pub struct Meter {
     pub measures: Measures,
-    /// The findings that were counted, with when they resolved.
-    known: HashMap<String, Option<Time>>,
-    pruned: Time,
     /// The most that each recent day's total has been. A total falls when a finding is retracted; a counter must not.
     peaks: HashMap<(NaiveDate, WasteSeries), f64>,
 }
 
 impl Meter {
-    /// Counts nothing of what a restored engine already has.
-    pub fn starting_from(engine: &mut Engine) -> Self {
-        let known = engine.poll_alerts().into_iter().map(|finding| (finding.id, finding.resolved_at)).collect();
+    /// Leaves out the waste that a restored engine already has.
+    pub fn starting_from(engine: &Engine) -> Self {
         let measures = Measures { fired: [].into(), detection_delay: telemetry::histogram(), wasted: [].into() };
-        let mut meter = Self { measures, known, pruned: Time::MIN, peaks: HashMap::new() };
+        let mut meter = Self { measures, peaks: HashMap::new() };
         meter.skip_waste(engine);
         meter
     }
 
-    /// Counts a changed finding, with its delay if `now` is given, and tells whether its state is new.
-    pub fn note(&mut self, finding: &Finding, now: Option<Time>) -> bool {
-        let resolved = (finding.state == State::Resolved).then(|| finding.resolved_at.unwrap_or(finding.since));
-        let before = self.known.insert(finding.id.clone(), resolved);
-        if before.is_none() {
-            *self.measures.fired.entry((finding.kind, finding.cause)).or_default() += 1;
-            if let Some((now, due)) = now.zip(finding.fired_at) {
-                // This fails only for a value that is too large to hold, and no two times are that far apart.
-                let _ = self.measures.detection_delay.record(now.since(due).as_millis() as u64);
-            }
-        }
-        before.is_none_or(|before| before.is_some() != resolved.is_some())
-    }
-
-    /// Whether the engine last gave this finding as firing.
-    pub fn is_firing(&self, id: &str) -> bool {
-        self.known.get(id).is_some_and(Option::is_none)
-    }
-
-    pub fn forget_old(&mut self, clock: Option<Time>) {
-        if let Some(clock) = clock.filter(|clock| clock.since(self.pruned) > REMEMBERED) {
-            self.known.retain(|_, resolved| resolved.is_none_or(|resolved| clock.since(resolved) < REMEMBERED));
-            self.pruned = clock;
+    /// Counts a new finding, and its detection delay if `now` is given.
+    pub fn count_finding(&mut self, finding: &Finding, now: Option<Time>) {
+        *self.measures.fired.entry((finding.kind, finding.cause)).or_default() += 1;
+        if let Some((now, due)) = now.zip(finding.fired_at) {
+            // This fails only for a value that is too large to hold, and no two times are that far apart.
+            let _ = self.measures.detection_delay.record(now.since(due).as_millis() as u64);
         }
     }
 

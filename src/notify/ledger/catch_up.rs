@@ -16,7 +16,7 @@ const SETTLED_WITH_BACKLOG: Duration = Duration::from_secs(60);
 
 /// What a cluster's sources know about their distance from the present.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Pace {
+pub enum Timeliness {
     /// Records are handled as they come. The clock shows whether they are old.
     #[default]
     Live,
@@ -27,23 +27,23 @@ pub enum Pace {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Progress {
-    pace: Pace,
+pub(super) struct CatchUp {
+    timeliness: Timeliness,
     /// A wall time and the cluster's clock then, to measure the clock's speed from.
     anchor: Option<(Time, Time)>,
     raced_at: Option<Time>,
 }
 
-impl Progress {
+impl CatchUp {
     /// For a cluster whose state was just rebuilt, and whose clock is not known yet.
     pub fn rebuilt(now: Time) -> Self {
         Self { raced_at: Some(now), ..Self::default() }
     }
 
-    pub fn observe(&mut self, clock: Option<Time>, pace: Pace, now: Time) {
-        self.pace = pace;
+    pub fn observe(&mut self, clock: Option<Time>, timeliness: Timeliness, now: Time) {
+        self.timeliness = timeliness;
         let Some(clock) = clock else { return };
-        if pace == Pace::Replay || now.since(clock) < PRESENT {
+        if timeliness == Timeliness::Replay || now.since(clock) < PRESENT {
             (self.anchor, self.raced_at) = (Some((now, clock)), None);
             return;
         }
@@ -57,7 +57,7 @@ impl Progress {
     }
 
     pub fn tick(&mut self, now: Time) {
-        let settled = if self.pace == Pace::Backlog { SETTLED_WITH_BACKLOG } else { SETTLED };
+        let settled = if self.timeliness == Timeliness::Backlog { SETTLED_WITH_BACKLOG } else { SETTLED };
         self.raced_at.take_if(|at| now.since(*at) >= settled || *at > now);
     }
 
@@ -66,6 +66,6 @@ impl Progress {
     }
 
     pub fn is_replay(&self) -> bool {
-        self.pace == Pace::Replay
+        self.timeliness == Timeliness::Replay
     }
 }

@@ -15,7 +15,7 @@ const CLOSED: &str = "closed/";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Entry {
+pub(super) struct TrackedAlert {
     pub alert: Alert,
     /// The wall time at which it last began to fire or resolved.
     pub changed_at: Time,
@@ -29,7 +29,7 @@ pub(super) struct Entry {
     pub restored: bool,
 }
 
-impl Entry {
+impl TrackedAlert {
     pub fn is_fault(&self) -> bool {
         self.alert.kind == MONITOR
     }
@@ -82,7 +82,7 @@ impl Ledger {
     pub fn restore(&mut self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let key = str::from_utf8(key)?;
         if let Some(key) = key.strip_prefix(OPEN) {
-            self.entries.insert(key.into(), Entry { restored: true, ..serde_json::from_slice(value)? });
+            self.entries.insert(key.into(), TrackedAlert { restored: true, ..serde_json::from_slice(value)? });
         } else if let Some(key) = key.strip_prefix(CLOSED) {
             self.closed.insert(key.into(), serde_json::from_slice(value)?);
         }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Arrival, Entry, Lane, Ledger, entry::Summary, lane::Step};
+use super::{Arrival, Ledger, Outbox, TrackedAlert, entry::Summary, outbox::Step};
 use crate::{
     model::Time,
     notify::{
@@ -45,7 +45,7 @@ pub(super) fn empty_summary(member: &Alert) -> Alert {
     }
 }
 
-impl Lane {
+impl Outbox {
     pub fn note_announced(&mut self, alert: &Alert, keep: usize, now: Time) {
         let times = self.announced.entry(group(alert)).or_default();
         times.push_back(now);
@@ -60,20 +60,20 @@ impl Lane {
 }
 
 impl Ledger {
-    /// Folds floods into summaries, then picks what is most urgent. The rest stays in the lane.
+    /// Folds floods into summaries, then picks what is most urgent. The rest stays in the outbox.
     pub(super) fn choose_for_people(&mut self, receiver: &str, now: Time) -> Vec<(String, Step)> {
         let steps = self.pop_steps(receiver, usize::MAX, now);
         self.summarize(receiver, &steps, now);
-        steps.iter().for_each(|(key, _)| self.lane_mut(receiver).offer(key, false));
+        steps.iter().for_each(|(key, _)| self.outbox_mut(receiver).offer(key, false));
         let mut steps = self.pop_steps(receiver, usize::MAX, now);
-        let lane = &self.lanes[receiver];
+        let outbox = &self.outboxes[receiver];
         // What has just failed is at the back, and stays there so that it cannot hold up the rest.
-        if lane.failing_since.is_none() {
+        if outbox.failing_since.is_none() {
             steps.sort_by_key(|(key, step)| (*step, Reverse(self.entries[key].alert.shape.severity)));
         }
         let Some(&(_, first)) = steps.first() else { return vec![] };
         let alike = steps.iter().filter(|(_, step)| *step == first).count();
-        let as_list = matches!(lane.receiver.protocol, Protocol::Slack)
+        let as_list = matches!(outbox.receiver.protocol, Protocol::Slack)
             && first != Step::Announce
             && alike > self.plan.summarize_above;
         let (chosen, rest) = if as_list {
@@ -82,7 +82,7 @@ impl Ledger {
             let rest = steps.split_off(1);
             (steps, rest)
         };
-        rest.iter().for_each(|(key, _)| self.lane_mut(receiver).offer(key, false));
+        rest.iter().for_each(|(key, _)| self.outbox_mut(receiver).offer(key, false));
         chosen
     }
 
@@ -96,7 +96,7 @@ impl Ledger {
         }
         let limit = self.plan.summarize_above;
         for (id, keys) in groups {
-            if self.lanes[receiver].recently_announced(&id, now) + keys.len() > limit {
+            if self.outboxes[receiver].recently_announced(&id, now) + keys.len() > limit {
                 keys.into_iter().for_each(|key| self.fold(receiver, key, now));
             }
         }
@@ -106,7 +106,7 @@ impl Ledger {
     /// Puts an alert into its group's summary in place of announcing it.
     fn fold(&mut self, receiver: &str, key: &str, now: Time) {
         let (alert, limit) = (self.entries[key].alert.clone(), self.plan.summarize_above);
-        self.lane_mut(receiver).note_announced(&alert, limit, now);
+        self.outbox_mut(receiver).note_announced(&alert, limit, now);
         let summary_key = summary_key(&alert, receiver);
         let Some(standing) = self.standing_mut(key, receiver) else { return };
         if !alert.is_firing() {
@@ -126,10 +126,11 @@ impl Ledger {
     /// Rewrites the summaries whose members changed, and resolves those that have none left.
     pub(super) fn refresh_summaries(&mut self, now: Time) {
         for key in std::mem::take(&mut self.stale_summaries) {
-            let Some(Entry { alert, summary: Some(summary), .. }) = self.entries.get(&key) else { continue };
+            let Some(TrackedAlert { alert, summary: Some(summary), .. }) = self.entries.get(&key) else { continue };
             let members = summary.members.iter().filter_map(|member| self.entries.get(member));
             let alert = describe(alert, members.map(|member| &member.alert).collect(), now);
-            // Growth counts from the lowest point, or a second flood would hide behind the size of the first.
+            // Measure growth from the summary's smallest size. Otherwise a second flood would send no update until it
+            // was larger than the first.
             let standings = self.entries.get_mut(&key).into_iter().flat_map(|entry| entry.standings.values_mut());
             for (heard, _) in standings.filter_map(|standing| standing.heard.as_mut()) {
                 heard.members = heard.members.min(alert.shape.members);

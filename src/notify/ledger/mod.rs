@@ -6,7 +6,7 @@
 mod catch_up;
 mod entry;
 mod flood;
-mod lane;
+mod outbox;
 mod takeover;
 #[cfg(test)]
 mod tests;
@@ -17,16 +17,16 @@ use std::{
     time::Duration,
 };
 
-pub use self::{catch_up::Pace, lane::ReceiverStatus};
 use self::{
-    catch_up::Progress,
-    entry::{Closed, Entry, Standing},
-    lane::Lane,
+    catch_up::CatchUp,
+    entry::{Closed, Standing, TrackedAlert},
+    outbox::Outbox,
 };
+pub use self::{catch_up::Timeliness, outbox::ReceiverStatus};
 use super::{Plan, Row, alert::Alert, receivers::Protocol};
 use crate::model::{Finding, Outcome, State, Time};
 
-/// What resolved longer ago than this has long resolved, and pages nobody.
+/// People are not told of a finding that resolved longer ago than this, unless they had heard that it fired.
 const RECENT: Duration = Duration::from_secs(15 * 60);
 
 /// How an alert reached the ledger, which decides who hears of a resolution that was never announced.
@@ -41,13 +41,13 @@ enum Arrival {
 pub(super) struct Ledger {
     plan: Plan,
     /// By the receiver's key.
-    lanes: BTreeMap<String, Lane>,
+    outboxes: BTreeMap<String, Outbox>,
     /// By cluster and ID, as are `closed` and `unsaved`.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, TrackedAlert>,
     closed: HashMap<String, Closed>,
     unsaved: BTreeSet<String>,
-    /// The clusters that this process alerts for. Findings of any other lie dormant.
-    clusters: HashMap<String, Progress>,
+    /// The clusters that this process alerts for. Nothing is sent about the firing findings of any other cluster.
+    clusters: HashMap<String, CatchUp>,
     /// Summaries whose members changed.
     stale_summaries: BTreeSet<String>,
     started_at: Time,
@@ -64,8 +64,8 @@ fn alerts_of(findings: Vec<Finding>) -> Vec<Alert> {
 
 impl Ledger {
     pub fn new(plan: Plan, now: Time) -> Self {
-        let (lanes, entries, closed, unsaved, clusters, stale_summaries) = Default::default();
-        Self { plan, lanes, entries, closed, unsaved, clusters, stale_summaries, started_at: now, swept_at: now }
+        let (outboxes, entries, closed, unsaved, clusters, stale_summaries) = Default::default();
+        Self { plan, outboxes, entries, closed, unsaved, clusters, stale_summaries, started_at: now, swept_at: now }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -77,37 +77,45 @@ impl Ledger {
         self.resume(now);
     }
 
-    /// Brings the lanes and the entries in line with the plan's receivers.
+    /// Brings the outboxes and the entries in line with the plan's receivers.
     pub fn resume(&mut self, now: Time) {
-        let mut old = std::mem::take(&mut self.lanes);
+        let mut old = std::mem::take(&mut self.outboxes);
         for receiver in &self.plan.receivers {
-            self.lanes.insert(receiver.key.clone(), Lane::new(receiver.clone(), old.remove(&receiver.key)));
+            self.outboxes.insert(receiver.key.clone(), Outbox::new(receiver.clone(), old.remove(&receiver.key)));
         }
         for (key, entry) in &mut self.entries {
             let before = entry.standings.len();
-            entry.standings.retain(|receiver, _| self.lanes.contains_key(receiver));
+            entry.standings.retain(|receiver, _| self.outboxes.contains_key(receiver));
             if entry.standings.len() != before {
                 self.unsaved.insert(key.clone());
             }
         }
-        let orphaned = |entry: &Entry| entry.summary.as_ref().is_some_and(|of| !self.lanes.contains_key(&of.receiver));
+        let orphaned =
+            |entry: &TrackedAlert| entry.summary.as_ref().is_some_and(|of| !self.outboxes.contains_key(&of.receiver));
         self.unsaved.extend(self.entries.extract_if(.., |_, entry| orphaned(entry)).map(|(key, _)| key));
         for key in self.keys(|_| true) {
             self.close_if_done(&key, now);
         }
-        for lane in old.values() {
-            self.clear(&lane.failure_alert(now), now);
+        for outbox in old.values() {
+            self.clear(&outbox.failure_alert(now), now);
         }
         self.queue(&self.keys(|_| true));
     }
 
-    pub fn submit(&mut self, cluster: &str, clock: Option<Time>, pace: Pace, findings: Vec<Finding>, now: Time) {
+    pub fn submit(
+        &mut self,
+        cluster: &str,
+        clock: Option<Time>,
+        timeliness: Timeliness,
+        findings: Vec<Finding>,
+        now: Time,
+    ) {
         let was_held = self.is_held(cluster);
         let was_catching_up = was_held && self.clusters.contains_key(cluster);
-        let progress = self.clusters.entry(cluster.to_owned()).or_default();
-        progress.observe(clock, pace, now);
-        let held = progress.is_catching_up();
-        // What waited for the catch-up was never due, even if this batch ends it.
+        let catch_up = self.clusters.entry(cluster.to_owned()).or_default();
+        catch_up.observe(clock, timeliness, now);
+        let held = catch_up.is_catching_up();
+        // The findings of the batch that ends a catch-up are still old news.
         let arrival = if held || was_catching_up { Arrival::CatchingUp } else { Arrival::Live };
         self.update_all(alerts_of(findings), arrival, now);
         if was_held && !held {
@@ -117,7 +125,7 @@ impl Ledger {
 
     /// Takes all of a cluster's findings after its state was rebuilt.
     pub fn sync(&mut self, cluster: &str, findings: Vec<Finding>, resolved_after: Option<Time>, now: Time) {
-        self.clusters.insert(cluster.to_owned(), Progress::rebuilt(now));
+        self.clusters.insert(cluster.to_owned(), CatchUp::rebuilt(now));
         let alerts = alerts_of(findings);
         let known: HashSet<_> = alerts.iter().map(|alert| alert.id.as_str()).collect();
         let vanished = self.keys(|entry| {
@@ -137,7 +145,7 @@ impl Ledger {
     /// Stops alerting for a cluster. What its receivers were told is kept, in case it comes back.
     pub fn forget(&mut self, cluster: &str, now: Time) {
         self.clusters.remove(cluster);
-        // These describe this process, so no other will resolve them.
+        // Faults are about this process, so the analyzer that takes over will not resolve them.
         for key in self.keys(|entry| entry.is_fault() && entry.alert.cluster == cluster) {
             self.end(&key, None, now);
         }
@@ -184,7 +192,8 @@ impl Ledger {
             return;
         }
         let is_new = old.is_none();
-        let mut entry = old.unwrap_or_else(|| Entry { before: self.closed.remove(&key), ..Entry::default() });
+        let mut entry =
+            old.unwrap_or_else(|| TrackedAlert { before: self.closed.remove(&key), ..TrackedAlert::default() });
         let earlier = std::mem::replace(&mut entry.alert, alert);
         let turned = is_new || earlier.is_firing() != entry.alert.is_firing();
         let reshaped = earlier.shape != entry.alert.shape || earlier.explained != entry.alert.explained;
@@ -205,36 +214,37 @@ impl Ledger {
         }
         self.entries.insert(key.clone(), entry);
         if changed && !self.close_if_done(&key, now) {
-            for lane in self.lanes.values_mut() {
-                lane.offer(&key, turned || reshaped);
+            for outbox in self.outboxes.values_mut() {
+                outbox.offer(&key, turned || reshaped);
             }
         }
     }
 
-    /// Settles who is due the resolution, and who the announcement before it. `firing` is the alert as it last fired.
+    /// Decides which receivers get the resolution, and which of them must first get the announcement that they missed.
+    /// `firing` is the alert as it last fired.
     fn address_resolution(
         &mut self,
         key: &str,
-        entry: &mut Entry,
+        entry: &mut TrackedAlert,
         firing: Option<&Alert>,
         arrival: Arrival,
         now: Time,
     ) {
         let alert = &entry.alert;
         let ended_at = alert.resolved_at.unwrap_or(now);
-        let recent = now.since(ended_at) < RECENT || self.clusters.get(&alert.cluster).is_some_and(Progress::is_replay);
+        let recent = now.since(ended_at) < RECENT || self.clusters.get(&alert.cluster).is_some_and(CatchUp::is_replay);
         let told_before = entry.before.is_some_and(|before| before.count >= alert.count && alert.count > 0);
         let is_news = alert.outcome != Some(Outcome::Retracted) && !told_before;
-        for (name, lane) in &self.lanes {
+        for (name, outbox) in &self.outboxes {
             let mut standing = entry.standings.remove(name).unwrap_or_default();
             let summary = standing.summary.take();
             if let Some(summary) = summary.as_ref().and_then(|summary| self.entries.get_mut(summary)?.summary.as_mut())
             {
                 summary.members.remove(key);
             }
-            let wanted = summary.is_none() && self.is_for(lane, entry, firing.unwrap_or(alert), now);
+            let wanted = summary.is_none() && self.is_for(outbox, entry, firing.unwrap_or(alert), now);
             self.stale_summaries.extend(summary);
-            let is_webhook = matches!(lane.receiver.protocol, Protocol::Webhook(_));
+            let is_webhook = matches!(outbox.receiver.protocol, Protocol::Webhook(_));
             let announce = match arrival {
                 Arrival::Live => recent || firing.is_some(),
                 Arrival::CatchingUp => is_webhook && (recent || !standing.may_hold.is_empty()),
@@ -242,7 +252,7 @@ impl Ledger {
             };
             let on_its_own = match arrival {
                 Arrival::TakenOver(after) => ended_at > after && !told_before,
-                // To a webhook an old resolution is a record, not a page.
+                // A webhook wakes nobody, so it also gets resolutions that are old.
                 _ => is_news && (recent || is_webhook),
             };
             standing.owed = wanted && is_news && announce && standing.heard.is_none();
@@ -256,10 +266,10 @@ impl Ledger {
     }
 
     /// Whether the receiver is to be told of the alert, if it has not heard of it yet.
-    fn is_for(&self, lane: &Lane, entry: &Entry, alert: &Alert, now: Time) -> bool {
+    fn is_for(&self, outbox: &Outbox, entry: &TrackedAlert, alert: &Alert, now: Time) -> bool {
         match &entry.summary {
-            Some(summary) => summary.receiver == lane.receiver.key,
-            None => !self.is_muted(alert, now) && lane.receiver.wants(alert) && !lane.is_subject_of(alert),
+            Some(summary) => summary.receiver == outbox.receiver.key,
+            None => !self.is_muted(alert, now) && outbox.receiver.wants(alert) && !outbox.is_subject_of(alert),
         }
     }
 
@@ -268,7 +278,7 @@ impl Ledger {
     }
 
     fn is_held(&self, cluster: &str) -> bool {
-        self.clusters.get(cluster).is_none_or(Progress::is_catching_up)
+        self.clusters.get(cluster).is_none_or(CatchUp::is_catching_up)
     }
 
     /// Reduces a resolved alert that everyone has heard of to a `Closed`. Says whether it did.
@@ -290,7 +300,7 @@ impl Ledger {
         Some(entry.standings.entry(receiver.to_owned()).or_default())
     }
 
-    fn keys(&self, filter: impl Fn(&Entry) -> bool) -> Vec<String> {
+    fn keys(&self, filter: impl Fn(&TrackedAlert) -> bool) -> Vec<String> {
         self.entries.iter().filter(|(_, entry)| filter(entry)).map(|(key, _)| key.clone()).collect()
     }
 
@@ -299,8 +309,8 @@ impl Ledger {
     }
 
     fn queue(&mut self, keys: &[String]) {
-        for lane in self.lanes.values_mut() {
-            keys.iter().for_each(|key| lane.offer(key, false));
+        for outbox in self.outboxes.values_mut() {
+            keys.iter().for_each(|key| outbox.offer(key, false));
         }
     }
 }

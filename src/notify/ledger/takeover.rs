@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Entry, Ledger,
+    Ledger, TrackedAlert,
     entry::{Standing, Summary},
     flood::{empty_summary, summary_key},
 };
@@ -33,7 +33,8 @@ impl Ledger {
                     }
                 }
             }
-            // An incident stays open until it is resolved, and a resolution of one that never was is dropped there.
+            // PagerDuty keeps an incident open until it is resolved, and ignores the resolution of an unknown one.
+            // So it is safe, and necessary, to resolve a summary that the other analyzer may have sent.
             if matches!(receiver.protocol, Protocol::PagerDuty(_)) {
                 let limit = self.plan.summarize_above;
                 for (key, (members, firing)) in groups {
@@ -48,7 +49,7 @@ impl Ledger {
     fn resolve_unknown_summary(&mut self, key: String, member: &Alert, receiver: &str, now: Time) {
         let alert = Alert { resolved_at: Some(now), ..empty_summary(member) };
         let standing = Standing { may_hold: vec![alert.shape.clone()], ..Standing::default() };
-        let entry = Entry {
+        let entry = TrackedAlert {
             alert,
             changed_at: now,
             before: self.closed.remove(&key),

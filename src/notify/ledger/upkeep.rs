@@ -18,19 +18,19 @@ impl Ledger {
     /// Call this several times a second.
     pub fn tick(&mut self, now: Time) {
         let mut released = vec![];
-        for (cluster, progress) in self.clusters.iter_mut().filter(|(_, progress)| progress.is_catching_up()) {
-            progress.tick(now);
-            released.extend((!progress.is_catching_up()).then(|| cluster.clone()));
+        for (cluster, catch_up) in self.clusters.iter_mut().filter(|(_, catch_up)| catch_up.is_catching_up()) {
+            catch_up.tick(now);
+            released.extend((!catch_up.is_catching_up()).then(|| cluster.clone()));
         }
         released.iter().for_each(|cluster| self.queue_cluster(cluster));
-        for lane in self.lanes.values_mut() {
-            let interval = match &lane.receiver.protocol {
+        for outbox in self.outboxes.values_mut() {
+            let interval = match &outbox.receiver.protocol {
                 Protocol::Alertmanager(alertmanager) => alertmanager.resend_interval,
                 _ => RESCAN,
             };
-            if has_passed(interval, lane.scanned_at, now) {
-                lane.scanned_at = now;
-                self.entries.keys().for_each(|key| lane.offer(key, false));
+            if has_passed(interval, outbox.scanned_at, now) {
+                outbox.scanned_at = now;
+                self.entries.keys().for_each(|key| outbox.offer(key, false));
             }
         }
         self.report_failing(now);
@@ -42,12 +42,12 @@ impl Ledger {
 
     fn report_failing(&mut self, now: Time) {
         let failing = self
-            .lanes
+            .outboxes
             .values()
-            .filter(|lane| lane.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after));
-        let alerts = failing.map(|lane| {
-            let mut alert = lane.failure_alert(now);
-            alert.shape.severity = self.worst_pending(lane, now);
+            .filter(|outbox| outbox.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after));
+        let alerts = failing.map(|outbox| {
+            let mut alert = outbox.failure_alert(now);
+            alert.shape.severity = self.worst_pending(outbox, now);
             alert
         });
         for alert in alerts.collect::<Vec<_>>() {
@@ -73,8 +73,8 @@ impl Ledger {
         for key in expired(resolved.map(|(key, entry)| (entry.changed_at, key)), UNDELIVERED, now) {
             let standings = self.entries.get_mut(&key).map(|entry| std::mem::take(&mut entry.standings));
             for (receiver, _) in standings.into_iter().flatten().filter(|(_, standing)| !standing.settled) {
-                let lane = self.lane_mut(&receiver);
-                lane.status.dropped += u64::from(!lane.refused.contains(&key));
+                let outbox = self.outbox_mut(&receiver);
+                outbox.status.dropped += u64::from(!outbox.refused.contains(&key));
             }
             self.close_if_done(&key, now);
         }
@@ -82,9 +82,9 @@ impl Ledger {
             self.closed.remove(&key);
             self.unsaved.insert(key);
         }
-        for lane in self.lanes.values_mut() {
-            lane.keep_only(|key| self.entries.contains_key(key));
-            lane.announced.retain(|_, times| times.back().is_some_and(|at| now.since(*at) < flood::WINDOW));
+        for outbox in self.outboxes.values_mut() {
+            outbox.keep_only(|key| self.entries.contains_key(key));
+            outbox.announced.retain(|_, times| times.back().is_some_and(|at| now.since(*at) < flood::WINDOW));
         }
     }
 }

@@ -82,13 +82,13 @@ fn the_others_hear_of_a_receiver_that_keeps_failing() {
 #[test]
 fn a_stored_fault_is_not_repeated_and_ends_if_nobody_raises_it_again() {
     let mut story = Story::new(&[CHAT], "");
-    let fault = |problem, now| Alert::of_problem(problem, "prod", "audit", "text", now);
-    for problem in [Problem::SourceSilent, Problem::SourceBehind] {
-        story.ledger.raise(fault(problem, story.now), story.now);
+    let alert = |fault, now| Alert::of_fault(fault, "prod", "audit", "text", now);
+    for fault in [Fault::SourceSilent, Fault::SourceBehind] {
+        story.ledger.raise(alert(fault, story.now), story.now);
     }
     assert_eq!(story.sent("chat"), ["firing source-silent critical", "firing source-behind warning"]);
     story.crash([]);
-    story.ledger.raise(fault(Problem::SourceSilent, story.now), story.now);
+    story.ledger.raise(alert(Fault::SourceSilent, story.now), story.now);
     story.pass(minutes(15));
     assert_eq!(story.sent("chat"), ["resolved source-behind"]);
 }

@@ -8,10 +8,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tempfile::NamedTempFile;
 
-use super::{Ledger, Pace};
+use super::{Ledger, Timeliness};
 use crate::{
     model::{Cause, Confidence, Finding, FindingKind, Outcome, Owner, Severity, State, Time},
-    notify::{AlertArgs, Plan, Problem, alert::Alert, post::Failure, receivers::Message},
+    notify::{AlertArgs, Fault, Plan, alert::Alert, post::Failure, receivers::Message},
 };
 
 const HOOK: &str = "{name: hook, webhook: {url: 'http://127.0.0.1/'}}";
@@ -78,7 +78,7 @@ impl Story {
     }
 
     fn behind(&mut self, lag: Duration, findings: impl IntoIterator<Item = Finding>) {
-        self.ledger.submit("prod", Some(self.now - lag), Pace::Live, findings.into_iter().collect(), self.now);
+        self.ledger.submit("prod", Some(self.now - lag), Timeliness::Live, findings.into_iter().collect(), self.now);
     }
 
     fn resolve(&mut self, findings: impl IntoIterator<Item = Finding>) {

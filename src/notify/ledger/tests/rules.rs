@@ -15,7 +15,7 @@ fn every_condition_of_a_route_must_hold_and_any_route_is_enough() {
         Finding { confidence: Confidence::Suspected, ..leak("suspected") },
     ]);
     let elsewhere = Finding { cluster: "test".into(), ..leak("cluster") };
-    story.ledger.submit("test", Some(story.now), Pace::Live, vec![elsewhere], story.now);
+    story.ledger.submit("test", Some(story.now), Timeliness::Live, vec![elsewhere], story.now);
     assert_eq!(story.sent("team"), ["firing fits warning", "firing suspected warning"]);
     let unrouted = story.sent("hook");
     assert!(unrouted.len() == 5 && !unrouted.concat().contains("suspected"), "{unrouted:?}");

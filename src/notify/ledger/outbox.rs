@@ -8,11 +8,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Entry, Ledger, RECENT, Standing};
+use super::{Ledger, RECENT, Standing, TrackedAlert};
 use crate::{
     model::{Severity, Time},
     notify::{
-        Problem,
+        Fault,
         alert::{Alert, Shape, digest},
         plan::Receiver,
         post::Failure,
@@ -51,7 +51,7 @@ pub(super) enum Step {
     Repeat,
 }
 
-pub(super) struct Lane {
+pub(super) struct Outbox {
     pub receiver: Arc<Receiver>,
     /// The keys of the entries that may need a message, in order and as a set.
     due: VecDeque<String>,
@@ -66,8 +66,8 @@ pub(super) struct Lane {
     pub status: ReceiverStatus,
 }
 
-impl Lane {
-    /// Carries on from the same receiver's lane before a reload.
+impl Outbox {
+    /// Carries on from the same receiver's outbox before a reload.
     pub fn new(receiver: Arc<Receiver>, old: Option<Self>) -> Self {
         let (in_flight, announced, failing_since, status) =
             old.map(|old| (old.in_flight, old.announced, old.failing_since, old.status)).unwrap_or_default();
@@ -102,7 +102,7 @@ impl Lane {
     pub fn failure_alert(&self, now: Time) -> Alert {
         let (name, reason) = (&self.receiver.name, self.status.last_error.as_deref().unwrap_or_default());
         let summary = format!("Alerts are not reaching the receiver {name}: {reason}.");
-        Alert::of_problem(Problem::ReceiverFailing, "", name, &summary, now)
+        Alert::of_fault(Fault::ReceiverFailing, "", name, &summary, now)
     }
 
     pub fn is_subject_of(&self, alert: &Alert) -> bool {
@@ -113,94 +113,94 @@ impl Lane {
 impl Ledger {
     /// The receiver's next request, which may be empty. Store the rows before sending it, then call `finish`.
     pub fn next(&mut self, receiver: &str, now: Time) -> Vec<Message> {
-        let Some(lane) = self.lanes.get(receiver) else { return vec![] };
-        let steps = match lane.receiver.protocol {
+        let Some(outbox) = self.outboxes.get(receiver) else { return vec![] };
+        let steps = match outbox.receiver.protocol {
             Protocol::Webhook(_) => self.pop_steps(receiver, 1, now),
             Protocol::Alertmanager(_) => self.pop_steps(receiver, ALERTMANAGER_BATCH, now),
             Protocol::Slack | Protocol::PagerDuty(_) => self.choose_for_people(receiver, now),
         };
         let messages = steps.iter().map(|(key, step)| self.begin(receiver, key, *step)).collect();
-        self.lane_mut(receiver).in_flight = steps;
+        self.outbox_mut(receiver).in_flight = steps;
         messages
     }
 
     pub fn finish(&mut self, receiver: &str, messages: &[Message], result: &Result<(), Failure>, now: Time) {
-        let Some(lane) = self.lanes.get_mut(receiver) else { return };
-        let steps = std::mem::take(&mut lane.in_flight);
+        let Some(outbox) = self.outboxes.get_mut(receiver) else { return };
+        let steps = std::mem::take(&mut outbox.in_flight);
         let Err(failure) = result else {
-            lane.status.delivered += steps.iter().filter(|(_, step)| *step != Step::Repeat).count() as u64;
-            (lane.failing_since, lane.status.last_error) = (None, None);
-            let failure_alert = lane.failure_alert(now);
+            outbox.status.delivered += steps.iter().filter(|(_, step)| *step != Step::Repeat).count() as u64;
+            (outbox.failing_since, outbox.status.last_error) = (None, None);
+            let failure_alert = outbox.failure_alert(now);
             for ((key, step), message) in steps.iter().zip(messages) {
                 self.accepted(receiver, key, *step, &message.alert, now);
             }
             return self.clear(&failure_alert, now);
         };
-        lane.failing_since.get_or_insert(now);
-        lane.status.last_error = Some(failure.reason.clone());
+        outbox.failing_since.get_or_insert(now);
+        outbox.status.last_error = Some(failure.reason.clone());
         // Alertmanager answers 400 after storing the valid alerts of a batch, and those must still be repeated.
-        if failure.refused && !matches!(lane.receiver.protocol, Protocol::Alertmanager(_)) {
-            lane.status.dropped += steps.len() as u64;
+        if failure.refused && !matches!(outbox.receiver.protocol, Protocol::Alertmanager(_)) {
+            outbox.status.dropped += steps.len() as u64;
             for (key, _) in steps {
                 self.refuse(receiver, key);
             }
         } else {
-            lane.status.failed += steps.len() as u64;
+            outbox.status.failed += steps.len() as u64;
             // At the back, so that one message which always fails holds up no other.
-            steps.iter().for_each(|(key, _)| lane.offer(key, false));
+            steps.iter().for_each(|(key, _)| outbox.offer(key, false));
         }
     }
 
     fn refuse(&mut self, receiver: &str, key: String) {
         let standing = self.entries.get_mut(&key).and_then(|entry| entry.standings.get_mut(receiver));
         let resolution_follows = standing.is_some_and(|standing| std::mem::take(&mut standing.owed));
-        let lane = self.lane_mut(receiver);
+        let outbox = self.outbox_mut(receiver);
         if resolution_follows {
-            lane.offer(&key, true);
+            outbox.offer(&key, true);
         } else {
-            lane.refused.insert(key);
+            outbox.refused.insert(key);
         }
     }
 
     pub fn status(&self, now: Time) -> Vec<ReceiverStatus> {
-        let status = |lane: &Lane| ReceiverStatus {
-            pending: self.pending(lane, now).count(),
-            failing: lane.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after),
-            ..lane.status.clone()
+        let status = |outbox: &Outbox| ReceiverStatus {
+            pending: self.pending(outbox, now).count(),
+            failing: outbox.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after),
+            ..outbox.status.clone()
         };
-        self.plan.receivers.iter().filter_map(|receiver| self.lanes.get(&receiver.key)).map(status).collect()
+        self.plan.receivers.iter().filter_map(|receiver| self.outboxes.get(&receiver.key)).map(status).collect()
     }
 
     /// The entries with news that the receiver has not accepted yet.
-    pub(super) fn pending<'a>(&'a self, lane: &'a Lane, now: Time) -> impl Iterator<Item = &'a Entry> {
-        let in_flight = lane.in_flight.iter().map(|(key, _)| key).filter(|key| !lane.queued.contains(*key));
-        let entries = lane.due.iter().chain(in_flight).filter_map(|key| self.entries.get(key));
-        entries.filter(move |entry| self.step(lane, entry, now).is_some_and(|step| step != Step::Repeat))
+    pub(super) fn pending<'a>(&'a self, outbox: &'a Outbox, now: Time) -> impl Iterator<Item = &'a TrackedAlert> {
+        let in_flight = outbox.in_flight.iter().map(|(key, _)| key).filter(|key| !outbox.queued.contains(*key));
+        let entries = outbox.due.iter().chain(in_flight).filter_map(|key| self.entries.get(key));
+        entries.filter(move |entry| self.step(outbox, entry, now).is_some_and(|step| step != Step::Repeat))
     }
 
     pub fn has_work(&self, receiver: &str) -> bool {
-        self.lanes.get(receiver).is_some_and(Lane::has_work)
+        self.outboxes.get(receiver).is_some_and(Outbox::has_work)
     }
 
-    pub(super) fn lane_mut(&mut self, receiver: &str) -> &mut Lane {
-        self.lanes.get_mut(receiver).expect("callers have found the lane")
+    pub(super) fn outbox_mut(&mut self, receiver: &str) -> &mut Outbox {
+        self.outboxes.get_mut(receiver).expect("callers have found the outbox")
     }
 
-    /// Takes up to `limit` entries that need a message off the front of the lane, and drops those that need none.
+    /// Takes up to `limit` entries that need a message off the front of the outbox, and drops those that need none.
     pub(super) fn pop_steps(&mut self, receiver: &str, limit: usize, now: Time) -> Vec<(String, Step)> {
         let mut steps = vec![];
         while steps.len() < limit
-            && let Some(key) = self.lane_mut(receiver).pop()
+            && let Some(key) = self.outbox_mut(receiver).pop()
         {
-            let step = self.entries.get(&key).and_then(|entry| self.step(&self.lanes[receiver], entry, now));
+            let step = self.entries.get(&key).and_then(|entry| self.step(&self.outboxes[receiver], entry, now));
             steps.extend(step.map(|step| (key, step)));
         }
         steps
     }
 
-    fn step(&self, lane: &Lane, entry: &Entry, now: Time) -> Option<Step> {
-        let (alert, protocol) = (&entry.alert, &lane.receiver.protocol);
-        let standing = entry.standings.get(&lane.receiver.key);
+    fn step(&self, outbox: &Outbox, entry: &TrackedAlert, now: Time) -> Option<Step> {
+        let (alert, protocol) = (&entry.alert, &outbox.receiver.protocol);
+        let standing = entry.standings.get(&outbox.receiver.key);
         if !alert.is_firing() {
             let may_announce = matches!(protocol, Protocol::Webhook(_)) || now.since(entry.changed_at) < RECENT;
             return standing.map(|standing| match standing {
@@ -215,7 +215,7 @@ impl Ledger {
         }
         let Some((heard, heard_at)) = standing.and_then(|standing| standing.heard.as_ref()) else {
             let held = !entry.is_fault() && self.is_held(&alert.cluster);
-            return (!held && self.is_for(lane, entry, alert, now)).then_some(Step::Announce);
+            return (!held && self.is_for(outbox, entry, alert, now)).then_some(Step::Announce);
         };
         let shape = &alert.shape;
         let is_news = if protocol.reaches_people() {
@@ -227,7 +227,7 @@ impl Ledger {
         };
         // What was announced stays open until it resolves, even if no route would take it now.
         let wanted =
-            shape.severity > heard.severity && !self.is_muted(alert, now) || self.is_for(lane, entry, alert, now);
+            shape.severity > heard.severity && !self.is_muted(alert, now) || self.is_for(outbox, entry, alert, now);
         if is_news && wanted {
             Some(Step::Update)
         } else {
@@ -272,7 +272,7 @@ impl Ledger {
 
     fn accepted(&mut self, receiver: &str, key: &str, step: Step, sent: &Alert, now: Time) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        let lane = self.lanes.get_mut(receiver).expect("callers have found the lane");
+        let outbox = self.outboxes.get_mut(receiver).expect("callers have found the outbox");
         let Some(standing) = entry.standings.get_mut(receiver) else { return };
         if sent.is_firing() {
             if step == Step::Repeat {
@@ -282,12 +282,12 @@ impl Ledger {
             standing.may_hold = vec![sent.shape.clone()];
             standing.accepted += 1;
             if step == Step::Announce && entry.summary.is_none() {
-                lane.note_announced(sent, self.plan.summarize_above, now);
+                outbox.note_announced(sent, self.plan.summarize_above, now);
             }
             if !entry.alert.is_firing() {
-                lane.offer(key, false);
+                outbox.offer(key, false);
             }
-        } else if matches!(lane.receiver.protocol, Protocol::Alertmanager(_))
+        } else if matches!(outbox.receiver.protocol, Protocol::Alertmanager(_))
             && !entry.alert.is_firing()
             && now.since(entry.changed_at) < REPEAT_RESOLUTION
         {
@@ -300,8 +300,8 @@ impl Ledger {
     }
 
     /// Critical if something critical is waiting.
-    pub(super) fn worst_pending(&self, lane: &Lane, now: Time) -> Severity {
-        let firing = self.pending(lane, now).chain(lane.refused.iter().filter_map(|key| self.entries.get(key)));
+    pub(super) fn worst_pending(&self, outbox: &Outbox, now: Time) -> Severity {
+        let firing = self.pending(outbox, now).chain(outbox.refused.iter().filter_map(|key| self.entries.get(key)));
         let firing = firing.filter(|entry| entry.alert.is_firing());
         firing.map(|entry| entry.alert.shape.severity).fold(Severity::Warning, Severity::max)
     }
