@@ -7,6 +7,7 @@ use super::{
     json::{self, Json},
     kinds,
     object::{self, Object, Reading},
+    selection,
     sink::{Flaw, Sink},
 };
 use crate::model::*;
@@ -212,6 +213,12 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The value of a query parameter, still percent-encoded, unless it is empty.
+fn parameter<'a>(uri: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let mut parameters = uri[memchr::memchr(b'?', uri)? + 1..].split(|byte| *byte == b'&');
+    parameters.find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=").filter(|value| !value.is_empty()))
+}
+
 impl Write<'_> {
     pub fn read(&self, sink: &mut Sink) -> Result<(), Flaw> {
         let before = sink.pending.len();
@@ -248,8 +255,9 @@ impl Write<'_> {
     fn lease(&self, sink: &mut Sink) {
         let what = if self.namespace == "kube-system" && self.name.starts_with("apiserver-") {
             What::Heartbeat { lease: json::name(&self.name) }
-        } else if self.name.ends_with(".kueue.x-k8s.io") {
-            What::KueueLease
+        } else if Lease::is_kueues(&self.name) {
+            let spec = self.response.or(self.request).get("spec");
+            What::KueueLease(Some(object::lease(json::name(&self.namespace), spec)))
         } else {
             return;
         };
@@ -259,10 +267,7 @@ impl Write<'_> {
     }
 
     fn has_parameter(&self, name: &str) -> bool {
-        let uri = self.uri.bytes();
-        let Some(mark) = memchr::memchr(b'?', &uri) else { return false };
-        let mut parameters = uri[mark + 1..].split(|byte| *byte == b'&');
-        parameters.any(|parameter| matches!(parameter.strip_prefix(name.as_bytes()), Some([b'=', _, ..])))
+        parameter(&self.uri.bytes(), name).is_some()
     }
 
     fn is_dry_run(&self) -> bool {
@@ -286,7 +291,19 @@ impl Write<'_> {
     }
 
     fn change(&self, sink: &mut Sink, object: ObjectRef, verb: Verb, body: Option<Body>) {
-        sink.observe(self.time, What::Change(Box::new(Change { object, verb, origin: self.origin(), body })));
+        let write = matches!(object.kind.role(), Role::Workload | Role::Pod).then(|| self.kind());
+        sink.observe(self.time, What::Change(Box::new(Change { object, verb, origin: self.origin(), body, write })));
+    }
+
+    fn kind(&self) -> WriteKind {
+        let method = match self.method {
+            Method::Create => WriteMethod::Create,
+            Method::Update => WriteMethod::Update,
+            Method::Patch => WriteMethod::Patch,
+            Method::Delete | Method::DeleteCollection => WriteMethod::Delete,
+        };
+        let manager = Digest::of(parameter(&self.uri.bytes(), "fieldManager").unwrap_or_default());
+        WriteKind { method, status: self.subresource == "status", manager }
     }
 
     fn refusal(&self, kind: Kind, sink: &mut Sink) {
@@ -342,7 +359,8 @@ impl Write<'_> {
             Verb::Status if object.kind.role() == Role::Pod && self.request.is_object() => {
                 let [metadata, status] = self.request.pick(["metadata", "status"]);
                 object.uid = object.uid.or_else(|| metadata.get("uid").id());
-                let body = Body { meta: None, detail: Detail::PodStatusPatch(object::phase(status)) };
+                let (phase, status) = object::pod_status(status);
+                let body = Body { meta: None, detail: Detail::PodStatusPatch(phase, Some(Box::new(status))) };
                 self.change(sink, object, verb, Some(body));
             }
             _ => self.change(sink, object, verb, None),
@@ -371,10 +389,18 @@ impl Write<'_> {
                 read.into_iter().for_each(|(object, body)| self.change(sink, object, Verb::Delete, Some(body)))
             }
             None => {
-                let selective = self.has_parameter("labelSelector") || self.has_parameter("fieldSelector");
+                let uri = self.uri.bytes();
+                let (labels, fields) = (parameter(&uri, "labelSelector"), parameter(&uri, "fieldSelector"));
+                let selective = labels.or(fields).is_some();
+                let selection = self.uri.exists().then(|| selection::read(labels, fields));
                 // Without the URI, only the namespace controller is known to select nothing.
                 let known = self.uri.exists() || self.user.0.get(self.user.1).text().ends_with(":namespace-controller");
-                self.change(sink, self.target(kind), Verb::DeleteCollection { all: known && !selective }, None);
+                self.change(
+                    sink,
+                    self.target(kind),
+                    Verb::DeleteCollection { all: known && !selective, selection },
+                    None,
+                );
             }
         }
     }

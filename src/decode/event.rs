@@ -6,10 +6,10 @@ use memchr::memmem::Finder;
 
 use super::{
     json::{self, Json},
-    kinds,
+    kinds, message,
     object::kind_of,
 };
-use crate::model::{Event, KUEUE_GROUP, Kind, ObjectRef, OwnerTable, Sym, Time};
+use crate::model::{Event, EventReport, KUEUE_GROUP, Kind, ObjectRef, OwnerTable, Sym, Time};
 
 /// What a message may be recognised as: words that it holds, and the phrase that stands for it.
 const NOTES: [(&str, &str); 16] = [
@@ -82,10 +82,32 @@ pub fn read(event: Json, owners: &OwnerTable) -> Option<(Event, Option<Time>)> {
         first,
         workload: named_workload(&reason, &message, &namespace.text()).unwrap_or_default(),
         note: recognise(&message).unwrap_or_default(),
+        report: Some(report(&reason, &message)),
         regarding: ObjectRef { kind, namespace: namespace.sym(), name: name.sym(), uid: uid.id() },
         reason,
     };
     Some((event, [last_observed, last, old_last, at].into_iter().find_map(Json::time).or(first)))
+}
+
+fn report(reason: &str, text: &str) -> EventReport {
+    let report = match reason {
+        // The second is JobSet's, and the others are KubeRay's and Kubeflow's.
+        "FailedCreate"
+        | "JobCreationFailed"
+        | "FailedToCreateHeadPod"
+        | "FailedToCreateWorkerPod"
+        | "FailedCreatePod" => Some(EventReport::CreateFailed(message::create_failure(text))),
+        "FailedScheduling" => Some(EventReport::Unschedulable(message::unschedulable(text))),
+        "NodeNotReady" => Some(EventReport::NodeNotReady),
+        "FailedMount" | "FailedAttachVolume" => Some(EventReport::VolumeFailed),
+        "WorkloadPriorityClassNotFound" => {
+            message::name_after(text, "WorkloadPriorityClass \"").map(EventReport::WorkloadPriorityClassMissing)
+        }
+        "Preempted" | "EvictedDueToPreempted" => message::preemption(text, None).map(EventReport::Preempted),
+        "PreemptedWorkload" => message::victim(text).map(EventReport::PreemptedAnother),
+        _ => None,
+    };
+    report.unwrap_or(EventReport::Other)
 }
 
 fn recognise(message: &str) -> Option<Sym> {

@@ -12,7 +12,9 @@ pub mod forwarded;
 mod frame;
 mod json;
 mod kinds;
+mod message;
 mod object;
+mod selection;
 mod sink;
 mod snapshot;
 #[cfg(test)]
@@ -120,7 +122,7 @@ impl Decoder {
             let reading = Reading { listed: origin == Origin::List, partial: false };
             let read = Object::new(root).read(kind.clone(), &self.owners, reading);
             read.ok_or("an object without a name").map(|(object, body)| {
-                let mut change = Change { object, verb, origin, body: Some(body) };
+                let mut change = Change { object, verb, origin, body: Some(body), write: None };
                 snapshot::keep_past(&mut change, time);
                 Some(Observation::new(time, What::Change(Box::new(change))))
             })

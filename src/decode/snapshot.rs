@@ -128,7 +128,7 @@ pub fn object(sink: &mut Sink, json: Json, source: &Source) {
             snapshot.list(&object.kind);
         }
         let verb = if matches!(source, Source::Deleted) { Verb::Remove } else { Verb::Update };
-        snapshot.objects.push(Change { object, verb, origin: Origin::List, body: Some(body) });
+        snapshot.objects.push(Change { object, verb, origin: Origin::List, body: Some(body), write: None });
     }
 }
 

@@ -85,7 +85,7 @@ impl Sight {
 
 pub fn from_audit(what: &What) -> bool {
     match what {
-        What::Tick | What::Heartbeat { .. } | What::KueueLease | What::KueueUnreachable { .. } => true,
+        What::Tick | What::Heartbeat { .. } | What::KueueLease(_) | What::KueueUnreachable { .. } => true,
         What::Change(change) => matches!(change.origin, Origin::Audit { .. }),
         _ => false,
     }

@@ -42,7 +42,7 @@ fn link(kind: &Kind, name: &str, uid: u32) -> OwnerLink {
 
 fn change(time: Time, object: OwnerLink, verb: Verb, origin: Origin, body: Option<Body>) -> Observation {
     let object = ObjectRef { kind: object.kind, namespace: "team".into(), name: object.name, uid: object.uid };
-    Observation::new(time, What::Change(Box::new(Change { object, verb, origin, body })))
+    Observation::new(time, What::Change(Box::new(Change { object, verb, origin, body, write: None })))
 }
 
 fn one_gpu() -> Vec<PodSet> {

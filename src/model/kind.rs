@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{Sym, built_in_owner_kinds};
 
 pub const KUEUE_GROUP: &str = "kueue.x-k8s.io";
+const LEASE_GROUP: &str = "coordination.k8s.io";
 
 /// What a kind means to the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +20,8 @@ pub enum Role {
     Flavor,
     AdmissionCheck,
     Cohort,
+    Namespace,
+    Lease,
     /// Anything else, which may turn out to own a Workload or a pod.
     Owner,
 }
@@ -65,7 +68,8 @@ impl Kind {
             || {
                 let kueue = KUEUE_KINDS.iter().map(|(name, _)| (KUEUE_GROUP, *name));
                 let owners = built_in_owner_kinds().iter().map(|row| (row.group.as_str(), row.kind.as_str()));
-                let known = kueue.chain(owners).find(|(g, name)| *g == group && plural(name) == resource);
+                let others = [("", "Namespace"), (LEASE_GROUP, "Lease")];
+                let known = kueue.chain(owners).chain(others).find(|(g, name)| *g == group && plural(name) == resource);
                 Self::build(group, known.map_or(resource, |(_, name)| name), resource)
             },
         )
@@ -86,6 +90,14 @@ impl Kind {
         POD.with(Self::clone)
     }
 
+    pub fn namespace() -> Self {
+        Self::new("", "Namespace")
+    }
+
+    pub fn lease() -> Self {
+        Self::new(LEASE_GROUP, "Lease")
+    }
+
     fn cached(group: &str, text: &str, seed: u64, is: impl Fn(&Self) -> bool, build: impl Fn() -> Self) -> Self {
         let slot = xxh3_64_with_seed(text.as_bytes(), seed + 2 * group.len() as u64) as usize % 256;
         RECENT.with_borrow_mut(|recent| match &recent[slot] {
@@ -97,6 +109,8 @@ impl Kind {
     fn build(group: &str, name: &str, resource: &str) -> Self {
         let role = match group {
             "" if resource == "pods" => Role::Pod,
+            "" if resource == "namespaces" => Role::Namespace,
+            LEASE_GROUP if resource == "leases" => Role::Lease,
             KUEUE_GROUP => KUEUE_KINDS.iter().find(|(kind, _)| *kind == name).map_or(Role::Owner, |(_, role)| *role),
             _ => Role::Owner,
         };

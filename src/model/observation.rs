@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Body, Id, Kind, Role, Sym, Time, Version};
+use super::{Actor, Body, Digest, Id, Kind, Lease, Preemption, Role, Sym, Time, Unschedulable, Version};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
@@ -23,8 +23,8 @@ pub enum What {
     Heartbeat {
         lease: Sym,
     },
-    /// A successful write of Kueue's leader lease (`*.kueue.x-k8s.io`).
-    KueueLease,
+    /// A successful write of Kueue's leader lease (`*.kueue.x-k8s.io`). The first release kept nothing of it.
+    KueueLease(Option<Box<Lease>>),
     /// A request failed because a call to one of Kueue's webhooks (`[mv]<kind>.kb.io`) did.
     KueueUnreachable {
         webhook: Sym,
@@ -79,6 +79,43 @@ pub struct Change {
     pub origin: Origin,
     /// The object after the write. `None` at Metadata level, when truncated, and for a delete answered with a Status.
     pub body: Option<Body>,
+    /// Which write it was, for an audit record of a Workload or a pod. The first release did not keep this.
+    pub write: Option<WriteKind>,
+}
+
+/// Tells one controller's writes to an object apart. A success makes up for a refusal only if the two are equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WriteKind {
+    pub method: WriteMethod,
+    /// It went to the `status` subresource.
+    pub status: bool,
+    /// The `fieldManager` parameter. Kueue writes each part of a Workload's status under another one.
+    pub manager: Digest,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteMethod {
+    Create,
+    #[default]
+    Update,
+    Patch,
+    Delete,
+}
+
+/// What the selectors of a `deletecollection` ask for, as far as they use keys that Kubernetes or an operator sets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    /// The field `metadata.name`.
+    pub name: Sym,
+    /// Kueue's label `job-uid`, or a Job's `controller-uid`.
+    pub owner_uid: Option<Id>,
+    /// The label by which a Job, JobSet, LeaderWorkerSet, RayCluster or Kubeflow job marks its pods.
+    pub owner_name: Sym,
+    /// Kueue's label `queue-name`.
+    pub queue: Sym,
+    /// There are other terms too, so some of the objects that match the fields above may have been spared.
+    pub narrower: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,8 +134,13 @@ pub enum Verb {
     Delete,
     /// The object is certainly gone: a delete answered with a Status of success, or a watch's DELETED.
     Remove,
-    /// A `deletecollection` whose items were not logged. `all` if it had no selector.
-    DeleteCollection { all: bool },
+    /// A `deletecollection` whose items were not logged. `all` if it had no selector. The selection is `None`
+    /// if the request's URI was not logged, and from the first release.
+    DeleteCollection {
+        all: bool,
+        #[serde(default)]
+        selection: Option<Box<Selection>>,
+    },
     /// A write to a Workload, or Kueue's write to a pod, was answered 400, 403 or 422, for a reason other than a
     /// terminating namespace. Other failures give only a `Tick`.
     Refused(Box<Refusal>),
@@ -147,6 +189,45 @@ pub struct Event {
     pub workload: Sym,
     /// A fixed phrase that the message was recognised as, never the message's own words. May be empty.
     pub note: Sym,
+    /// `None` only from the first release.
+    pub report: Option<EventReport>,
+}
+
+/// What an Event's reason and message say, in types and names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EventReport {
+    /// A controller could not create a pod or a Job.
+    CreateFailed(CreateFailure),
+    Unschedulable(Box<Unschedulable>),
+    NodeNotReady,
+    /// A volume cannot be attached or mounted.
+    VolumeFailed,
+    /// Kueue makes no Workload, because the WorkloadPriorityClass of this name does not exist.
+    WorkloadPriorityClassMissing(Sym),
+    /// The Workload that the Event regards was preempted.
+    Preempted(Box<Preemption>),
+    /// The Workload that the Event regards has preempted the one with this UID.
+    PreemptedAnother(Id),
+    Other,
+}
+
+/// Why the API server refused to create an object. A name is empty if the message gave none that is valid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CreateFailure {
+    ResourceQuota(Sym),
+    PriorityClassMissing(Sym),
+    ServiceAccountMissing(Sym),
+    RuntimeClassMissing(Sym),
+    WebhookDenied(Sym),
+    WebhookUnreachable(Sym),
+    /// A ValidatingAdmissionPolicy.
+    PolicyDenied(Sym),
+    /// Pod Security admission, or OpenShift's security context constraints.
+    PodSecurity,
+    LimitRange,
+    NamespaceTerminating,
+    Invalid,
+    Other,
 }
 
 /// Sorts observations into the order in which the engine applies them. Equal keys mean duplicates.
@@ -168,7 +249,7 @@ impl Observation {
 
     /// Whether it says more than the time, and so must be on disk before its batch is acknowledged.
     pub fn matters(&self) -> bool {
-        !matches!(self.what, What::Tick | What::WatchTick | What::Heartbeat { .. } | What::KueueLease)
+        !matches!(self.what, What::Tick | What::WatchTick | What::Heartbeat { .. } | What::KueueLease(_))
     }
 
     pub fn keyed(self) -> Keyed {
@@ -209,7 +290,7 @@ impl Observation {
             }
             What::Lapsed { kind, .. } => (8, 0, kind.key()),
             What::Verified { token } => (9, 0, *token),
-            What::KueueLease => (10, 0, 0),
+            What::KueueLease(_) => (10, 0, 0),
             What::KueueUnreachable { webhook } => (11, 0, text(webhook, 0)),
             What::Tick => (12, 0, 0),
             What::WatchTick => (13, 0, 0),

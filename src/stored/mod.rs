@@ -6,6 +6,7 @@
 #![allow(dead_code, unused_imports, reason = "the store and the engine do not use all of it yet")]
 
 mod form;
+mod object;
 mod observation;
 mod scalars;
 mod timeline;

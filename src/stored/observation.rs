@@ -1,20 +1,14 @@
 //! The form of an observation, in the log, in the engine's window and in the forwarder's message.
 
-use smallvec::SmallVec;
-
 use super::{choice, record};
-use crate::model::{
-    Actor, Amount, Body, Change, ClusterQueueBody, Condition, Detail, Event, Gates, Id, Kind, Meta, ObjectRef,
-    Observation, Origin, OwnerBody, OwnerLink, Phase, PodBody, PodSet, Refusal, Sym, Time, Verb, Version, Wait, What,
-    WorkloadBody,
-};
+use crate::model::*;
 
 record!(Observation as ObservationForm { "time" time: Time, "what" what: What });
 
 choice!(What as WhatForm {
     "tick" Tick,
     "heartbeat" Heartbeat { "lease" lease: Sym },
-    "kueueLease" KueueLease,
+    "kueueLease" KueueLease(lease: Option<Box<Lease>>),
     "kueueUnreachable" KueueUnreachable { "webhook" webhook: Sym },
     "change" Change(change: Box<Change>),
     "event" Event(event: Box<Event>),
@@ -38,6 +32,7 @@ record!(Change as ChangeForm {
     "verb" verb: Verb,
     "origin" origin: Origin,
     "body" body: Option<Body>,
+    "write" write: Option<WriteKind>,
 });
 
 choice!(Verb as VerbForm {
@@ -47,7 +42,7 @@ choice!(Verb as VerbForm {
     "scale" Scale { "replicas" replicas: Option<u32> },
     "delete" Delete,
     "remove" Remove,
-    "deleteCollection" DeleteCollection { "all" all: bool },
+    "deleteCollection" DeleteCollection { "all" all: bool, "selection" selection: Option<Box<Selection>> },
     "refused" Refused(refusal: Box<Refusal>),
 });
 
@@ -67,108 +62,43 @@ record!(Event as EventForm {
     "first" first: Option<Time>,
     "workload" workload: Sym,
     "note" note: Sym,
+    "report" report: Option<EventReport>,
 });
 
-record!(Body as BodyForm { "meta" meta: Option<Meta>, "detail" detail: Detail });
+record!(WriteKind as WriteKindForm { "method" method: WriteMethod, "status" status: bool, "manager" manager: Digest });
 
-record!(Meta as MetaForm {
-    "version" version: Option<u64>,
-    "generation" generation: u64,
-    "created" created: Option<Time>,
-    "deletion" deletion: Option<Time>,
-    "graceSeconds" grace_seconds: u32,
-    "finalizers" finalizers: SmallVec<[Sym; 2]>,
-    "owners" owners: SmallVec<[OwnerLink; 1]>,
+choice!(WriteMethod as WriteMethodForm { "create" Create, "update" Update, "patch" Patch, "delete" Delete });
+
+record!(Selection as SelectionForm {
+    "name" name: Sym,
+    "ownerUid" owner_uid: Option<Id>,
+    "ownerName" owner_name: Sym,
     "queue" queue: Sym,
-    "lastNamed" last_named: Option<Time>,
-    "digest" digest: u64,
+    "narrower" narrower: bool,
 });
 
-record!(OwnerLink as OwnerLinkForm {
-    "kind" kind: Kind,
-    "name" name: Sym,
-    "uid" uid: Option<Id>,
-    "controller" controller: bool,
+choice!(EventReport as EventReportForm {
+    "createFailed" CreateFailed(value: CreateFailure),
+    "unschedulable" Unschedulable(value: Box<Unschedulable>),
+    "nodeNotReady" NodeNotReady,
+    "volumeFailed" VolumeFailed,
+    "workloadPriorityClassMissing" WorkloadPriorityClassMissing(value: Sym),
+    "preempted" Preempted(value: Box<Preemption>),
+    "preemptedAnother" PreemptedAnother(value: Id),
+    "other" Other,
 });
 
-choice!(Detail as BodyDetailForm {
-    "unchanged" Unchanged,
-    "podStatusPatch" PodStatusPatch(phase: Option<Phase>),
-    "workload" Workload(body: Box<WorkloadBody>),
-    "pod" Pod(body: PodBody),
-    "owner" Owner(body: OwnerBody),
-    "clusterQueue" ClusterQueue(body: Box<ClusterQueueBody>),
-    "localQueue" LocalQueue { "clusterQueue" cluster_queue: Sym, "stopped" stopped: bool },
-    "flavor" Flavor { "constrained" constrained: bool },
-    "admissionCheck" AdmissionCheck { "multikueue" multikueue: bool },
-    "cohort" Cohort { "parent" parent: Sym },
-});
-
-record!(Amount as AmountForm { "flavor" flavor: Sym, "resource" resource: Sym, "value" value: i64 });
-
-record!(WorkloadBody as WorkloadBodyForm {
-    "localQueue" local_queue: Sym,
-    "clusterQueue" cluster_queue: Sym,
-    "inactive" inactive: bool,
-    "podSets" pod_sets: Vec<PodSet>,
-    "quotaReserved" quota_reserved: Option<Condition>,
-    "admitted" admitted: Option<Condition>,
-    "evicted" evicted: Option<Condition>,
-    "finished" finished: Option<Condition>,
-    "podsReady" pods_ready: bool,
-    "wait" wait: Wait,
-    "pendingChecks" pending_checks: Vec<Sym>,
-    "jobUid" job_uid: Option<Id>,
-    "namedOwner" named_owner: Option<OwnerLink>,
-    "group" group: bool,
-    "elastic" elastic: bool,
-    "variantParent" variant_parent: bool,
-    "multikueueCopy" multikueue_copy: bool,
-    "dispatched" dispatched: bool,
-});
-
-record!(Condition as ConditionForm { "since" since: Option<Time>, "reason" reason: Sym });
-
-choice!(Wait as WaitForm { "unexplained" Unexplained, "quota" Quota, "podsReady" PodsReady, "held" Held, "other" Other });
-
-record!(PodSet as PodSetForm {
-    "name" name: Sym,
-    "count" count: u32,
-    "reclaimable" reclaimable: u32,
-    "assigned" assigned: Option<u32>,
-    "amounts" amounts: Vec<Amount>,
-    "constrained" constrained: bool,
-});
-
-choice!(Phase as PhaseForm { "pending" Pending, "running" Running, "succeeded" Succeeded, "failed" Failed });
-
-record!(PodBody as PodBodyForm {
-    "phase" phase: Phase,
-    "gates" gates: Gates,
-    "managed" managed: bool,
-    "podSet" pod_set: Sym,
-    "workload" workload: Sym,
-    "group" group: Sym,
-    "groupSize" group_size: u32,
-    "redisCleanup" redis_cleanup: bool,
-});
-
-record!(OwnerBody as OwnerBodyForm {
-    "ended" ended: bool,
-    "attemptEnded" attempt_ended: bool,
-    "suspended" suspended: bool,
-    "state" state: Sym,
-    "replicas" replicas: Option<u32>,
-    "hasFailedPods" has_failed_pods: bool,
-    "multikueue" multikueue: bool,
-    "elastic" elastic: bool,
-    "rolling" rolling: bool,
-    "scalesToZero" scales_to_zero: bool,
-});
-
-record!(ClusterQueueBody as ClusterQueueBodyForm {
-    "cohort" cohort: Sym,
-    "nominal" nominal: Vec<Amount>,
-    "reserved" reserved: Option<Vec<Amount>>,
-    "restricted" restricted: bool,
+choice!(CreateFailure as CreateFailureForm {
+    "resourceQuota" ResourceQuota(value: Sym),
+    "priorityClassMissing" PriorityClassMissing(value: Sym),
+    "serviceAccountMissing" ServiceAccountMissing(value: Sym),
+    "runtimeClassMissing" RuntimeClassMissing(value: Sym),
+    "webhookDenied" WebhookDenied(value: Sym),
+    "webhookUnreachable" WebhookUnreachable(value: Sym),
+    "policyDenied" PolicyDenied(value: Sym),
+    "podSecurity" PodSecurity,
+    "limitRange" LimitRange,
+    "namespaceTerminating" NamespaceTerminating,
+    "invalid" Invalid,
+    "other" Other,
 });

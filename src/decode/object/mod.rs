@@ -1,12 +1,18 @@
 //! Reduces a Kubernetes object to the `Body` that the engine needs.
 
+mod labels;
 mod owner;
 mod pod;
-mod quantity;
+mod pod_sets;
+mod pod_status;
+pub(super) mod quantity;
 mod queue;
+mod requests;
+mod tags;
 mod workload;
 
-pub use pod::phase;
+pub use pod_status::read as pod_status;
+use tags::{Tag, Tags};
 
 use super::json::{self, Json};
 use crate::model::*;
@@ -100,6 +106,8 @@ impl<'a> Object<'a> {
                 Detail::AdmissionCheck { multikueue: self.spec.get("controllerName").is(MULTIKUEUE) }
             }
             Role::Cohort => queue::cohort(self.spec),
+            Role::Namespace => Detail::Namespace { labels: labels::labels(labels) },
+            Role::Lease => Detail::Lease(lease(namespace.sym(), self.spec)),
         };
         Some((ObjectRef { kind, namespace: namespace.sym(), name, uid: uid.id() }, Body { meta: Some(meta), detail }))
     }
@@ -182,96 +190,10 @@ fn each_amount(list: Json, mut visit: impl FnMut(Sym, i64)) {
     });
 }
 
-/// The labels and annotations that matter.
-#[derive(Clone, Copy)]
-enum Tag {
-    QueueName,
-    JobUid,
-    JobOwnerGvk,
-    JobOwnerName,
-    IsGroupWorkload,
-    ElasticJob,
-    SliceReplacementFor,
-    ConcurrentAdmissionParent,
-    MultiKueueOrigin,
-    AdmissionGatedBy,
-    Managed,
-    PodSuspendingParent,
-    PodSet,
-    Workload,
-    PrebuiltWorkloadName,
-    PodGroupName,
-    PodGroupTotalCount,
-    PodGroupFastAdmission,
-    SparkRole,
-    RayNodeType,
-    BatchJobName,
-    BatchControllerUid,
-}
-
-const TAGS: usize = Tag::BatchControllerUid as usize + 1;
-
-impl Tag {
-    fn of(key: &[u8]) -> Option<Self> {
-        Some(match key.strip_prefix(b"kueue.x-k8s.io/") {
-            Some(b"queue-name") => Self::QueueName,
-            Some(b"job-uid") => Self::JobUid,
-            Some(b"job-owner-gvk") => Self::JobOwnerGvk,
-            Some(b"job-owner-name") => Self::JobOwnerName,
-            Some(b"is-group-workload") => Self::IsGroupWorkload,
-            Some(b"elastic-job") => Self::ElasticJob,
-            Some(b"workload-slice-replacement-for") => Self::SliceReplacementFor,
-            Some(b"concurrent-admission-parent") => Self::ConcurrentAdmissionParent,
-            Some(b"multikueue-origin") => Self::MultiKueueOrigin,
-            Some(b"admission-gated-by") => Self::AdmissionGatedBy,
-            Some(b"managed") => Self::Managed,
-            Some(b"pod-suspending-parent") => Self::PodSuspendingParent,
-            Some(b"podset") => Self::PodSet,
-            Some(b"workload") => Self::Workload,
-            Some(b"prebuilt-workload-name") => Self::PrebuiltWorkloadName,
-            Some(b"pod-group-name") => Self::PodGroupName,
-            Some(b"pod-group-total-count") => Self::PodGroupTotalCount,
-            Some(b"pod-group-fast-admission") => Self::PodGroupFastAdmission,
-            Some(_) => return None,
-            None => match key {
-                b"spark-role" => Self::SparkRole,
-                b"ray.io/node-type" => Self::RayNodeType,
-                b"batch.kubernetes.io/job-name" => Self::BatchJobName,
-                b"batch.kubernetes.io/controller-uid" => Self::BatchControllerUid,
-                _ => return None,
-            },
-        })
-    }
-}
-
-struct Tags<'a> {
-    labels: [Json<'a>; TAGS],
-    annotations: [Json<'a>; TAGS],
-}
-
-impl<'a> Tags<'a> {
-    fn new(labels: Json<'a>, annotations: Json<'a>) -> Self {
-        let mut tags = Self { labels: [labels.absent(); TAGS], annotations: [labels.absent(); TAGS] };
-        for (map, values) in [(labels, &mut tags.labels), (annotations, &mut tags.annotations)] {
-            map.members(|key, value| {
-                if let Some(tag) = Tag::of(key) {
-                    values[tag as usize] = value;
-                }
-            });
-        }
-        tags
-    }
-
-    fn label(&self, tag: Tag) -> Json<'a> {
-        self.labels[tag as usize]
-    }
-
-    fn annotation(&self, tag: Tag) -> Json<'a> {
-        self.annotations[tag as usize]
-    }
-
-    /// The annotation, else the label: Kueue has moved some keys from one to the other.
-    fn either(&self, tag: Tag) -> Json<'a> {
-        self.annotation(tag).or(self.label(tag))
-    }
+/// The holder's identity is its host name, an underscore and a random part.
+pub fn lease(namespace: Sym, spec: Json) -> Box<Lease> {
+    let [holder, duration, renewed] = spec.pick(["holderIdentity", "leaseDurationSeconds", "renewTime"]);
+    let holder = holder.text();
+    let holder = super::message::object_name(holder.split_once('_').map_or(&holder, |(host, _)| host));
+    Box::new(Lease { namespace, holder, duration_seconds: duration.count(), renewed: renewed.time() })
 }

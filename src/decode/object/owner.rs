@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Json, MULTIKUEUE, Object, Tag, Tags, conditions};
-use crate::model::{Kind, Marker, OwnerBody, OwnerKind, Sym};
+use crate::model::{Census, Counted, Helper, Kind, Marker, OwnerBody, OwnerFacts, OwnerKind, Sym};
 
 pub(super) fn read(owner: &Object, tags: &Tags, kind: &Kind, rule: &OwnerKind) -> OwnerBody {
     let [replicas, managed_by, run_policy] = owner.spec.pick(["replicas", "managedBy", "runPolicy"]);
@@ -24,7 +24,64 @@ pub(super) fn read(owner: &Object, tags: &Tags, kind: &Kind, rule: &OwnerKind) -
         elastic: tags.annotation(Tag::ElasticJob).is("true"),
         rolling: current.is_filled() && update.is_filled() && current.bytes() != update.bytes(),
         scales_to_zero: scales_to_zero(kind, owner.spec),
+        facts: Some(facts(owner, tags, kind, replicas.count())),
     }
+}
+
+fn facts(owner: &Object, tags: &Tags, kind: &Kind, replicas: Option<u32>) -> OwnerFacts {
+    let mut facts = OwnerFacts { priority_class: tags.label(Tag::PriorityClass).sym(), ..OwnerFacts::default() };
+    // A status leaves out a count of zero.
+    let count = |count: Json| count.count().unwrap_or(0);
+    let census = |of, active, ready| owner.status.is_filled().then_some(Census { of, active, ready });
+    match (kind.group().as_str(), kind.name().as_str()) {
+        ("batch", "Job") => {
+            let [active, ready, succeeded, failed, start, states] =
+                owner.status.pick(["active", "ready", "succeeded", "failed", "startTime", "conditions"]);
+            facts.census = census(Counted::Pods, count(active), ready.count());
+            facts.started = start.exists()
+                || [active, succeeded, failed].into_iter().any(|pods| count(pods) > 0)
+                || conditions(states).any(|state| state.denied && state.name.is("Suspended"));
+            facts.ray_cluster = tags.label(Tag::RayCluster).sym();
+            facts.helper = if tags.label(Tag::RayNodeType).is("redis-cleanup") {
+                Some(Helper::RedisCleanup)
+            } else {
+                tags.label(Tag::RayOrigin).is("RayJob").then_some(Helper::RaySubmitter)
+            };
+        }
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
+            let [active, ready] = owner.status.pick(["replicas", "readyReplicas"]);
+            facts.census = census(Counted::Pods, count(active), Some(count(ready)));
+        }
+        ("leaderworkerset.x-k8s.io", _) => {
+            let [groups, ready, updated] = owner.status.pick(["replicas", "readyReplicas", "updatedReplicas"]);
+            let most = owner.spec.at("rolloutStrategy.rollingUpdateConfiguration.maxSurge").numeral();
+            facts.census = census(Counted::Groups, count(groups), Some(count(ready)));
+            facts.may_surge = most.trim_end_matches('%').parse::<f64>().is_ok_and(|most| most > 0.0);
+            facts.updating = count(updated) < count(groups);
+            facts.surge = if facts.may_surge { count(groups).saturating_sub(replicas.unwrap_or(1)) } else { 0 };
+        }
+        ("jobset.x-k8s.io" | "trainer.kubeflow.org", _) => {
+            let [replicated, jobs, restarts] = owner.status.pick(["replicatedJobsStatus", "jobsStatus", "restarts"]);
+            let (mut active, mut ready) = (0u32, 0u32);
+            for entry in replicated.or(jobs).elements() {
+                let [own_active, own_ready] = entry.pick(["active", "ready"]).map(count);
+                (active, ready) = (active.saturating_add(own_active), ready.saturating_add(own_ready));
+            }
+            facts.census = census(Counted::Jobs, active, Some(ready));
+            facts.restarts = count(restarts);
+        }
+        ("kubeflow.org", _) => {
+            let (statuses, mut active) = (owner.status.get("replicaStatuses"), 0u32);
+            statuses.members(|_, status| active = active.saturating_add(count(status.get("active"))));
+            facts.census = census(Counted::Pods, active, None).filter(|_| statuses.exists());
+        }
+        ("ray.io", "RayCluster") => {
+            let [running, ready] = owner.status.pick(["availableWorkerReplicas", "readyWorkerReplicas"]);
+            facts.census = census(Counted::Workers, count(running), Some(count(ready)));
+        }
+        _ => {}
+    }
+    facts
 }
 
 fn field<'a>(owner: &Object<'a>, path: &str) -> Json<'a> {

@@ -1,10 +1,13 @@
 //! Kueue's queues, flavors and cohorts.
 
-use super::{Json, Object, conditions, quantity};
-use crate::model::{Amount, ClusterQueueBody, Detail};
+use super::{Json, Object, conditions, labels, quantity};
+use crate::{
+    decode::{json, message},
+    model::*,
+};
 
 pub(super) fn cluster_queue(queue: &Object) -> ClusterQueueBody {
-    let [cohort_name, cohort, groups, strategy, stop, checks, check_strategy, selector, concurrent] =
+    let [cohort_name, cohort, groups, strategy, stop, checks, check_strategy, selector, concurrent, preemption, scope] =
         queue.spec.pick([
             "cohortName",
             "cohort",
@@ -15,22 +18,67 @@ pub(super) fn cluster_queue(queue: &Object) -> ClusterQueueBody {
             "admissionChecksStrategy",
             "namespaceSelector",
             "concurrentAdmissionPolicy",
+            "preemption",
+            "admissionScope",
         ]);
-    let [reservation, states] = queue.status.pick(["flavorsReservation", "conditions"]);
-    let selects_all =
-        selector.is_object() && !selector.pick(["matchLabels", "matchExpressions"]).into_iter().any(Json::is_filled);
+    let [reservation, states, share] = queue.status.pick(["flavorsReservation", "conditions", "fairSharing"]);
+    let [within, reclaim] = preemption.pick(["withinClusterQueue", "reclaimWithinCohort"]);
+    let allows = |policy: Json| policy.is_filled() && !policy.is("Never");
+    let activity =
+        conditions(states).find(|state| state.name.is("Active") && (state.holds || state.denied)).map(|state| {
+            let reason = state.reason.word();
+            let names = message::inactive_names(&reason, &state.message.text());
+            Activity { active: state.holds, reason, since: state.since.time(), names }
+        });
+    let ruled_checks = check_strategy.get("admissionChecks").elements().map(|rule| rule.get("name"));
+    let facts = QueueFacts {
+        groups: resource_groups(groups),
+        strict_fifo: strategy.is("StrictFIFO"),
+        stopped: is_stopped(stop),
+        activity,
+        namespace_selector: labels::selector(selector),
+        preempts_within: allows(within),
+        reclaims: allows(reclaim),
+        fair_sharing: share.exists(),
+        usage_ordered: scope.get("admissionMode").is("UsageBasedAdmissionFairSharing"),
+        concurrent_admission: concurrent.exists(),
+        checks: checks.elements().chain(ruled_checks).map(Json::sym).collect(),
+    };
+    let nominal =
+        |quota: &Quota| Amount { flavor: quota.flavor.clone(), resource: quota.resource.clone(), value: quota.nominal };
     ClusterQueueBody {
         cohort: cohort_name.or(cohort).sym(),
-        nominal: amounts(groups.elements().flat_map(|group| group.get("flavors").elements()), "nominalQuota"),
+        nominal: facts.groups.iter().flat_map(|group| &group.quotas).map(nominal).collect(),
         reserved: reservation.is_array().then(|| amounts(reservation.elements(), "total")),
-        restricted: strategy.is("StrictFIFO")
-            || is_stopped(stop)
-            || checks.is_filled()
-            || check_strategy.get("admissionChecks").is_filled()
-            || !selects_all
-            || concurrent.exists()
-            || conditions(states).any(|state| state.denied && state.name.is("Active")),
+        restricted: facts.strict_fifo
+            || facts.stopped
+            || !facts.checks.is_empty()
+            || facts.namespace_selector.as_ref().is_none_or(|all| !all.is_empty())
+            || facts.concurrent_admission
+            || facts.activity.as_ref().is_some_and(|activity| !activity.active),
+        facts: Some(facts),
     }
+}
+
+fn resource_groups(groups: Json) -> Vec<ResourceGroup> {
+    let read = |group: Json| {
+        let mut quotas = vec![];
+        for flavor in group.get("flavors").elements() {
+            let [flavor, resources] = flavor.pick(["name", "resources"]);
+            let flavor = flavor.sym();
+            for resource in resources.elements() {
+                let [resource, amounts @ ..] =
+                    resource.pick(["name", "nominalQuota", "borrowingLimit", "lendingLimit"]);
+                let resource = resource.sym();
+                let [nominal, borrowing_limit, lending_limit] =
+                    amounts.map(|amount| quantity::amount(resource.as_bytes(), &amount.numeral()));
+                let nominal = nominal.unwrap_or(0);
+                quotas.push(Quota { flavor: flavor.clone(), resource, nominal, borrowing_limit, lending_limit });
+            }
+        }
+        ResourceGroup { quotas }
+    };
+    groups.elements().map(read).collect()
 }
 
 #[inline(always)]
@@ -59,12 +107,26 @@ pub(super) fn local_queue(spec: Json) -> Detail {
 }
 
 pub(super) fn flavor(spec: Json) -> Detail {
+    let [node_labels, taints, tolerations, topology] =
+        spec.pick(["nodeLabels", "nodeTaints", "tolerations", "topologyName"]);
+    let taint = |taint: Json| {
+        let [key, value, effect] = taint.pick(["key", "value", "effect"]);
+        Some(Taint { key: key.sym(), value: value.sym(), effect: labels::effect(effect)? })
+    };
+    let mut facts = FlavorFacts {
+        labels: vec![],
+        taints: taints.elements().filter_map(taint).collect(),
+        tolerations: labels::tolerations(tolerations),
+        topology: topology.sym(),
+    };
+    node_labels.members(|key, value| facts.labels.push((json::name(&json::lossy(key)), value.sym())));
     Detail::Flavor {
-        constrained: spec.pick(["nodeLabels", "nodeTaints", "topologyName"]).into_iter().any(Json::is_filled),
+        constrained: [node_labels, taints, topology].into_iter().any(Json::is_filled),
+        facts: Some(Box::new(facts)),
     }
 }
 
 pub(super) fn cohort(spec: Json) -> Detail {
-    let [parent_name, parent] = spec.pick(["parentName", "parent"]);
-    Detail::Cohort { parent: parent_name.or(parent).sym() }
+    let [parent_name, parent, groups] = spec.pick(["parentName", "parent", "resourceGroups"]);
+    Detail::Cohort { parent: parent_name.or(parent).sym(), groups: Some(resource_groups(groups)) }
 }

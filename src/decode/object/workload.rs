@@ -1,32 +1,63 @@
 //! Workloads, in v1beta1 and v1beta2.
 
-use super::{Json, Object, RawCondition, Tag, Tags, conditions, each_amount};
-use crate::model::*;
+use super::{Json, Object, RawCondition, Tag, Tags, conditions, pod_sets};
+use crate::{
+    decode::{json, message},
+    model::*,
+};
+
+/// Kueue allows far fewer admission checks, and has far fewer reasons for an eviction.
+const MOST_ENTRIES: usize = 64;
 
 pub(super) fn read(workload: &Object, tags: &Tags) -> WorkloadBody {
-    let [queue, active, pod_sets, preemption_gates] =
-        workload.spec.pick(["queueName", "active", "podSets", "preemptionGates"]);
-    let [admission, states, reclaimable, requests, checks, requeue, cluster, nominated] = workload.status.pick([
-        "admission",
-        "conditions",
-        "reclaimablePods",
-        "resourceRequests",
-        "admissionChecks",
-        "requeueState",
-        "clusterName",
-        "nominatedClusterNames",
+    let [queue, active, pod_sets, preemption_gates, priority, class_name, class] = workload.spec.pick([
+        "queueName",
+        "active",
+        "podSets",
+        "preemptionGates",
+        "priority",
+        "priorityClassName",
+        "priorityClassRef",
     ]);
+    let [admission, states, reclaimable, requests, checks, requeue, cluster, nominated, stats] =
+        workload.status.pick([
+            "admission",
+            "conditions",
+            "reclaimablePods",
+            "resourceRequests",
+            "admissionChecks",
+            "requeueState",
+            "clusterName",
+            "nominatedClusterNames",
+            "schedulingStats",
+        ]);
     let [cluster_queue, assignments] = admission.pick(["clusterQueue", "podSetAssignments"]);
-    let pending = |check: Json| {
-        let [name, state] = check.pick(["name", "state"]);
-        state.is("Pending").then(|| name.sym())
+    let [requeues, requeue_at] = requeue.pick(["count", "requeueAt"]);
+    let replaced = tags.annotation(Tag::SliceReplacementFor).text();
+    let allowed = tags.annotation(Tag::AllowedFlavor).text();
+    let mut facts = WorkloadFacts {
+        priority: signed(priority).saturating_add(signed(tags.annotation(Tag::PriorityBoost))),
+        priority_class: class.get("name").or(class_name).sym(),
+        evictions: stats.get("evictions").elements().take(MOST_ENTRIES).map(eviction_count).collect(),
+        requeues: requeues.count().unwrap_or(0),
+        requeue_at: requeue_at.time(),
+        checks: checks.elements().take(MOST_ENTRIES).filter_map(check).collect(),
+        admission_gated: tags.annotation(Tag::AdmissionGatedBy).is_filled(),
+        replaces: json::name(replaced.split_once('/').map_or("", |(_, name)| name)),
+        allowed_flavors: allowed
+            .split(',')
+            .take(MOST_ENTRIES)
+            .filter_map(|name| json::name(name.trim()).non_empty())
+            .collect(),
+        ..WorkloadFacts::default()
     };
+    let pending = |check: &AdmissionCheckState| (check.state == CheckState::Pending).then(|| check.name.clone());
     let mut body = WorkloadBody {
         local_queue: queue.sym(),
         cluster_queue: cluster_queue.sym(),
         inactive: active.is_false(),
-        pod_sets: read_pod_sets(pod_sets, assignments, reclaimable, requests),
-        pending_checks: checks.elements().filter_map(pending).collect(),
+        pod_sets: pod_sets::read(pod_sets, assignments, reclaimable, requests),
+        pending_checks: facts.checks.iter().filter_map(pending).collect(),
         job_uid: tags.label(Tag::JobUid).id(),
         named_owner: named_owner(tags),
         group: tags.annotation(Tag::IsGroupWorkload).is("true"),
@@ -36,7 +67,7 @@ pub(super) fn read(workload: &Object, tags: &Tags) -> WorkloadBody {
         dispatched: cluster.is_filled() || nominated.is_filled(),
         ..WorkloadBody::default()
     };
-    let mut held = tags.annotation(Tag::AdmissionGatedBy).is_filled() || requeue.get("requeueAt").exists();
+    let mut held = facts.admission_gated || requeue_at.exists();
     let (mut unreserved, mut eviction, mut gated) = (None, None, preemption_gates.is_filled());
     for state in conditions(states) {
         let condition = || Some(Condition { since: state.since.time(), reason: state.reason.word() });
@@ -46,9 +77,14 @@ pub(super) fn read(workload: &Object, tags: &Tags) -> WorkloadBody {
             (b"Admitted", true) => body.admitted = condition(),
             (b"Evicted", true) => (body.evicted, eviction) = (condition(), Some(state)),
             (b"Finished", true) => body.finished = condition(),
-            (b"PodsReady", true) => body.pods_ready = true,
-            (b"Requeued", false) => held |= state.denied,
-            (b"BlockedOnPreemptionGates", true) => gated = true,
+            (b"PodsReady", holds) => (body.pods_ready, facts.readiness) = (holds, condition()),
+            (b"Requeued", false) if state.denied => (held, facts.not_requeued) = (true, condition()),
+            (b"BlockedOnPreemptionGates", true) => (gated, facts.preemption_gated) = (true, true),
+            (b"WaitingForReplacementPods", true) => facts.awaits_replacements = condition(),
+            (b"DeactivationTarget", true) => facts.deactivation = state.reason.word(),
+            (b"Preempted", holds) => {
+                facts.preemption = message::preemption(&state.message.text(), state.since.time().filter(|_| holds));
+            }
             _ => {}
         }
     }
@@ -58,7 +94,17 @@ pub(super) fn read(workload: &Object, tags: &Tags) -> WorkloadBody {
             Wait::Unexplained | Wait::Quota if gated => Wait::Other,
             wait => wait,
         };
+        facts.statement = unreserved.map(|state| {
+            // Releasing quota after an eviction copies the eviction's message.
+            let text = state.message.text();
+            let text = if eviction.is_some_and(|eviction| eviction.message.text() == text) { "" } else { &text };
+            Box::new(message::statement(&state.reason.text(), text, state.since.time()))
+        });
     }
+    if let Some(cause) = body.evicted.as_ref().and_then(|evicted| evicted.reason.strip_prefix("DeactivatedDueTo")) {
+        facts.deactivation = cause.into();
+    }
+    body.facts = Some(facts);
     body
 }
 
@@ -94,122 +140,24 @@ fn named_owner(tags: &Tags) -> Option<OwnerLink> {
     Some(OwnerLink { kind: Kind::from_api_version(api_version, kind), name, uid, controller: false })
 }
 
-/// Kueue allows a handful. The cap keeps the matching by name below from being quadratic in a forged object.
-const MOST_POD_SETS: usize = 256;
-
-fn read_pod_sets(specs: Json, assignments: Json, reclaimable: Json, requests: Json) -> Vec<PodSet> {
-    let mut templates = smallvec::SmallVec::<[_; 4]>::new();
-    let mut pod_sets = Vec::with_capacity(1);
-    for spec in specs.elements().take(MOST_POD_SETS) {
-        let [name, count, template, topology] = spec.pick(["name", "count", "template", "topologyRequest"]);
-        pod_sets.push(PodSet { name: pod_set_name(name), count: count.count().unwrap_or(1), ..PodSet::default() });
-        templates.push((template, topology));
-    }
-    for assignment in assignments.elements() {
-        let [name, count, flavors, usage] = assignment.pick(["name", "count", "flavors", "resourceUsage"]);
-        let Some(pod_set) = named(&mut pod_sets, name) else { continue };
-        pod_set.assigned = Some(count.count().unwrap_or(pod_set.count));
-        pod_set.amounts = amounts(usage);
-        flavors.members(|resource, flavor| {
-            if let Ok(n) = pod_set.amounts.binary_search_by(|amount| amount.resource.as_bytes().cmp(resource)) {
-                pod_set.amounts[n].flavor = flavor.sym();
-            }
-        });
-    }
-    for entry in reclaimable.elements() {
-        let [name, count] = entry.pick(["name", "count"]);
-        if let Some(pod_set) = named(&mut pod_sets, name) {
-            pod_set.reclaimable = count.count().unwrap_or(0);
-        }
-    }
-    for entry in requests.elements() {
-        let [name, resources] = entry.pick(["name", "resources"]);
-        if let Some(pod_set) = named(&mut pod_sets, name).filter(|pod_set| pod_set.assigned.is_none()) {
-            pod_set.amounts = amounts(resources);
-        }
-    }
-    for (pod_set, (template, topology)) in pod_sets.iter_mut().zip(templates) {
-        if pod_set.assigned.is_none() {
-            read_template(pod_set, template.get("spec"), topology);
-        }
-    }
-    pod_sets
+fn check(check: Json) -> Option<AdmissionCheckState> {
+    let [name, state, since, retries] = check.pick(["name", "state", "lastTransitionTime", "retryCount"]);
+    let state = match &*state.bytes() {
+        b"Pending" => CheckState::Pending,
+        b"Ready" => CheckState::Ready,
+        b"Retry" => CheckState::Retry,
+        b"Rejected" => CheckState::Rejected,
+        _ => return None,
+    };
+    Some(AdmissionCheckState { name: name.sym(), state, since: since.time(), retries: retries.count().unwrap_or(0) })
 }
 
-fn pod_set_name(name: Json) -> Sym {
-    name.sym().non_empty().unwrap_or_else(|| "main".into())
+fn eviction_count(entry: Json) -> EvictionCount {
+    let [reason, cause, count] = entry.pick(["reason", "underlyingCause", "count"]);
+    EvictionCount { reason: reason.word(), cause: cause.word(), count: count.count().unwrap_or(0) }
 }
 
-fn named<'a>(pod_sets: &'a mut [PodSet], name: Json) -> Option<&'a mut PodSet> {
-    let name = pod_set_name(name);
-    pod_sets.iter_mut().find(|pod_set| pod_set.name == name)
-}
-
-/// No pod asks for more kinds of resource.
-const MOST_RESOURCES: usize = 256;
-
-/// Sorted by resource.
-fn amounts(list: Json) -> Vec<Amount> {
-    let mut amounts = vec![];
-    each_amount(list, |resource, value| merge(&mut amounts, resource, value, |_, new| new));
-    amounts
-}
-
-fn merge(amounts: &mut Vec<Amount>, resource: Sym, value: i64, combine: fn(i64, i64) -> i64) {
-    match amounts.binary_search_by(|amount| amount.resource.cmp(&resource)) {
-        Ok(n) => amounts[n].value = combine(amounts[n].value, value),
-        Err(n) if amounts.len() < MOST_RESOURCES => {
-            amounts.insert(n, Amount { flavor: Sym::default(), resource, value })
-        }
-        Err(_) => {}
-    }
-}
-
-fn merge_all(amounts: &mut Vec<Amount>, more: &[Amount], combine: fn(i64, i64) -> i64) {
-    more.iter().for_each(|amount| merge(amounts, amount.resource.clone(), amount.value, combine));
-}
-
-/// Kueue lets a limit stand in for a missing request.
-fn requested(resources: Json) -> Vec<Amount> {
-    let [requests, limits] = resources.pick(["requests", "limits"]);
-    let mut amounts = amounts(requests);
-    if limits.raw() != requests.raw() {
-        each_amount(limits, |resource, value| merge(&mut amounts, resource, value, |request, _| request));
-    }
-    amounts
-}
-
-/// Sums a pod's requests as Kubernetes does: an init container runs beside the sidecars that started before it.
-fn read_template(pod_set: &mut PodSet, spec: Json, topology: Json) {
-    let [containers, init_containers, overhead, pod_level, selector, affinity, claims] = spec.pick([
-        "containers",
-        "initContainers",
-        "overhead",
-        "resources",
-        "nodeSelector",
-        "affinity",
-        "resourceClaims",
-    ]);
-    let [required, preferred, slices] = topology.pick(["required", "preferred", "podSetSliceRequiredTopology"]);
-    pod_set.constrained = [selector, affinity, claims, required, preferred, slices].into_iter().any(Json::is_filled);
-    if !pod_set.amounts.is_empty() {
-        return;
-    }
-    let (total, mut start_up) = (&mut pod_set.amounts, vec![]);
-    for container in init_containers.elements() {
-        let [resources, restart] = container.pick(["resources", "restartPolicy"]);
-        let mut own = requested(resources);
-        merge_all(&mut own, total, i64::saturating_add);
-        merge_all(&mut start_up, &own, i64::max);
-        if restart.is("Always") {
-            *total = own;
-        }
-    }
-    for container in containers.elements() {
-        merge_all(total, &requested(container.get("resources")), i64::saturating_add);
-    }
-    merge_all(total, &start_up, i64::max);
-    merge_all(total, &amounts(pod_level.get("requests")), |_, whole_pod| whole_pod);
-    merge_all(total, &amounts(overhead), i64::saturating_add);
-    total.iter_mut().for_each(|amount| amount.value = amount.value.saturating_mul(pod_set.count.into()));
+/// A whole number that may be negative, also as `3.0` or `"3"`.
+fn signed(number: Json) -> i32 {
+    if number.exists() { number.numeral().parse::<f64>().map_or(0, |number| number as i32) } else { 0 }
 }

@@ -1,5 +1,6 @@
 //! What the decoder's tests share.
 
+mod facts;
 mod framing;
 mod objects;
 mod properties;

@@ -6,7 +6,7 @@ fn now() -> Time {
     "2026-01-31T08:00:00Z".parse().unwrap()
 }
 
-fn body(group: &str, kind: &str, mut object: Value) -> Body {
+pub(super) fn body(group: &str, kind: &str, mut object: Value) -> Body {
     object["metadata"]["name"] = json!("x");
     let read = Decoder::default().object(
         &Kind::new(group, kind),
@@ -19,12 +19,12 @@ fn body(group: &str, kind: &str, mut object: Value) -> Body {
     change.body.unwrap()
 }
 
-fn workload(object: Value) -> WorkloadBody {
+pub(super) fn workload(object: Value) -> WorkloadBody {
     let Detail::Workload(workload) = body(KUEUE_GROUP, "Workload", object).detail else { panic!("not a Workload") };
     *workload
 }
 
-fn owner(group: &str, kind: &str, object: Value) -> OwnerBody {
+pub(super) fn owner(group: &str, kind: &str, object: Value) -> OwnerBody {
     let Detail::Owner(owner) = body(group, kind, object).detail else { panic!("not an owner") };
     owner
 }

@@ -36,10 +36,13 @@ fn each_kind_of_write_has_its_verb() {
         (json!({"objectRef": target("sparkoperator.k8s.io", "sparkapplications", "status")}), Verb::Status),
         (json!({"verb": "delete"}), Verb::Delete),
         (json!({"verb": "create", "objectRef": target("", "pods", "eviction")}), Verb::Delete),
-        (json!({"verb": "deletecollection"}), Verb::DeleteCollection { all: true }),
+        (json!({"verb": "deletecollection"}), Verb::DeleteCollection { all: true, selection: Some(Box::default()) }),
         (
             json!({"verb": "deletecollection", "requestURI": "/x?labelSelector=a"}),
-            Verb::DeleteCollection { all: false },
+            Verb::DeleteCollection {
+                all: false,
+                selection: Some(Box::new(Selection { narrower: true, ..Selection::default() })),
+            },
         ),
         (
             json!({"objectRef": target("apps", "statefulsets", "scale"), "responseObject": scale}),
@@ -71,7 +74,10 @@ fn partial_bodies_say_only_what_they_hold() {
     assert_eq!(change(json!({"requestObject": {"metadata": {"name": "w"}, "spec": {}}})).body, None);
 
     let patch = json!({"verb": "patch", "objectRef": target("", "pods", "status"), "requestObject": {"status": {"phase": "Failed"}}});
-    assert_eq!(change(patch).body, Some(Body { meta: None, detail: Detail::PodStatusPatch(Some(Phase::Failed)) }));
+    assert_eq!(
+        change(patch).body,
+        Some(Body { meta: None, detail: Detail::PodStatusPatch(Some(Phase::Failed), Some(Box::default())) })
+    );
 }
 
 #[test]
@@ -101,7 +107,10 @@ fn two_leases_are_signs_of_life() {
         )
     };
     assert_eq!(lease("kube-system", "apiserver-abc"), What::Heartbeat { lease: "apiserver-abc".into() });
-    assert_eq!(lease("kueue-system", "c1f6bfd2.kueue.x-k8s.io"), What::KueueLease);
+    assert_eq!(
+        lease("kueue-system", "c1f6bfd2.kueue.x-k8s.io"),
+        What::KueueLease(Some(Box::new(Lease { namespace: "kueue-system".into(), ..Lease::default() })))
+    );
     assert_eq!(lease("kube-node-lease", "apiserver-abc"), What::Tick);
 }
 

@@ -82,7 +82,7 @@ impl State {
         match &observation.what {
             What::Change(change) => self.apply_change(observation.time, change),
             What::Event(event) => self.apply_event(observation.time, event),
-            What::KueueLease => self.kueue_is_alive(true),
+            What::KueueLease(_) => self.kueue_is_alive(true),
             What::KueueUnreachable { webhook } => self.kueue_is_unreachable(webhook),
             What::Listing { kind } => self.begin_listing(kind),
             What::Listed { kind, namespaces, watched } => self.listed(kind, namespaces.as_deref(), *watched),

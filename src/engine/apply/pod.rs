@@ -76,7 +76,7 @@ impl State {
                     unit = self.place_pod(id, body);
                 }
             }
-            Some(Detail::PodStatusPatch(Some(phase))) if !write.watched => pod.phase = *phase,
+            Some(Detail::PodStatusPatch(Some(phase), _)) if !write.watched => pod.phase = *phase,
             _ => {}
         }
         let Some(unit) = unit else {

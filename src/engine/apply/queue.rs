@@ -36,10 +36,10 @@ impl State {
                     });
                 }
             }
-            Detail::Flavor { constrained } => self.flavors.insert(name.clone(), *constrained),
+            Detail::Flavor { constrained, .. } => self.flavors.insert(name.clone(), *constrained),
             Detail::AdmissionCheck { multikueue } => self.checks.insert(name.clone(), *multikueue),
-            Detail::Cohort { parent } if parent.is_empty() => drop(self.cohort_parents.remove(name)),
-            Detail::Cohort { parent } => self.cohort_parents.insert(name.clone(), parent.clone()),
+            Detail::Cohort { parent, .. } if parent.is_empty() => drop(self.cohort_parents.remove(name)),
+            Detail::Cohort { parent, .. } => self.cohort_parents.insert(name.clone(), parent.clone()),
             _ => {}
         }
     }

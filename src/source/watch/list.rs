@@ -82,8 +82,13 @@ pub fn observe(decoder: &Decoder, kind: &Kind, json: &[u8], verb: Verb, origin: 
     decoder.object(kind, json, verb.clone(), origin.clone(), now).unwrap_or_else(|problem| {
         let Metadata { namespace, name, uid, .. } = serde_json::from_slice::<Header>(json).ok()?.metadata;
         tracing::warn!(kind = kind.qualified(), %namespace, %name, "cannot read an object: {problem}");
-        let change =
-            Change { object: ObjectRef { kind: kind.clone(), namespace, name, uid }, verb, origin, body: None };
+        let change = Change {
+            object: ObjectRef { kind: kind.clone(), namespace, name, uid },
+            verb,
+            origin,
+            body: None,
+            write: None,
+        };
         (*kind != super::kinds::events()).then(|| Observation::new(now, What::Change(Box::new(change))))
     })
 }

@@ -80,7 +80,7 @@ async fn read(
     endpoint: &Endpoint,
     object: &ObjectRef,
 ) -> Result<Vec<Observation>, Failure> {
-    let gone = Change { object: object.clone(), verb: Verb::Remove, origin: Origin::List, body: None };
+    let gone = Change { object: object.clone(), verb: Verb::Remove, origin: Origin::List, body: None, write: None };
     let gone = signal(What::Change(Box::new(gone)));
     let path = format!("{}/{}", endpoint.collection(Some(&object.namespace)), escape(&object.name));
     match api.fetch(&path).await? {

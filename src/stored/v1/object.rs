@@ -80,15 +80,15 @@ impl From<Detail> for model::Detail {
     fn from(old: Detail) -> Self {
         match old {
             Detail::Unchanged => Self::Unchanged,
-            Detail::PodStatusPatch(phase) => Self::PodStatusPatch(phase.map(Into::into)),
+            Detail::PodStatusPatch(phase) => Self::PodStatusPatch(phase.map(Into::into), None),
             Detail::Workload(body) => Self::Workload(Box::new((*body).into())),
             Detail::Pod(body) => Self::Pod(body.into()),
             Detail::Owner(body) => Self::Owner(body.into()),
             Detail::ClusterQueue(body) => Self::ClusterQueue(Box::new(body.into())),
             Detail::LocalQueue { cluster_queue, stopped } => Self::LocalQueue { cluster_queue, stopped },
-            Detail::Flavor { constrained } => Self::Flavor { constrained },
+            Detail::Flavor { constrained } => Self::Flavor { constrained, facts: None },
             Detail::AdmissionCheck { multikueue } => Self::AdmissionCheck { multikueue },
-            Detail::Cohort { parent } => Self::Cohort { parent },
+            Detail::Cohort { parent } => Self::Cohort { parent, groups: None },
         }
     }
 }
@@ -149,6 +149,7 @@ impl From<WorkloadBody> for model::WorkloadBody {
             variant_parent: old.variant_parent,
             multikueue_copy: old.multikueue_copy,
             dispatched: old.dispatched,
+            facts: None,
         }
     }
 }
@@ -186,6 +187,7 @@ impl From<PodSet> for model::PodSet {
             assigned: old.assigned,
             amounts: each(old.amounts),
             constrained: old.constrained,
+            needs: None,
         }
     }
 }
@@ -215,6 +217,7 @@ impl From<PodBody> for model::PodBody {
             group: old.group,
             group_size: old.group_size,
             redis_cleanup: old.redis_cleanup,
+            facts: None,
         }
     }
 }
@@ -246,6 +249,7 @@ impl From<OwnerBody> for model::OwnerBody {
             elastic: old.elastic,
             rolling: old.rolling,
             scales_to_zero: old.scales_to_zero,
+            facts: None,
         }
     }
 }
@@ -265,6 +269,7 @@ impl From<ClusterQueueBody> for model::ClusterQueueBody {
             nominal: each(old.nominal),
             reserved: old.reserved.map(each),
             restricted: old.restricted,
+            facts: None,
         }
     }
 }

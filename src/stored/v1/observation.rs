@@ -38,7 +38,7 @@ impl From<What> for model::What {
         match old {
             What::Tick => Self::Tick,
             What::Heartbeat { lease } => Self::Heartbeat { lease },
-            What::KueueLease => Self::KueueLease,
+            What::KueueLease => Self::KueueLease(None),
             What::KueueUnreachable { webhook } => Self::KueueUnreachable { webhook },
             What::Change(change) => Self::Change(Box::new((*change).into())),
             What::Event(event) => Self::Event(Box::new((*event).into())),
@@ -81,6 +81,7 @@ impl From<Change> for model::Change {
             verb: old.verb.into(),
             origin: old.origin.into(),
             body: old.body.map(Into::into),
+            write: None,
         }
     }
 }
@@ -106,7 +107,7 @@ impl From<Verb> for model::Verb {
             Verb::Scale { replicas } => Self::Scale { replicas },
             Verb::Delete => Self::Delete,
             Verb::Remove => Self::Remove,
-            Verb::DeleteCollection { all } => Self::DeleteCollection { all },
+            Verb::DeleteCollection { all } => Self::DeleteCollection { all, selection: None },
             Verb::Refused(refusal) => Self::Refused(Box::new(refusal.into())),
         }
     }
@@ -163,6 +164,7 @@ impl From<Event> for model::Event {
             first: old.first.map(Into::into),
             workload: old.workload,
             note: old.note,
+            report: None,
         }
     }
 }
