@@ -2,7 +2,7 @@
 
 mod churn;
 mod healthy;
-mod lab;
+pub mod lab;
 mod leaks;
 mod partial;
 mod recordings;

@@ -15,16 +15,22 @@ use reqwest::blocking::{Client, Response};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Process, eventually, http_client, kueuewatch};
+use super::{PROGRAM, Process, eventually, http_client, isolated};
 
 /// How to start a daemon.
 pub struct Launch {
+    program: PathBuf,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     folder: TempDir,
 }
 
 impl Launch {
+    /// Runs another build of kueuewatch.
+    pub fn program(self, program: &Path) -> Self {
+        Self { program: program.into(), ..self }
+    }
+
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
@@ -68,7 +74,7 @@ impl Launch {
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let earlier = log.metadata().unwrap().len() as usize;
         let output = || String::from_utf8_lossy(&fs::read(self.log_path()).unwrap()[earlier..]).into_owned();
-        let mut command = kueuewatch();
+        let mut command = isolated(&self.program);
         command.arg("serve").args(&self.args).envs(self.env.iter().cloned());
         if !self.args.iter().any(|arg| arg.to_string_lossy().starts_with("--listen")) {
             command.args(["--listen", address]);
@@ -98,7 +104,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn launch() -> Launch {
-        Launch { args: vec![], env: vec![], folder: TempDir::new().unwrap() }
+        Launch { program: PROGRAM.into(), args: vec![], env: vec![], folder: TempDir::new().unwrap() }
     }
 
     #[track_caller]

@@ -8,15 +8,23 @@ pub mod recordings;
 
 use std::{
     net::TcpListener,
+    path::Path,
     process::{Child, Command},
     time::{Duration, Instant},
 };
 
 pub const CANARY: &str = "canary-must-never-be-shown";
 
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_kueuewatch");
+
 /// The program under test, with no `KUEUEWATCH_*` variable or kubeconfig from outside.
 pub fn kueuewatch() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kueuewatch"));
+    isolated(Path::new(PROGRAM))
+}
+
+/// Like `kueuewatch`, for any build of it.
+pub fn isolated(program: &Path) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("KUEUEWATCH_") || name.starts_with("KUBE")) {
         command.env_remove(name);
     }

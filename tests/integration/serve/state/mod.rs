@@ -1,5 +1,9 @@
 //! `--state-dir`: crashes, damage, a full disk, and the folders of earlier versions.
 
+mod fixture;
+mod script;
+mod versions;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
@@ -303,59 +307,4 @@ fn the_canary_is_in_no_reply_log_alert_or_state_file() {
     shown.extend(state(&daemon).chain(receiver.requests().into_iter().map(|request| request.body)));
     shown.push(daemon.logs().into());
     assert!(shown.iter().all(|bytes| memchr::memmem::find(bytes, CANARY.as_bytes()).is_none()));
-}
-
-fn fixtures() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/state")
-}
-
-/// `fixtures/state/README.md` says what it holds.
-fn write_fixture() {
-    let (receiver, lines) = (Receiver::start(), recordings::lines(RACE));
-    let (mut daemon, end) = (alerting(&receiver), time_of(lines.last().unwrap()));
-    daemon.post_lines("/audit/saved", &lines);
-    receiver.wait_for("firing", &[("cause", "no-pods")]);
-    daemon.post_lines("/audit/saved", &twenty_minutes_after(end));
-    let (start, _) = race_until_pending();
-    daemon.stop();
-    daemon.restart();
-    daemon.post_lines("/audit/logged", &start);
-    daemon.kill();
-
-    let version = fs::read_to_string(daemon.state_dir().join("version")).unwrap();
-    let folder = fixtures().join(format!("v{}", version.trim()));
-    let _ = fs::remove_dir_all(&folder);
-    for path in files(&daemon.state_dir()).iter().filter(|path| !path.ends_with("lock")) {
-        let packed = folder.join(path.strip_prefix(daemon.state_dir()).unwrap()).with_added_extension("zst");
-        fs::create_dir_all(packed.parent().unwrap()).unwrap();
-        fs::write(packed, zstd::encode_all(fs::File::open(path).unwrap(), 19).unwrap()).unwrap();
-    }
-}
-
-#[test]
-fn the_folder_of_each_version_is_read() {
-    if std::env::var_os("UPDATE_STATE_FIXTURE").is_some() {
-        write_fixture();
-    }
-    let current = fs::read_to_string(Daemon::launch().durable().start().state_dir().join("version")).unwrap();
-    let ((_, rest), expected) = (race_until_pending(), analyzed(RACE));
-    for version in 1..=current.trim().parse().unwrap() {
-        let (fixture, folder) = (fixtures().join(format!("v{version}")), tempfile::tempdir().unwrap());
-        for packed in files(&fixture) {
-            let path = folder.path().join(packed.strip_prefix(&fixture).unwrap()).with_extension("");
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, zstd::decode_all(fs::File::open(packed).unwrap()).unwrap()).unwrap();
-        }
-        let daemon = on(folder.path()).config("retention: {age: 100y}").start();
-        assert!(!daemon.logs().contains("ERROR"), "v{version}");
-        daemon.post_lines("/audit/logged", &rest);
-        for cluster in ["saved", "logged"] {
-            let timeline = daemon.json(&format!("{RACE_TIMELINE}&cluster={cluster}"));
-            assert!(timeline["entries"].to_string().contains("garbage-collector"), "v{version} {cluster}");
-            let (leak, known) = (finding(&timeline, "quota-leak").unwrap(), finding(&expected, "quota-leak").unwrap());
-            for field in ["state", "since", "held"] {
-                assert_eq!(leak[field], known[field], "v{version} {cluster} {field}");
-            }
-        }
-    }
 }
