@@ -1,5 +1,7 @@
 //! Asks the CPU for observations before they are applied. Sorting has held them for long enough to leave its cache.
 
+#![allow(unsafe_code, reason = "a prefetch reads nothing")]
+
 use crate::model::{Detail, Keyed, What};
 
 const CACHE_LINE: usize = 64;

@@ -9,6 +9,8 @@ pub const LONGEST_TEXT: usize = u32::MAX as usize;
 
 pub struct Document<'a> {
     pub(super) scan: Scan<'a>,
+    /// The whole text, if it is ASCII. Its strings then need no check for UTF-8.
+    pub(super) ascii: Option<&'a str>,
     pub(super) broken: Cell<bool>,
 }
 
@@ -30,8 +32,8 @@ pub(super) enum Next<'a> {
 impl<'a> Document<'a> {
     pub fn new(text: &'a [u8], index: &'a mut Index) -> Self {
         let text = &text[..text.len().min(LONGEST_TEXT)];
-        index.build(text);
-        Self { scan: Scan { text, stops: index.stops(), index }, broken: Cell::new(false) }
+        let ascii = index.build(text);
+        Self { scan: Scan { text, stops: index.stops(), index }, ascii, broken: Cell::new(false) }
     }
 
     pub fn balanced(&self) -> bool {

@@ -236,11 +236,11 @@ impl<'a> Json<'a> {
     /// A string's text; empty for anything else.
     #[inline(always)]
     pub fn text(self) -> Cow<'a, str> {
-        match self.plain() {
-            // SAFETY: ASCII is UTF-8.
-            Some(bytes) if self.document.scan.index.ascii => Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) }),
-            Some(bytes) => lossy(bytes),
-            None => Cow::Owned(self.document.unescape(self.raw())),
+        let first = self.start() + 1;
+        match (self.plain(), self.document.ascii) {
+            (Some(bytes), Some(ascii)) => Cow::Borrowed(ascii.get(first..first + bytes.len()).unwrap_or_default()),
+            (Some(bytes), None) => lossy(bytes),
+            (None, _) => Cow::Owned(self.document.unescape(self.raw())),
         }
     }
 
@@ -268,6 +268,11 @@ impl<'a> Json<'a> {
     pub fn time(self) -> Option<Time> {
         let [b'"', inner @ .., b'"'] = self.raw() else { return None };
         time::in_utc(inner).or_else(|| time::parse(&self.bytes()))
+    }
+
+    /// A time that may lack its zone, from a producer that is known to write UTC.
+    pub fn time_in_utc(self) -> Option<Time> {
+        self.time().or_else(|| time::parse(&[&self.bytes()[..], b"Z"].concat()))
     }
 
     /// The text of a number or of a string: exports turn either into the other.
@@ -317,7 +322,7 @@ pub fn cut(text: &str) -> &str {
     &text[..text.floor_char_boundary(LONGEST_NAME)]
 }
 
-/// The bytes as text, with a replacement for what is not UTF-8. Checking first is several times faster.
+/// The bytes as text, with a replacement for what is not UTF-8.
 pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0
 }

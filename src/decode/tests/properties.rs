@@ -172,9 +172,9 @@ proptest! {
         let bytes = [before, &vec![b'\\'; run.saturating_sub(500)], after].concat();
         let facts = |kernel| {
             let mut index = Index::new(kernel);
-            index.build(&bytes);
+            let is_ascii = index.build(&bytes).is_some();
             let places: Vec<_> = (0..bytes.len()).map(|at| (index.stops().next(at), index.closing(at))).collect();
-            (index.balanced, index.headless, index.ascii, places)
+            (index.balanced, index.headless, is_ascii, places)
         };
         let all: Vec<_> = Kernel::available().into_iter().map(facts).collect();
         prop_assert!(all.iter().all(|facts| *facts == all[0]));
@@ -206,8 +206,7 @@ proptest! {
         *at.get_mut(&mut bytes) = byte;
         for kernel in Kernel::available() {
             let mut index = Index::new(kernel);
-            index.build(&bytes);
-            prop_assert_eq!(index.ascii, byte.is_ascii());
+            prop_assert_eq!(index.build(&bytes).is_some(), byte.is_ascii());
         }
     }
 

@@ -1,9 +1,9 @@
 //! Finds the quotes and brackets of a JSON text, 64 bytes at a time, with the best instructions that the CPU has.
 
+#![allow(unsafe_code, reason = "vector instructions, and one conversion that they prove sound")]
+
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-#[cfg(target_arch = "x86_64")]
-mod avx512;
 
 use std::sync::LazyLock;
 
@@ -17,17 +17,14 @@ pub struct Index {
     /// The brackets outside strings that open and that close, less adjacent pairs such as `{}`.
     opens: Vec<u64>,
     closes: Vec<u64>,
-    /// Room for the AVX-512 kernel to work in.
-    #[cfg(target_arch = "x86_64")]
-    quotes: Vec<u64>,
     /// How many words of each bitmap are in use.
     words: usize,
     /// The text leaves no string or bracket open.
     pub balanced: bool,
-    /// It closes more brackets than it opens.
+    /// The text closes more brackets than it opens.
     pub headless: bool,
-    /// The text is all ASCII, so any part of it is UTF-8.
-    pub ascii: bool,
+    /// The text is all ASCII. `build` relies on this for its soundness.
+    ascii: bool,
     /// The text is nested no deeper than this.
     pub depth_bound: usize,
     kernel: Kernel,
@@ -42,8 +39,6 @@ enum Instructions {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2,
-    #[cfg(target_arch = "x86_64")]
-    Avx512,
 }
 
 impl Kernel {
@@ -53,8 +48,6 @@ impl Kernel {
             (Instructions::Portable, true),
             #[cfg(target_arch = "x86_64")]
             (Instructions::Avx2, avx2::is_available()),
-            #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512, avx512::is_available()),
         ];
         all.into_iter().filter(|(_, is_there)| *is_there).map(|(instructions, _)| Self(instructions)).collect()
     }
@@ -72,16 +65,16 @@ impl Index {
         Self { kernel, ..Self::default() }
     }
 
-    pub fn build(&mut self, text: &[u8]) {
+    /// Indexes the text. If it is all ASCII, as most records are, this gives it back as a string.
+    pub fn build<'t>(&mut self, text: &'t [u8]) -> Option<&'t str> {
         match self.kernel.0 {
             Instructions::Portable => self.fill(text),
-            // SAFETY: `Kernel::available` saw that the CPU has these functions' features.
+            // SAFETY: `Kernel::available` saw that the CPU has this function's features.
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx2 => unsafe { avx2::fill(self, text) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "x86_64")]
-            Instructions::Avx512 => unsafe { avx512::fill(self, text) },
         }
+        // SAFETY: each kernel has just set `ascii` for this text, and ASCII is UTF-8.
+        self.ascii.then(|| unsafe { str::from_utf8_unchecked(text) })
     }
 
     fn fill(&mut self, text: &[u8]) {
@@ -145,7 +138,7 @@ impl Index {
             Instructions::Portable => self.count_to_closing(open),
             // SAFETY: `Kernel::available` saw that the CPU has this function's features.
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 | Instructions::Avx512 => unsafe { avx2::closing(self, open) },
+            Instructions::Avx2 => unsafe { avx2::closing(self, open) },
         }
     }
 
