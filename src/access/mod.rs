@@ -5,6 +5,7 @@ mod credentials;
 mod oidc;
 pub mod outbound;
 mod policy;
+mod rs256;
 pub mod secrets;
 mod tls;
 mod watched;

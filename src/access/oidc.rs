@@ -5,52 +5,42 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jsonwebtoken::{
+    Algorithm, DecodingKey, Validation,
+    jwk::{AlgorithmParameters, Jwk, PublicKeyUse},
+};
+use serde::Deserialize;
 use tracing::{debug, warn};
 use url::Url;
 
-use super::{config::OidcConfig, outbound, secrets, watched::Watched};
-use crate::model::Time;
+use super::{config::OidcConfig, outbound, rs256, secrets, watched::Watched};
 
 const GOOGLE: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
 /// How far the issuer's clock may be from ours.
-const LEEWAY_SECONDS: f64 = 60.0;
+const LEEWAY_SECONDS: u64 = 60;
 const KEYS_FRESH: Duration = Duration::from_secs(3600);
 /// Anyone can send a token with an unknown key, so that causes a fetch no more often than this.
 const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(30);
 
 struct Key {
     id: Option<String>,
-    public: RsaPublicKeyComponents<Vec<u8>>,
+    public: DecodingKey,
 }
 
 /// Takes the RSA signing keys, and passes over the rest.
 fn parse_keys(text: &str) -> Result<Vec<Key>> {
-    let set: Value = serde_json::from_str(text).context("the key set is not JSON")?;
-    let usable = |key: &&Value| key["kty"] == "RSA" && key["use"] != "enc";
-    let parse = |key: &Value| {
-        let number = |name: &str| {
-            let bytes = decode(key[name].as_str()?)?;
-            Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect())
-        };
-        let public = RsaPublicKeyComponents { n: number("n")?, e: number("e")? };
-        Some(Key { id: key["kid"].as_str().map(str::to_owned), public })
+    let set: serde_json::Value = serde_json::from_str(text).context("the key set is not JSON")?;
+    let parse = |key: &serde_json::Value| {
+        let key = Jwk::deserialize(key).ok()?;
+        let signs = key.common.public_key_use != Some(PublicKeyUse::Encryption);
+        let is_rsa = matches!(key.algorithm, AlgorithmParameters::RSA(_));
+        let public = DecodingKey::from_jwk(&key).ok().filter(|_| signs && is_rsa)?;
+        Some(Key { id: key.common.key_id, public })
     };
-    let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter(usable).filter_map(parse).collect();
+    let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter_map(parse).collect();
     ensure!(!keys.is_empty(), "the key set has no RSA key under `keys`");
     Ok(keys)
-}
-
-fn decode(text: &str) -> Option<Vec<u8>> {
-    BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
-}
-
-fn decode_json<T: DeserializeOwned>(part: &str) -> Option<T> {
-    serde_json::from_slice(&decode(part)?).ok()
 }
 
 /// A key set that is fetched in the background. No request waits for it: Pub/Sub repeats a refused push.
@@ -90,25 +80,16 @@ enum KeySet {
     Remote(Arc<Remote>),
 }
 
-#[derive(Deserialize)]
-struct Header {
-    alg: String,
-    kid: Option<String>,
-}
-
+/// The claims that `Validation` does not check.
 #[derive(Deserialize)]
 struct Claims {
-    iss: String,
-    /// One or a list.
-    aud: Value,
-    exp: f64,
-    nbf: Option<f64>,
     email: String,
     email_verified: bool,
 }
 
 pub(super) struct Oidc {
-    config: OidcConfig,
+    email: String,
+    validation: Validation,
     keys: KeySet,
 }
 
@@ -128,44 +109,39 @@ impl Oidc {
             }
             _ => bail!("needs either `keySetUrl` or `keySetFile`"),
         };
-        Ok(Self { config: config.clone(), keys })
+        rs256::install();
+        let mut validation = Validation::new(Algorithm::RS256);
+        validation.set_required_spec_claims(&["iss", "aud", "exp"]);
+        validation.set_issuer(&config.issuer.as_deref().map_or(GOOGLE.to_vec(), |issuer| vec![issuer]));
+        validation.set_audience(&[&config.audience]);
+        (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
+        Ok(Self { email: config.email.clone(), validation, keys })
     }
 
     pub fn accepts(&self, token: &str) -> bool {
-        self.verify(token, Time::wall()).inspect_err(|reason| debug!("not an accepted OIDC token: {reason}")).is_ok()
+        self.verify(token).inspect_err(|reason| debug!("not an accepted OIDC token: {reason}")).is_ok()
     }
 
-    fn verify(&self, token: &str, now: Time) -> Result<(), &'static str> {
-        const MALFORMED: &str = "it is malformed, or lacks a claim";
-        let (signed, signature) = token.rsplit_once('.').ok_or(MALFORMED)?;
-        let (header, claims) = signed.split_once('.').ok_or(MALFORMED)?;
-        let header: Header = decode_json(header).ok_or(MALFORMED)?;
-        let claims: Claims = decode_json(claims).ok_or(MALFORMED)?;
-        let signature = decode(signature).ok_or(MALFORMED)?;
-        let (config, now) = (&self.config, now.micros() as f64 / 1e6);
-        let audiences = claims.aud.as_array().map_or(std::slice::from_ref(&claims.aud), Vec::as_slice);
-        let issued = config.issuer.as_ref().map_or(GOOGLE.contains(&&*claims.iss), |issuer| *issuer == claims.iss);
-        let checks = [
-            (header.alg == "RS256", "it is not signed with RS256"),
-            (issued, "it has another issuer"),
-            (audiences.iter().any(|audience| *audience == config.audience), "it has another audience"),
-            (
-                claims.email == config.email && claims.email_verified,
-                "it has another e-mail address, or an unverified one",
-            ),
-            (now < claims.exp + LEEWAY_SECONDS, "it has expired"),
-            (claims.nbf.is_none_or(|start| now >= start - LEEWAY_SECONDS), "it is not valid yet"),
-        ];
-        if let Some((_, reason)) = checks.into_iter().find(|(holds, _)| !holds) {
-            return Err(reason);
-        }
+    fn verify(&self, token: &str) -> Result<()> {
+        let key_id = jsonwebtoken::decode_header(token).map_err(describe)?.kid;
         let keys = match &self.keys {
             KeySet::File(file) => file.get(),
-            KeySet::Remote(remote) => remote.keys(header.kid.as_deref()),
+            KeySet::Remote(remote) => remote.keys(key_id.as_deref()),
         };
-        let mut candidates = keys.iter().filter(|key| header.kid.is_none() || key.id == header.kid);
-        let genuine =
-            candidates.any(|key| key.public.verify(&RSA_PKCS1_2048_8192_SHA256, signed.as_bytes(), &signature).is_ok());
-        genuine.then_some(()).ok_or("no key of the key set signed it")
+        let mut outcome = Err(anyhow!("the key set has no key with its ID"));
+        for key in keys.iter().filter(|key| key_id.is_none() || key.id == key_id) {
+            outcome = outcome.or_else(|_| jsonwebtoken::decode(token, &key.public, &self.validation).map_err(describe));
+        }
+        let Claims { email, email_verified } = outcome?.claims;
+        ensure!(email == self.email && email_verified, "it has another e-mail address, or an unverified one");
+        Ok(())
+    }
+}
+
+/// A JSON error can quote a part of the token, which must stay out of the log.
+fn describe(error: jsonwebtoken::errors::Error) -> anyhow::Error {
+    match error.kind() {
+        jsonwebtoken::errors::ErrorKind::Json(_) => anyhow!("it is malformed, or lacks a claim"),
+        _ => error.into(),
     }
 }
