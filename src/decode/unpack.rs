@@ -1,7 +1,8 @@
-//! Undoes compression and UTF-16, which it recognises by their first bytes.
+//! Undoes compression, which it recognises by its first bytes, and gives UTF-8.
 
 use std::io::{self, BufReader, Cursor, Read};
 
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 
@@ -13,26 +14,23 @@ const MOST_LAYERS: usize = 4;
 enum Layer {
     Gzip,
     Zstd,
-    /// With the byte-order mark that it lacks.
-    Utf16(&'static [u8]),
 }
 
 fn layer(start: &[u8]) -> Option<Layer> {
     match start {
         [0x1f, 0x8b, ..] => Some(Layer::Gzip),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Layer::Zstd),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(Layer::Utf16(&[])),
-        [1..0x80, 0, 1..0x80, 0, ..] => Some(Layer::Utf16(&[0xff, 0xfe])),
-        [0, 1..0x80, 0, 1..0x80, ..] => Some(Layer::Utf16(&[0xfe, 0xff])),
         _ => None,
     }
 }
 
+/// Whether `reader` would change these bytes. If not, they can be decoded where they are.
 pub fn is_packed(bytes: &[u8]) -> bool {
-    layer(bytes).is_some()
+    layer(bytes).is_some() || Encoding::for_bom(bytes).is_some()
 }
 
-/// No layer gives more than `limit` bytes, since an inner one could make nothing of any amount.
+/// Every layer is cut off at `limit` bytes. Limiting only the result would not bound the work, because an inner layer
+/// can consume any amount of input and give no output.
 pub fn reader(mut reader: Reader, limit: u64) -> io::Result<Reader> {
     for _ in 0..MOST_LAYERS {
         let mut start = vec![];
@@ -42,8 +40,7 @@ pub fn reader(mut reader: Reader, limit: u64) -> io::Result<Reader> {
         reader = match layer {
             Some(Layer::Gzip) => Box::new(MultiGzDecoder::new(BufReader::with_capacity(64 << 10, whole)).take(limit)),
             Some(Layer::Zstd) => Box::new(zstd::Decoder::new(whole)?.take(limit)),
-            Some(Layer::Utf16(mark)) => return Ok(Box::new(DecodeReaderBytes::new(mark.chain(whole)))),
-            None => return Ok(Box::new(whole)),
+            None => return Ok(Box::new(DecodeReaderBytes::new(whole))),
         };
     }
     Ok(reader)

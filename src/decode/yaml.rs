@@ -1,14 +1,18 @@
 //! Turns YAML, as kubectl and gcloud print it, into JSON for the other readers.
 
-use serde_json::Value;
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, SeqAccess, Visitor, value::SeqAccessDeserializer},
+};
+use serde_json::{Value, value::RawValue};
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use super::{
-    envelope,
+    envelope, json,
     sink::{Flaw, Sink},
 };
-
-/// Above this size a list is converted item by item, which needs far less memory.
-const WHOLE_UP_TO: usize = 1 << 20;
 
 /// The key that starts this line, if one does.
 fn key(line: &str) -> Option<&str> {
@@ -26,72 +30,110 @@ pub fn recognise(start: &[u8]) -> bool {
 }
 
 pub fn read(sink: &mut Sink, bytes: &[u8]) {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}');
-    // The open document's offset and first key. Files that were joined with no `---` show by that key's return.
-    let mut open: Option<(usize, Option<&str>)> = None;
-    let mut offset = 0;
-    for (n, line) in text.split_inclusive('\n').enumerate() {
-        let key = key(line);
-        let ends = |first: &Option<&str>| {
-            line.starts_with("---") || line.starts_with("...") || (key.is_some() && key == *first)
-        };
-        if let Some((start, _)) = open.take_if(|(_, first)| ends(first)) {
-            document(sink, &text[start..offset]);
-        }
-        // A banner's words are capitalised; these keys are not.
-        if open.is_none() && (key.is_some_and(|key| key.starts_with(char::is_lowercase)) || line.starts_with("- ")) {
-            (open, sink.line) = (Some((offset, key)), n as u64 + 1);
-        }
-        offset += line.len();
-    }
-    if let Some((start, _)) = open {
-        document(sink, &text[start..]);
-    }
-}
-
-/// The parser's own errors quote the text, so they are dropped.
-fn parse(text: &str) -> Option<Value> {
-    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true }).ok()
-}
-
-fn document(sink: &mut Sink, text: &str) {
-    // kubectl prints a list's kind after its items, and nothing else shows that YAML was cut off.
-    let is_cut =
-        text.lines().any(|line| line.trim_end() == "items:") && !text.lines().any(|line| key(line) == Some("kind"));
-    let whole = (text.len() <= WHOLE_UP_TO && !is_cut).then(|| parse(text)).flatten();
-    match whole
-        .map(|value| value.to_string())
-        .or_else(|| by_item(text, is_cut))
-        .or_else(|| Some(parse(text)?.to_string()))
-    {
-        Some(json) => envelope::text(sink, json.as_bytes()),
-        None => {
-            sink.snapshot.iter_mut().for_each(|snapshot| snapshot.damaged = true);
-            sink.flaw(Flaw::Invalid("YAML that is broken or cut off"));
+    // A snapshot is one large document. The limits on depth and on aliases stay.
+    let budget = serde_saphyr::budget! {
+        max_reader_input_bytes: None,
+        max_documents: usize::MAX,
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        max_total_scalar_bytes: usize::MAX,
+    };
+    let options = serde_saphyr::options! {
+        budget: budget,
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        strict_booleans: true,
+        with_snippet: false,
+    };
+    let text = json::lossy(bytes);
+    for document in serde_saphyr::read_with_options::<_, Spanned<Document>>(&mut text.as_bytes(), options) {
+        match document {
+            Ok(document) => {
+                sink.line = document.referenced.line();
+                document.value.0.iter().for_each(|json| envelope::text(sink, json.as_bytes()));
+            }
+            // The parser's message may quote the text, so only its place is kept.
+            Err(error) => {
+                sink.line = error.location().map_or(sink.line, |place| place.line());
+                sink.snapshot.iter_mut().for_each(|snapshot| snapshot.damaged = true);
+                sink.flaw(Flaw::Invalid("a YAML document that is broken, cut off or nested too deeply"));
+            }
         }
     }
 }
 
-/// Converts a list whose items start in the first column. A broken item becomes null, which is then reported.
-fn by_item(text: &str, is_cut: bool) -> Option<String> {
-    let (mut items, mut rest) = (Vec::<String>::new(), String::new());
-    let mut in_items = text.starts_with("- ");
-    for line in text.split_inclusive('\n') {
-        if let Some(key) = key(line) {
-            in_items = key == "items";
-        } else if in_items && line.starts_with("- ") {
-            items.push(String::new());
+/// A value as JSON text, which takes far less memory than a tree.
+#[derive(serde::Serialize)]
+struct Converted(Box<RawValue>);
+
+impl<'de> Deserialize<'de> for Converted {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_json::value::to_raw_value(&Value::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+/// The top level of an object or a list. Only one of a list's items is a tree at a time.
+#[derive(Default, serde::Serialize)]
+struct TopLevel {
+    #[serde(flatten)]
+    members: serde_json::Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items: Option<Vec<Option<Converted>>>,
+}
+
+impl TopLevel {
+    fn has(&self, key: &str) -> bool {
+        self.members.contains_key(key) || key == "items" && self.items.is_some()
+    }
+
+    fn into_json(mut self) -> String {
+        // YAML that is cut off is usually still valid. But kubectl prints a list's kind after its items, so a list
+        // without one may end in half an item. That item becomes null, which is reported.
+        if let Some(items) = self.items.as_mut().filter(|_| !self.members.contains_key("kind")) {
+            items.pop();
+            items.push(None);
         }
-        items.last_mut().filter(|_| in_items).unwrap_or(&mut rest).push_str(line);
+        to_json(&self)
     }
-    let last = items.last_mut()?;
-    if is_cut {
-        last.clear();
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("all keys are strings")
+}
+
+/// One YAML document as JSON texts. It gives several if the outputs of several commands were joined without `---`.
+struct Document(Vec<String>);
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(vec![]))
     }
-    let items: Vec<_> = items.into_iter().map(|item| parse(&item).unwrap_or_default()[0].to_string()).collect();
-    let mut list = parse(&rest).unwrap_or_default();
-    let [version, kind, metadata] =
-        ["apiVersion", "kind", "metadata"].map(|key| list.get_mut(key).map(Value::take).unwrap_or_default());
-    Some(format!(r#"{{"apiVersion":{version},"kind":{kind},"metadata":{metadata},"items":[{}]}}"#, items.join(",")))
+}
+
+impl<'de> Visitor<'de> for Document {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a mapping or a sequence")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Ok(Self(vec![to_json(&Vec::<Converted>::deserialize(SeqAccessDeserializer::new(items))?)]))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        let mut top = TopLevel::default();
+        while let Some(key) = map.next_key::<String>()? {
+            if top.has(&key) {
+                self.0.push(std::mem::take(&mut top).into_json());
+            }
+            match key.as_str() {
+                "items" => top.items = Some(map.next_value::<Option<_>>()?.unwrap_or_default()),
+                // kubectl's warnings read as this key when standard error was saved too.
+                "Warning" => _ = map.next_value::<IgnoredAny>()?,
+                _ => _ = top.members.insert(key, map.next_value()?),
+            }
+        }
+        self.0.push(top.into_json());
+        Ok(self)
+    }
 }

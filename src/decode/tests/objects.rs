@@ -162,3 +162,13 @@ fn yaml_without_its_last_lines_covers_nothing() {
     assert_eq!(coverage(&format!("{whole}{whole}---\n{whole}")).1, 6);
     assert_eq!(coverage(&items), (vec![], 1));
 }
+
+#[test]
+fn a_broken_yaml_document_is_named_by_its_line_and_the_others_are_used() {
+    let pod = |note: &str| format!("apiVersion: v1\nkind: Pod\nmetadata:\n  name: x\n  namespace: a\nnote: {note}\n");
+    let text = [pod("|\n  ---\n  kind: List"), pod(&format!("{CANARY}: a")), pod("fine")].join("---\n");
+    let problems = Decoder::default().yaml(text.as_bytes()).batch.problems;
+    assert_eq!(problems.iter().map(|problem| problem.line).collect::<Vec<_>>(), [15]);
+    assert!(!problems[0].cause.contains(CANARY));
+    assert_eq!(coverage(&text), (vec![], 2));
+}

@@ -183,7 +183,7 @@ fn looks_like(start: &[u8]) -> &'static str {
         [b'P', b'K', 3, 4, ..] => "a zip archive: unpack it first",
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', ..] => "xz or bzip2 data: unpack it first",
         _ if start.get(257..262) == Some(b"ustar") => "a tar archive: unpack it first",
-        _ if has("\0") => "binary data",
+        _ if has("\0") => "binary data, or UTF-16 without a byte-order mark: save it as UTF-8",
         _ if has(" AUDIT: id=") => "the legacy audit format: set --audit-log-format=json",
         _ if has("auditID") => "an audit log that cannot be read",
         [b'<', ..] => "HTML or XML",

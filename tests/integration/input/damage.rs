@@ -57,6 +57,7 @@ fn input_with_no_record_is_an_error_that_says_what_it_looked_like() {
         (b"NAME   QUEUE   ADMITTED\njob-a  main    True\n", "a kubectl table: add -o json"),
         (b"2026-01-31T08:00:00Z AUDIT: id=\"1\" stage=\"ResponseComplete\"\n", "the legacy audit format"),
         (b"<html>Sign in</html>", "HTML or XML"),
+        (b"{\0}\0\n\0", "binary data, or UTF-16 without a byte-order mark"),
         (b"PK\x03\x04\x14\0", "a zip archive"),
         (br#"{"level":"info","msg":"started"}"#, "JSON of another kind"),
         (br#"{"apiVersion":"v1","items":[],"kind":"List"}"#, "an empty list"),

@@ -14,7 +14,7 @@ fn encodings_and_compression_change_nothing() {
     for (form, content) in [
         ("a byte-order mark and CRLF", windows.clone().into_bytes()),
         ("UTF-16 from PowerShell", utf16(&windows, u16::to_le_bytes)),
-        ("UTF-16 with no mark", utf16(&log, u16::to_be_bytes)),
+        ("big-endian UTF-16", utf16(&windows, u16::to_be_bytes)),
         ("gzip in two members", [gzip(first), gzip(second)].concat()),
         ("gzip inside zstd", zstd::encode_all(&gzip(&log)[..], 1).unwrap()),
         ("NULs from a truncation", [&[0; 5000], log.as_bytes()].concat()),

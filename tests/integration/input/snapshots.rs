@@ -30,11 +30,11 @@ fn json_and_yaml_give_the_same_findings_however_they_were_saved() {
 
     let items = list["items"].as_array().unwrap();
     let yaml = serde_saphyr::to_string(&list).unwrap();
-    // Each item is one line of YAML's flow style, and the padding makes the list too long to be parsed whole.
+    // The padding takes the list past the number of nodes that the YAML parser allows by default.
     let long = format!(
-        "apiVersion: v1\nitems:\n{}#{}\nkind: List\n",
+        "apiVersion: v1\nitems:\n{}padding: [{}]\nkind: List\n",
         joined(items.iter().map(|item| format!("- {item}"))),
-        "x".repeat(1 << 20)
+        "1,".repeat(250_000)
     );
     let lists = joined(
         items.chunks(50).map(|items| format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items}))),
