@@ -42,12 +42,21 @@ const ERROR_TYPES: [&str; 8] = [
 ];
 
 /// Rules that are recognised by their words. Only these words are kept.
-const RULES: [&str; 13] = [
+const RULES: [&str; 22] = [
     "field is immutable",
-    "cannot be less then",
+    "cannot be less than",
     "cannot be removed",
     "should be less or equal to",
     "is not a multiple of",
+    "at most one podSet can use minCount",
+    "the key is reserved for internal kueue use",
+    "it must be one of the nominatedClusterNames",
+    "must be set while the QuotaReserved condition is true",
+    "partial admission and elastic job cannot be used together",
+    "must be a valid signed integer",
+    "unretriable pod group can't be converted to retriable",
+    "prebuilt workload and pod group should be equal",
+    "workload owner not found",
     "only deletion is allowed",
     "existing toleration can not be modified",
     "pod updates may not change fields",
@@ -57,6 +66,9 @@ const RULES: [&str; 13] = [
     "ValidatingAdmissionPolicy",
     "no new finalizers can be added",
 ];
+
+/// Older spellings, each with its rule. A finding then reads the same before and after an upgrade of Kueue.
+const OLDER_SPELLINGS: [(&str, &str); 1] = [("cannot be less then", "cannot be less than")];
 
 /// Maps whose keys are the user's own.
 const USER_MAPS: [&str; 5] = ["labels", "annotations", "nodeSelector", "matchLabels", "data"];
@@ -85,7 +97,8 @@ pub fn why(message: &str) -> Sym {
         .trim_start_matches('[')
         .split_once(": ")
         .and_then(|(path, rest)| Some((safe_path(path)?, *ERROR_TYPES.iter().find(|name| rest.starts_with(**name))?)));
-    let rule = RULES.into_iter().find(|rule| message.contains(rule));
+    let mut spellings = RULES.map(|rule| (rule, rule)).into_iter().chain(OLDER_SPELLINGS);
+    let rule = spellings.find(|(words, _)| message.contains(words)).map(|(_, rule)| rule);
     let lacks_access =
         (message.contains("is forbidden: User ") && message.contains(" cannot ")).then_some("not allowed by RBAC");
     let (path, error_type) = field.unzip();
@@ -125,10 +138,10 @@ mod tests {
             denied(r#"spec.podSets.1: Invalid value: {"env":"hunter2"}: field is immutable"#),
             "vworkload.kb.io: spec.podSets.1: field is immutable"
         );
-        assert_eq!(
-            denied("[status.reclaimablePods[hunter2].count: Invalid value: 1: cannot be less then 2, spec: Forbidden]"),
-            "vworkload.kb.io: status.reclaimablePods: cannot be less then"
-        );
+        for word in ["then", "than"] {
+            let errors = format!("[status.reclaimablePods[hunter2].count: Invalid value: 1: cannot be less {word} 2]");
+            assert_eq!(denied(&errors), "vworkload.kb.io: status.reclaimablePods: cannot be less than");
+        }
         assert_eq!(
             denied("metadata.labels.hunter2: Required value"),
             "vworkload.kb.io: metadata.labels: Required value"
