@@ -80,15 +80,15 @@ async fn receive(
     request: Request,
 ) -> Response {
     let headers = request.headers().clone();
-    let named = path.map(|Path(name)| Sym::new(name.trim_end_matches('/')));
     let grant = webhook.access.writer(&peer, &headers).map_err(Refusal::from).and_then(|grant| {
+        let named = ingest::cluster_in_path(path)?;
         let cluster = webhook.cluster(&grant, named.as_ref());
         check_cluster_name(&cluster).map_err(|error| Refusal::bad_request(error.to_string()))?;
         named.iter().try_for_each(|named| grant.check(named))?;
-        Ok(grant)
+        Ok((grant, named))
     });
     let outcome = match grant {
-        Ok(grant) => webhook.take(&grant, named, &headers, request).await,
+        Ok((grant, named)) => webhook.take(&grant, named, &headers, request).await,
         Err(refusal) => {
             body::discard(request.into_body());
             Err(refusal)

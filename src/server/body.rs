@@ -73,7 +73,12 @@ impl Budget {
         let known = |name: &[u8]| {
             ["", "identity", "gzip", "x-gzip", "zstd"].iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
         };
-        let result = if parts.headers.get(header::CONTENT_ENCODING).is_none_or(|name| known(name.as_bytes())) {
+        let media_type = parts.headers.get(header::CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+        // It is the default of OTLP's exporters and of Loki's clients.
+        let result = if media_type.starts_with(b"application/x-protobuf") {
+            let message = "protobuf is not read: have the sender encode as JSON (`encoding: json` for OTLP)";
+            Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported-encoding", message))
+        } else if parts.headers.get(header::CONTENT_ENCODING).is_none_or(|name| known(name.as_bytes())) {
             tokio::time::timeout(self.time, self.collect(&mut stream)).await.unwrap_or_else(|_| {
                 let message = format!("the body took more than {:?} to arrive (limits.readTime)", self.time);
                 Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", message))

@@ -74,6 +74,22 @@ pub fn not_a_batch(body: &[u8], batch: &decode::Batch) -> Option<Refusal> {
         .then(|| Refusal::bad_request(format!("the body holds no audit record, Event or object: {first}")))
 }
 
+/// The paths that log shippers append to the address that they are given.
+const APPENDED_PATHS: [&str; 2] = ["v1/logs", "loki/api/v1/push"];
+
+/// Those that an OTLP sender appends for signals other than logs.
+const OTHER_SIGNALS: [&str; 3] = ["v1/metrics", "v1/traces", "v1development/profiles"];
+
+/// The cluster that a request names after `/audit/` or `/events/`, if it names one.
+pub fn cluster_in_path(path: Option<Path<String>>) -> Result<Option<Sym>, Refusal> {
+    let path = path.as_deref().map_or("", |path| path.trim_end_matches('/'));
+    let before = |ending: &str| path.strip_suffix(ending).filter(|rest| rest.is_empty() || rest.ends_with('/'));
+    if OTHER_SIGNALS.into_iter().any(|ending| before(ending).is_some()) {
+        return Err(Refusal::not_found("of OTLP's signals, only logs are read"));
+    }
+    Ok(Sym::new(APPENDED_PATHS.into_iter().find_map(before).unwrap_or(path).trim_end_matches('/')).non_empty())
+}
+
 struct Door {
     daemon: Arc<Daemon>,
     intake: Intake,
@@ -112,9 +128,8 @@ async fn receive(
     request: Request,
 ) -> Response {
     let (start, headers) = (Instant::now(), request.headers().clone());
-    let named = path.map(|Path(name)| Sym::new(name.trim_end_matches('/')));
-    let outcome = match door.let_in(&peer, &headers, named.as_ref()) {
-        Ok(grant) => door.clone().take(grant, named, request).await,
+    let outcome = match door.let_in(&peer, &headers, path) {
+        Ok((grant, named)) => door.clone().take(grant, named, request).await,
         Err(refusal) => {
             body::discard(request.into_body());
             Err(refusal)
@@ -127,14 +142,20 @@ async fn receive(
 }
 
 impl Door {
-    /// All that can be checked before the body is read.
-    fn let_in(&self, peer: &Peer, headers: &HeaderMap, named: Option<&Sym>) -> Result<Grant, Refusal> {
+    /// Checks all that can be checked before the body is read. Gives the cluster that the path names, too.
+    fn let_in(
+        &self,
+        peer: &Peer,
+        headers: &HeaderMap,
+        path: Option<Path<String>>,
+    ) -> Result<(Grant, Option<Sym>), Refusal> {
         let grant = self.access.writer(peer, headers)?;
-        if let Some(cluster) = named {
+        let named = cluster_in_path(path)?;
+        if let Some(cluster) = &named {
             check_cluster_name(cluster).map_err(|error| Refusal::bad_request(error.to_string()))?;
             grant.check(cluster)?;
         }
-        Ok(grant)
+        Ok((grant, named))
     }
 
     async fn take(self: Arc<Self>, grant: Grant, named: Option<Sym>, request: Request) -> Result<Receipt, Refusal> {
@@ -147,7 +168,7 @@ impl Door {
             // A body that is no batch is stored too: its count shows a source that is mostly unreadable.
             let outcome = not_a_batch(&body, &decoded).map_or_else(|| Ok(Receipt::of(&decoded)), Err);
             let batches = door.sort(decoded, &grant, named.as_ref())?;
-            // The body stands for its observations in the budget until they are stored.
+            // The body is kept until its observations are stored, so that they still count against the budget.
             Ok::<_, Refusal>((door.intake.pack(batches), outcome, body))
         });
         let crashed = |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");

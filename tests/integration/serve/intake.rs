@@ -216,3 +216,20 @@ fn in_silence_the_clock_moves_on_and_what_fires_is_suspected() {
     daemon.post_lines("/audit", &rest);
     assert_eq!(firing().unwrap()["confidence"], "confirmed");
 }
+
+#[test]
+fn the_path_that_a_shipper_appends_is_no_part_of_the_clusters_name() {
+    let daemon = Daemon::start(&[]);
+    let records = [json!({"body": {"stringValue": read_at(Utc::now())}})];
+    let body = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
+    for path in ["/audit/v1/logs", "/audit/east/v1/logs", "/audit/east/loki/api/v1/push", "/audit/dev1/logs"] {
+        assert_eq!(daemon.post(path, body.clone()).status(), 200, "{path}");
+    }
+    assert_eq!(daemon.post("/audit/west/v1/metrics", body.clone()).status(), 404);
+    let protobuf = daemon.client.post(format!("{}/audit/west/v1/logs", daemon.url)).body(body);
+    assert_eq!(protobuf.header("content-type", "application/x-protobuf").send().unwrap().status(), 415);
+
+    let status = daemon.json("/api/v1/status");
+    let names: Vec<_> = status["clusters"].as_array().unwrap().iter().map(|cluster| &cluster["name"]).collect();
+    assert_eq!(names, ["default", "dev1/logs", "east"]);
+}
