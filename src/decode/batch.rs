@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Observation, Sym};
+use crate::model::{Observation, Sym, Time};
 
 /// How many problems a batch describes. The rest are only counted.
 pub const PROBLEMS_KEPT: usize = 5;
@@ -16,6 +16,8 @@ pub struct Batch {
     pub over_limit: u64,
     /// The `requestId` of a Firehose delivery, which the reply must echo.
     pub request_id: Option<String>,
+    /// The log store that gave these records, if it marked its answer as partial.
+    pub partial_from: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +28,12 @@ pub struct Group {
     /// Audit records, Events and objects that were read, relevant or not.
     pub records: u64,
     pub unreadable: u64,
+}
+
+impl Group {
+    pub fn latest_time(&self) -> Option<Time> {
+        self.observations.iter().map(|observation| observation.time).max()
+    }
 }
 
 /// Why a record was skipped. It never quotes the input.
@@ -64,12 +72,15 @@ pub enum Rejection {
     TooLarge(u64),
     /// A `forward` message of this version, which is newer than this program's.
     Newer(u64),
+    /// More than this many of its records are unreadable.
+    Unreadable(u64),
 }
 
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooLarge(limit) => write!(f, "more than the limit of {limit} bytes after decompression"),
+            Self::Unreadable(limit) => write!(f, "more than {limit} lines or items that are not readable records"),
             Self::Newer(version) => write!(
                 f,
                 "a forwarded message of version {version}, but this kueuewatch reads up to version {}: upgrade it",

@@ -1,9 +1,11 @@
 //! Finds the JSON documents in a text: one a line, pretty-printed or run together, perhaps behind a prefix.
 
+use std::sync::LazyLock;
+
 use memchr::{memchr, memchr_iter, memmem, memrchr_iter};
 
 use super::{
-    envelope,
+    audit, envelope,
     json::{Document, Index},
     sink::{Flaw, Sink},
 };
@@ -35,7 +37,7 @@ fn line_length(text: &[u8]) -> usize {
 /// Reads all the documents of a text, and counts its lines unless it is inside an envelope.
 pub fn read(sink: &mut Sink, mut text: &[u8]) {
     let step = u64::from(sink.context.depth == 0);
-    while !text.is_empty() {
+    while !text.is_empty() && !sink.has_given_up() {
         let mut end = line_length(text);
         let (first_line, mut lines) = (sink.line, 0);
         if let Some(start) = opening(sink, &text[..end]) {
@@ -66,7 +68,8 @@ fn unusual_opening(sink: &mut Sink, line: &[u8]) -> Option<usize> {
         b'[' if matches!(follower(0), None | Some(b'{' | b'[' | b']' | b'"')) => return Some(indent),
         _ => {}
     }
-    // A host name, a time or a stream's labels may come first. The rest of a record that lost its start may not.
+    // A record may follow a prefix: a host name, a time or a stream's labels. A prefix that looks like JSON is the
+    // remainder of a damaged record, and the object after it is only a part of that record.
     if let Some(at) = memchr_iter(b'{', rest).find(|at| matches!(follower(*at), None | Some(b'"'))) {
         let prefix = &rest[..at];
         if prefix.ends_with(b"\"") && rest[at..].starts_with(b"{\"\"") {
@@ -105,6 +108,10 @@ fn with_document<T>(sink: &mut Sink, text: &[u8], read: impl FnOnce(&mut Sink, &
 fn unit(sink: &mut Sink, text: &[u8], multiline: bool) {
     with_document(sink, text, |sink, document| {
         if !document.balanced() {
+            // The time is taken, so that this is tried only once for a record.
+            if let Some(closed) = sink.context.logged_at.take().and_then(|at| audit::close_cut_record(document, at)) {
+                return envelope::text(sink, &closed);
+            }
             // A line that was cut off after a comma or bracket only seems to go on in the next.
             if multiline && !matches!(text.get(line_length(text) + 1), Some(b' ' | b'\t' | b'"' | b']' | b'}')) {
                 return line_by_line(sink, text);
@@ -117,7 +124,7 @@ fn unit(sink: &mut Sink, text: &[u8], multiline: bool) {
             }
         }
         let (mut start, mut counted) = (0, 0);
-        loop {
+        while !sink.has_given_up() {
             let end = envelope::document(sink, document, start);
             let rest = text.get(end..).unwrap_or_default();
             let Some(gap) = rest.iter().position(|byte| !matches!(byte, 0..=b' ' | b',' | b']')) else { return };
@@ -135,6 +142,9 @@ fn unit(sink: &mut Sink, text: &[u8], multiline: bool) {
 
 fn line_by_line(sink: &mut Sink, text: &[u8]) {
     for line in text.split(|byte| *byte == b'\n') {
+        if sink.has_given_up() {
+            return;
+        }
         if let Some(start) = opening(sink, line) {
             unit(sink, &line[start..], false);
         }
@@ -144,13 +154,17 @@ fn line_by_line(sink: &mut Sink, text: &[u8]) {
 
 /// Reads the whole audit records in a damaged text, if there are any after its start, by how they begin.
 fn salvage(sink: &mut Sink, text: &[u8]) -> bool {
-    let mut starts: Vec<_> = RECORD_STARTS.iter().flat_map(|start| memmem::find_iter(text, start)).collect();
+    static FINDERS: LazyLock<[memmem::Finder; 3]> = LazyLock::new(|| RECORD_STARTS.map(memmem::Finder::new));
+    let mut starts: Vec<_> = FINDERS.iter().flat_map(|finder| finder.find_iter(text)).collect();
     starts.sort_unstable();
     if starts.last().is_none_or(|last| *last == 0) {
         return false;
     }
     let (flaws, outer_item) = (sink.flaws, sink.context.item);
     for (n, start) in starts.iter().enumerate() {
+        if sink.has_given_up() {
+            break;
+        }
         sink.context.item = Some(n as u64 + 1);
         let record = &text[*start..starts.get(n + 1).copied().unwrap_or(text.len())];
         with_document(sink, record, |sink, document| envelope::document(sink, document, 0));
@@ -185,10 +199,13 @@ pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, inside: bool) -> Option<u64
 /// and the number of items before it.
 fn split_inside(text: &[u8]) -> Option<(usize, &'static [u8], Vec<u8>, u64)> {
     let text_start = text.len() - trim_start(text).len();
+    let opens = |at: usize| matches!(text.get(at), Some(b'{' | b'['));
+    if !opens(text_start) {
+        return None;
+    }
     let mut index = Index::default();
     let document = Document::new(text, &mut index);
     let (mut start, mut next) = (text_start, None);
-    let opens = |at: usize| matches!(text.get(at), Some(b'{' | b'['));
     while let Some(end) = opens(start).then(|| document.end_of(start)).flatten() {
         start = end + text[end..].iter().take_while(|byte| matches!(byte, 0..=b' ' | b',')).count();
         next = opens(start).then_some(start).or(next);

@@ -61,6 +61,16 @@ pub struct Piece {
     rejection: Option<Rejection>,
 }
 
+impl Piece {
+    /// Counts one more line, after those that were read, as unreadable.
+    pub fn skip_line(&mut self, cause: String) {
+        self.lines += 1;
+        self.snapshot.damaged = true;
+        self.batch.groups.push(Group { unreadable: 1, ..Group::default() });
+        self.batch.problems.push(Problem { line: self.lines, item: None, cause });
+    }
+}
+
 /// Cheap to clone, and to use from many threads at once.
 #[derive(Clone, Debug, Default)]
 pub struct Decoder {
@@ -78,7 +88,12 @@ impl Decoder {
     pub fn body(&self, bytes: &[u8]) -> Result<Batch, Rejection> {
         let mut sink = Sink::new(self, None);
         envelope::packed(&mut sink, bytes, frame::read);
-        let piece = sink.finish();
+        let mut piece = sink.finish();
+        if piece.batch.partial_from.is_some() {
+            for group in &mut piece.batch.groups {
+                group.observations.extend(group.latest_time().map(|time| Observation::new(time, What::Gap)));
+            }
+        }
         piece.rejection.map_or(Ok(piece.batch), Err)
     }
 

@@ -10,6 +10,10 @@ use crate::model::{Observation, OwnerTable, Sym, Time, What};
 /// One body speaks for no more clusters than this.
 const MOST_CLUSTERS: usize = 1024;
 
+/// A body with more unreadable records than this is refused without reading the rest. A block of a followed file has
+/// too few lines to reach it.
+const MOST_UNREADABLE: u64 = 300_000;
+
 /// Why a record is unreadable.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
@@ -28,6 +32,8 @@ pub struct Context {
     pub cluster: Option<Sym>,
     /// The envelope carries other logs too, so a line that is no audit record is no fault.
     pub mixed: bool,
+    /// When the log service received the record. It dates a record that lost its own time by being cut off.
+    pub logged_at: Option<Time>,
     /// The number of envelopes.
     pub depth: u8,
 }
@@ -56,7 +62,7 @@ pub struct Sink<'d> {
 #[derive(Default)]
 struct Ticks {
     second: Option<i64>,
-    /// With whether it was passed on.
+    /// Each with whether its tick was kept.
     earliest: Option<(Time, bool)>,
     latest: Option<(Time, bool)>,
 }
@@ -152,6 +158,16 @@ impl<'d> Sink<'d> {
         }
     }
 
+    /// Notes that a log store says that its answer lacks records.
+    pub fn partial_answer(&mut self, store: &'static str) {
+        self.batch.partial_from = Some(store);
+    }
+
+    /// Whether the rest of the input should be left unread. A file is always read to its end.
+    pub fn has_given_up(&self) -> bool {
+        self.flaws > MOST_UNREADABLE && self.snapshot.is_none()
+    }
+
     /// Counts a line of some other log that shares an envelope with the audit log.
     pub fn foreign(&mut self) {
         self.foreign += 1;
@@ -184,6 +200,9 @@ impl<'d> Sink<'d> {
     }
 
     pub fn finish(mut self) -> Piece {
+        if self.has_given_up() {
+            self.rejection.get_or_insert(Rejection::Unreadable(MOST_UNREADABLE));
+        }
         for (group, ticks) in self.batch.groups.iter_mut().zip(self.ticks) {
             let withheld = [ticks.earliest, ticks.latest].into_iter().flatten().filter(|(_, passed)| !passed);
             group.observations.extend(withheld.map(|(time, _)| Observation::new(time, What::Tick)));

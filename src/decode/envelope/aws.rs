@@ -1,7 +1,10 @@
 //! CloudWatch Logs, as subscriptions, Firehose, Kinesis, Lambda and the CLI wrap it.
 
-use super::{base64, each, mixed_line};
-use crate::decode::{json::Json, sink::Sink};
+use super::{base64, dated_line, each};
+use crate::{
+    decode::{json::Json, sink::Sink},
+    model::Time,
+};
 
 pub fn read(sink: &mut Sink, json: Json) -> bool {
     let [log_events, group, lambda, records, kinesis, request_id, events, results, message, stream] = json.pick([
@@ -20,7 +23,7 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
         // A CONTROL_MESSAGE only tests the destination.
         if !json.get("messageType").is("CONTROL_MESSAGE") {
             name_cluster(sink, group);
-            each(sink, log_events, |sink, event| mixed_line(sink, event.get("message")));
+            each(sink, log_events, log_event);
         }
     } else if lambda.is_object() {
         base64(sink, lambda.get("data"));
@@ -34,22 +37,33 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
     } else if events.is_array() {
         each(sink, events, |sink, event| {
             if event.get("message").is_string() && event.get("ingestionTime").exists() {
-                mixed_line(sink, event.get("message"));
+                log_event(sink, event);
             } else {
                 super::value(sink, event);
             }
         });
     } else if results.is_array() {
+        let status = json.get("status");
+        if status.is_string() && !status.is("Complete") {
+            sink.partial_answer("Logs Insights");
+        }
         each(sink, results, insights_row);
     } else if message.exists() {
         name_cluster(sink, json.get("@log"));
-        mixed_line(sink, message);
+        dated_line(sink, message, json.get("@timestamp").time_in_utc());
     } else if stream.is_string() {
-        mixed_line(sink, json.get("message"));
+        log_event(sink, json);
     } else {
         return false;
     }
     true
+}
+
+/// `{"timestamp": MILLISECONDS, "message": ..}`.
+fn log_event(sink: &mut Sink, event: Json) {
+    let [message, timestamp] = event.pick(["message", "timestamp"]);
+    let micros = timestamp.number().and_then(|millis| i64::try_from(millis).ok()?.checked_mul(1000));
+    dated_line(sink, message, micros.map(Time::from_micros));
 }
 
 /// `[{"field": "@message", "value": ..}, ..]`.
@@ -58,7 +72,7 @@ fn insights_row(sink: &mut Sink, row: Json) {
         row.elements().find(|cell| cell.get("field").is(name)).map_or(row.absent(), |cell| cell.get("value"))
     };
     name_cluster(sink, field("@log"));
-    mixed_line(sink, field("@message"));
+    dated_line(sink, field("@message"), field("@timestamp").time_in_utc());
 }
 
 /// EKS logs to the group `/aws/eks/NAME/cluster`. Logs Insights puts the account before it.

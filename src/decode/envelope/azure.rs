@@ -1,6 +1,6 @@
 //! AKS: diagnostic records from Event Hubs or storage, and rows of Log Analytics' tables.
 
-use super::{each, mixed_line, text, value};
+use super::{dated_line, each, text, value};
 use crate::decode::{json::Json, sink::Sink};
 
 /// The columns of `AKSAudit` and `AKSAuditAdmin`, with the audit record's names for them.
@@ -30,14 +30,17 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
         each(sink, records, value);
     } else if properties.is_object() && (resource.exists() || json.get("category").exists()) {
         name_cluster(sink, resource);
-        mixed_line(sink, properties.get("log"));
+        dated_line(sink, properties.get("log"), json.get("time").time());
     } else if audit_id.exists() {
         name_cluster(sink, row_resource);
         row(sink, json.pick(COLUMNS.map(|(column, _)| column)));
     } else if legacy.exists() {
         name_cluster(sink, row_resource);
-        mixed_line(sink, legacy);
+        dated_line(sink, legacy, json.get("TimeGenerated").time());
     } else if tables.is_array() {
+        if json.get("error").is_object() {
+            sink.partial_answer("Log Analytics");
+        }
         tables.elements().for_each(|one| table(sink, one));
     } else {
         return false;
@@ -50,11 +53,16 @@ fn table(sink: &mut Sink, table: Json) {
     let [columns, rows] = table.pick(["columns", "rows"]);
     let place = |name: &str| columns.elements().position(|column| column.get("name").is(name));
     let (places, resource, legacy) = (COLUMNS.map(|(column, _)| place(column)), place("_ResourceId"), place("log_s"));
+    let generated = place("TimeGenerated");
     each(sink, rows, |sink, cells| {
         let all: Vec<_> = cells.elements().collect();
         let cell = |place: Option<usize>| place.and_then(|n| all.get(n).copied()).unwrap_or(cells.absent());
         name_cluster(sink, cell(resource));
-        if legacy.is_some() { mixed_line(sink, cell(legacy)) } else { row(sink, places.map(cell)) }
+        if legacy.is_some() {
+            dated_line(sink, cell(legacy), cell(generated).time())
+        } else {
+            row(sink, places.map(cell))
+        }
     });
 }
 

@@ -2,7 +2,7 @@
 
 use super::{base64, each, mixed_line, value};
 use crate::decode::{
-    audit::{Method, Write},
+    audit::{self, Method, Write},
     json::Json,
     sink::{Flaw, Sink},
 };
@@ -50,7 +50,8 @@ fn entry<'a>(
     id: Json<'a>,
     operation: Json<'a>,
 ) -> Result<(), Flaw> {
-    let time = time.time().ok_or(Flaw::Invalid("a LogEntry without a valid timestamp"))?;
+    let time =
+        time.time().map_or_else(|| audit::zoneless_time(json, time, "a LogEntry without a valid timestamp"), Ok)?;
     let [method, path, user, caller, status, request, response] = audit.pick([
         "methodName",
         "resourceName",
@@ -82,6 +83,7 @@ fn entry<'a>(
         status,
         id: operation_id.or(id),
         uri: json.absent(),
+        marked_dry_run: json.get("labels").get("command.gke.io/dryRun").is_filled(),
         user: (user, "principalEmail"),
         agent: caller.get("callerSuppliedUserAgent"),
         request,

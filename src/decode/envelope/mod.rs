@@ -2,9 +2,11 @@
 
 mod aws;
 mod azure;
+mod datadog;
 mod google;
 mod kubernetes;
 mod shippers;
+mod splunk;
 
 use base64::Engine;
 
@@ -17,6 +19,7 @@ use super::{
     snapshot::{self, Source},
     unpack,
 };
+use crate::model::Time;
 
 /// The deepest real nesting, CloudWatch in Firehose, takes five.
 const MOST_ENVELOPES: u8 = 16;
@@ -69,7 +72,9 @@ fn unwrap(sink: &mut Sink, json: Json, source: &Source) {
     let known = kubernetes::read(sink, json, source)
         || google::read(sink, json)
         || azure::read(sink, json)
+        || splunk::read(sink, json)
         || aws::read(sink, json)
+        || datadog::read(sink, json)
         || shippers::read(sink, json);
     if !known {
         sink.flaw(if json.take_broken() { Flaw::Broken } else { Flaw::Unknown });
@@ -101,6 +106,9 @@ fn each(sink: &mut Sink, list: Json, mut read: impl FnMut(&mut Sink, Json)) {
     let (outer, flaws) = (sink.context.item, sink.flaws);
     let mut broken = list.take_broken();
     for (n, element) in list.elements().enumerate() {
+        if sink.has_given_up() {
+            break;
+        }
         // Damage after an element is not that element's.
         broken |= list.take_broken();
         sink.context.item = outer.or(Some(n as u64 + 1));
@@ -148,6 +156,13 @@ fn base64(sink: &mut Sink, encoded: Json) {
         Ok(bytes) if encoded.is_string() => packed(sink, &bytes, self::text),
         _ => sink.flaw(Flaw::Invalid("data that is not base64")),
     }
+}
+
+/// Like `mixed_line`, for a service that cuts long lines off, and says when it logged each.
+fn dated_line(sink: &mut Sink, line: Json, logged_at: Option<Time>) {
+    sink.context.logged_at = logged_at;
+    mixed_line(sink, line);
+    sink.context.logged_at = None;
 }
 
 /// Reads a line of a cloud's control-plane log, which holds the audit log among others.

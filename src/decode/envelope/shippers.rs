@@ -29,6 +29,9 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
             });
         }
     } else if hits.get("hits").is_array() {
+        if json.get("timed_out").is_true() || json.at("_shards.failed").number().is_some_and(|failed| failed > 0) {
+            sink.partial_answer("Elasticsearch");
+        }
         each(sink, hits.get("hits"), value);
     } else {
         // Filebeat's `log` is an object that names the file, so a string goes first.

@@ -105,3 +105,13 @@ fn splitting_anywhere_loses_and_repeats_nothing() {
         assert!(splits > 0, "{text}");
     }
 }
+
+#[test]
+fn a_body_of_junk_is_given_up_but_a_file_is_read_to_its_end() {
+    let good = native();
+    for junk in ["x\n".repeat(300_001), format!("[{}{{}}]\n", "{},".repeat(300_000))] {
+        let text = format!("{junk}{good}\n");
+        assert_eq!(Decoder::default().body(text.as_bytes()), Err(crate::decode::Rejection::Unreadable(300_000)));
+        assert_eq!(Decoder::default().text(text.as_bytes()).batch.records(), 1);
+    }
+}

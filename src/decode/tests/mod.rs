@@ -1,6 +1,7 @@
 //! What the decoder's tests share.
 
 mod facts;
+mod envelopes;
 mod framing;
 mod objects;
 mod properties;

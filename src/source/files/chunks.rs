@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     mem,
     sync::Arc,
 };
@@ -13,7 +13,10 @@ use super::{
     Input,
     plain::{Plain, Range},
 };
-use crate::decode::{self, Decoder, Piece, unpack};
+use crate::{
+    decode::{self, Decoder, Piece, unpack},
+    model::{Sym, Time},
+};
 
 /// Small enough to stay in a core's cache from reading to decoding.
 const CHUNK: usize = 256 << 10;
@@ -24,7 +27,10 @@ const RANGE: usize = 1 << 20;
 /// A document of this size is split between its items.
 const LONG_DOCUMENT: usize = 4 << 20;
 
-/// What cannot be split must fit in memory.
+/// A line that cannot be split is skipped once it is this long.
+const LONGEST_LINE: usize = 256 << 20;
+
+/// A document of several lines that cannot be split, as in YAML, must fit in memory.
 const LONGEST_DOCUMENT: usize = 1 << 30;
 
 /// A part of a file. It goes with the buffer that `Chunks::next` was given.
@@ -37,7 +43,11 @@ pub struct Chunk {
     pub looks_like: Option<&'static str>,
     /// For a file's last chunk, how reading ended.
     pub end: Option<io::Result<()>>,
+    /// Once it is decoded, the time of each cluster's latest record in it.
+    pub latest: Vec<(Option<Sym>, Time)>,
     yaml: bool,
+    /// A line that was too long follows its text.
+    ends_in_long_line: bool,
     /// If it starts inside a list, how many of the items came before.
     items_before: u64,
     /// If its text is not in the buffer yet: how it starts, and where in the file the rest is.
@@ -56,6 +66,11 @@ impl Chunk {
         for problem in piece.batch.problems.iter_mut().filter(|problem| problem.line == 1) {
             problem.item = problem.item.map(|item| item + self.items_before);
         }
+        if self.ends_in_long_line {
+            piece.skip_line(format!("a line of more than {} MiB", LONGEST_LINE >> 20));
+        }
+        let groups = piece.batch.groups.iter();
+        self.latest = groups.filter_map(|group| Some((group.cluster.clone(), group.latest_time()?))).collect();
         piece
     }
 }
@@ -86,7 +101,9 @@ impl<'a> Chunks<'a> {
             input: self.input,
             looks_like: None,
             end: None,
+            latest: vec![],
             yaml: false,
+            ends_in_long_line: false,
             items_before: mem::take(&mut self.items_before),
             unread: None,
         };
@@ -140,11 +157,30 @@ impl<'a> Chunks<'a> {
                 self.items_before = if items > 0 { chunk.items_before + items } else { 0 };
                 return Ok(Some(reader));
             }
-            if filled >= LONGEST_DOCUMENT {
-                return Err(io::Error::other("one line or document is longer than 1 GiB"));
+            let line_start = memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
+            if !chunk.yaml && filled - line_start >= LONGEST_LINE {
+                text.truncate(line_start);
+                text.shrink_to_fit();
+                chunk.ends_in_long_line = true;
+                self.skip_line(&mut reader)?;
+                return Ok(Some(reader));
             }
-            text.resize((filled * 2).min(LONGEST_DOCUMENT), 0);
+            if filled >= LONGEST_DOCUMENT {
+                return Err(io::Error::other("one document is longer than 1 GiB"));
+            }
+            let most = if chunk.yaml { LONGEST_DOCUMENT } else { LONGEST_DOCUMENT.min(line_start + LONGEST_LINE) };
+            let length = (filled * 2).min(most);
+            text.reserve_exact(length - filled);
+            text.resize(length, 0);
         }
+    }
+
+    /// Reads past the next line end, and keeps what was read beyond it for the next chunk.
+    fn skip_line(&mut self, reader: &mut impl Read) -> io::Result<()> {
+        let mut buffered = BufReader::with_capacity(CHUNK, reader);
+        buffered.skip_until(b'\n')?;
+        self.carry = buffered.buffer().to_vec();
+        Ok(())
     }
 
     fn open(&mut self, input: &Input) -> io::Result<unpack::Reader<'static>> {

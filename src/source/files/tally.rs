@@ -1,13 +1,13 @@
 //! Puts decoded chunks back together into files: numbers their lines, dates their snapshots and words their warnings.
 
-use std::{io, mem};
+use std::{collections::BTreeMap, io, mem};
 
 use anyhow::bail;
 
 use super::{Input, chunks::Chunk};
 use crate::{
     decode::{Batch, Group, Piece, Snapshot},
-    model::{SnapshotSummary, Time},
+    model::{Observation, SnapshotSummary, Sym, Time, What},
 };
 
 const PROBLEMS_PER_FILE: usize = 5;
@@ -47,6 +47,10 @@ struct Current {
     problems: Vec<String>,
     snapshot: Snapshot,
     looks_like: Option<&'static str>,
+    /// The log store that marked the file's answer as partial.
+    partial_from: Option<&'static str>,
+    /// The time of each cluster's latest record.
+    latest: BTreeMap<Option<Sym>, Time>,
 }
 
 pub struct Tally<'a> {
@@ -83,6 +87,10 @@ impl<'a> Tally<'a> {
         file.foreign += piece.foreign;
         file.snapshot.extend(piece.snapshot);
         file.looks_like = file.looks_like.or(chunk.looks_like);
+        file.partial_from = file.partial_from.or(batch.partial_from);
+        for (cluster, time) in chunk.latest {
+            file.latest.entry(cluster).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
+        }
         if let Some(end) = chunk.end {
             self.ended = chunk.input + 1;
             self.end_file(input, end, &mut batch);
@@ -95,6 +103,17 @@ impl<'a> Tally<'a> {
         let Some(looks_like) = file.looks_like else {
             return summary.errors.extend(end.err().map(|error| format!("{input}: {}", describe(&error))));
         };
+        if let Some(store) = file.partial_from {
+            summary.warnings.push(format!(
+                "{input}: {store} marks this answer as partial, so records are missing; query shorter periods"
+            ));
+            // The answer does not say which records it lacks, so the gap covers all of its time.
+            batch.groups.extend(mem::take(&mut file.latest).into_iter().map(|(cluster, time)| Group {
+                cluster,
+                observations: vec![Observation::new(time, What::Gap)],
+                ..Group::default()
+            }));
+        }
         if file.records + file.foreign == 0 && file.snapshot.is_empty() {
             let why = end.err().map(|error| describe(&error)).or(file.problems.into_iter().next());
             let note =

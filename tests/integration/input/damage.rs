@@ -87,3 +87,17 @@ fn a_huge_record_is_refused_only_if_it_matters() {
     assert_same_findings(&run.report(), &CLEAN, "huge records");
     assert_eq!(run.err, "warning: input: line 2: a record of more than the limit of 16777216 bytes; skipped\n");
 }
+
+#[test]
+fn an_endless_line_costs_only_itself() {
+    let pack = |bytes: &[u8]| zstd::encode_all(bytes, 1).unwrap();
+    let (before, after) = LINES.split_at(700);
+    let (line, rest) = (pack(&vec![b'x'; 1 << 20]).repeat(300), format!("\n{}noise\n", joined(after)));
+    let run = analyze([pack(joined(before).as_bytes()), line, pack(rest.as_bytes())].concat());
+    assert_same_findings(&run.report(), &CLEAN, "an endless line");
+    let warnings = [
+        "warning: input: line 701: a line of more than 256 MiB; skipped".to_owned(),
+        format!("warning: input: line {}: text that is not a JSON record; skipped", LINES.len() + 2),
+    ];
+    assert_eq!(run.err, joined(warnings));
+}

@@ -120,3 +120,18 @@ fn a_must_gather_folder_is_read_whole() {
     assert_eq!(run.report()["input"]["unreadable"], 0);
     assert_eq!(run.err, "warning: passed over 2 file(s) in the folders that hold no record\n");
 }
+
+#[test]
+fn a_partial_answer_gives_a_warning_and_a_blind_spot_up_to_its_latest_record() {
+    // Newest first, and long enough to be read in several parts.
+    let rows = LINES
+        .iter()
+        .rev()
+        .map(|line| json!([{"field": "@message", "value": line}, {"field": "pad", "value": "x".repeat(4000)}]));
+    let run = analyze(json!({"results": rows.collect::<Vec<_>>(), "status": "Timeout"}).to_string());
+    assert!(run.err.starts_with("warning: input: Logs Insights marks this answer as partial"), "{}", run.err);
+    let report = run.report();
+    let latest = &CLEAN["input"]["to"].as_str().unwrap()[..19];
+    assert!(report["blindSpots"].to_string().contains(&format!("before {latest}")), "{}", report["blindSpots"]);
+    assert_eq!(report["input"]["records"], LINES.len());
+}

@@ -11,7 +11,7 @@ const AKS_ID: &str = "/SUBSCRIPTIONS/0/RESOURCEGROUPS/ML/PROVIDERS/MICROSOFT.CON
 const OTHER_LOG: &str = r#"I0131 08:00:00.000000 1 httplog.go:134] "HTTP" verb="GET" body={"kind":"Status"}"#;
 
 /// Those that keep the record as it is. Each of the first `NAMING` names the cluster `east`.
-pub const LOSSLESS: [(&str, Wrapper); 27] = [
+pub const LOSSLESS: [(&str, Wrapper); 33] = [
     ("CloudWatch subscription", |records| gzip(subscription(records).to_string())),
     ("CloudWatch to Lambda", |records| text(json!({"awslogs": {"data": packed(subscription(records))}}))),
     ("CloudWatch to Kinesis", |records| {
@@ -79,6 +79,34 @@ pub const LOSSLESS: [(&str, Wrapper); 27] = [
         text(json!({"status": "success", "data": {"resultType": "streams", "result": [loki_stream(records)]}}))
     }),
     ("logcli", |records| prefixed(records, r#"2026-12-25T08:00:00Z {job="audit"}"#).into()),
+    ("Splunk export", |records| {
+        let rows = each(records, |record| json!({"preview": false, "result": {"_raw": record.to_string()}}));
+        joined(rows.into_iter().chain([json!({"preview": false, "lastrow": true})])).into()
+    }),
+    ("Splunk results", |records| {
+        let rows = each(records, |record| json!({"_raw": record.to_string(), "host": "a"}));
+        text(json!({"preview": false, "init_offset": 0, "messages": [], "results": rows}))
+    }),
+    ("Splunk CSV", |records| {
+        let rows = records.iter().map(|record| format!("\"{}\",a", record.to_string().replace('"', "\"\"")));
+        format!("\"_raw\",host\n{}", joined(rows)).into()
+    }),
+    ("Datadog archive", |records| {
+        gzip(lines(records, |record| json!({"_id": "1", "date": "2026-12-25T08:00:00.000Z", "attributes": record})))
+    }),
+    ("Datadog search", |records| {
+        let logs = each(records, |record| json!({"id": "1", "type": "log", "attributes": {"attributes": record}}));
+        text(json!({"data": logs, "meta": {"status": "done"}}))
+    }),
+    ("Panther", |records| {
+        lines(records, |record| {
+            let mut record = record.clone();
+            record["stageTimestamp"] =
+                record["stageTimestamp"].as_str().unwrap().replace('T', " ").replace('Z', "").into();
+            record["p_log_type"] = "Amazon.EKS.Audit".into();
+            record
+        })
+    }),
     ("logcli as JSON", |records| {
         lines(records, |record| json!({"labels": {}, "line": record.to_string(), "timestamp": "2026-12-25T08:00:00Z"}))
     }),
