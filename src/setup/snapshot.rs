@@ -3,12 +3,12 @@
 use anyhow::Context;
 
 use super::{Resources, qualified};
-use crate::model::Kind;
+use crate::model::{KUEUE_GROUP, Kind};
 
 /// A POSIX shell command that prints one List per kind, and then a document with the time and the kinds listed.
 ///
 /// Kinds are listed one by one because kubectl prints nothing if one of several is unknown, and does not say which
-/// of several were forbidden.
+/// of several were forbidden. Kueue 0.15 prefers v1beta2 but stores v1beta1, and cannot convert while it is down.
 pub fn command(resources: &Resources, context: Option<&str>) -> anyhow::Result<String> {
     let kubectl = match context {
         Some(context) => format!("kubectl --context={}", shlex::try_quote(context).context("--context")?),
@@ -20,11 +20,12 @@ pub fn command(resources: &Resources, context: Option<&str>) -> anyhow::Result<S
     Ok(format!(
         r#"(
   served=$({kubectl} api-resources --verbs=list -o name) || [ -n "$served" ] || exit 1
+  get() {{ {kubectl} get "$1" --all-namespaces --show-managed-fields -o json; }}
   listed=
   for kind in {names}
   do
     if printf '%s\n' "$served" | grep -Fqx "$kind" &&
-      {kubectl} get "$kind" --all-namespaces --show-managed-fields -o json
+      {{ get "$kind" || {{ [ "${{kind#*.}}" = {KUEUE_GROUP} ] && get "${{kind%%.*}}.v1beta1.{KUEUE_GROUP}"; }}; }}
     then listed="$listed${{listed:+,}}\"$kind\""
     fi
   done

@@ -10,11 +10,13 @@ mod failure;
 mod feed;
 mod follow;
 pub mod kinds;
+mod kubeconfig;
 mod list;
 mod once;
 mod rounds;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod verify;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};

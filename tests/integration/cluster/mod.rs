@@ -1,6 +1,7 @@
 //! `setup`, and each source against a real control plane.
 
 mod audit;
+mod connection;
 mod kueue;
 mod setup;
 mod snapshot;
