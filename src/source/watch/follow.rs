@@ -11,7 +11,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
 use super::{
     api::{Api, Endpoint, Lines, escape},
@@ -28,6 +28,9 @@ use crate::{
 /// A watch that breaks more often than this without delivering anything is given up.
 const RESUMES: u32 = 3;
 
+/// A watch of Events that lasts this long before it expires has worked.
+const ROUTINE_LIFE: Duration = Duration::from_secs(5);
+
 /// What the watches of all kinds share.
 pub struct Shared {
     pub feed: Feed,
@@ -35,9 +38,7 @@ pub struct Shared {
     /// Notified when `kinds` grows.
     pub learnt: Notify,
     known: Mutex<Known>,
-    /// Bounds the pages in memory, and the load on the API server.
-    lists: Semaphore,
-    /// The watches that the engine relies on, and those of them that are between two connections.
+    /// How many kinds other than Events are watched, and how many of those are between two connections.
     relied_on: AtomicUsize,
     interrupted: AtomicUsize,
 }
@@ -45,7 +46,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(feed: Feed, decoder: Decoder, known: Known) -> Self {
         let (learnt, relied_on, interrupted) = Default::default();
-        Self { feed, decoder, learnt, known: Mutex::new(known), lists: Semaphore::new(4), relied_on, interrupted }
+        Self { feed, decoder, learnt, known: Mutex::new(known), relied_on, interrupted }
     }
 
     pub fn kinds(&self) -> Vec<Kind> {
@@ -95,7 +96,7 @@ struct Status {
 
 /// Tries cheaply whether a kind may be listed and watched, so that one that stays forbidden is not listed over and over.
 pub async fn probe(api: &Api, endpoint: &Endpoint) -> Result<(), Failure> {
-    let list: Header = api.document(&format!("{}?limit=1", endpoint.collection(None))).await?;
+    let list: Header = serde_json::from_slice(&api.get(&format!("{}?limit=1", endpoint.collection(None))).await?)?;
     open(api, endpoint, &list.metadata.resource_version).await.map(drop)
 }
 
@@ -110,24 +111,65 @@ pub async fn follow(
     shared: &Shared,
     listed: impl FnOnce(),
 ) -> Result<Infallible, Failure> {
-    let mut pages = Pages::new(api, &shared.decoder, endpoint, None);
-    let turn = shared.lists.acquire().await;
-    while let Some(page) = pages.next().await? {
-        shared.deliver(page).await;
-    }
-    drop(turn);
-
-    let mut version = pages.version;
-    let mut lines = open(api, endpoint, &version).await?;
+    let (lines, version) = list_and_open(api, endpoint, shared).await?;
     shared.feed.send(vec![signal(What::Listed { kind: endpoint.kind.clone(), namespaces: None, watched: true })]).await;
     let _relied_on = Counted::new(&shared.relied_on);
     listed();
+    keep_watching(api, endpoint, shared, lines, version).await
+}
 
+/// Like `follow`, for Events. Nothing is concluded from their absence, so the engine never waits for their list, and
+/// the caller sends no `Listing`.
+///
+/// The API server sends no bookmarks for Events. On a quiet cluster their watch therefore expires whenever etcd is
+/// compacted, and a new list makes up for that, since it has every Event of the last hour.
+pub async fn follow_events(
+    api: &Api,
+    endpoint: &Endpoint,
+    shared: &Shared,
+    listed: impl FnOnce(),
+) -> Result<Infallible, Failure> {
+    let (mut lines, mut version) = list_and_open(api, endpoint, shared).await?;
+    let kind = endpoint.kind.clone();
+    let signals = [What::Listing { kind: kind.clone() }, What::Listed { kind, namespaces: None, watched: true }];
+    shared.feed.send(signals.map(signal).into()).await;
+    listed();
+
+    let mut short_lives = 0;
+    loop {
+        let start = tokio::time::Instant::now();
+        let Err(failure) = keep_watching(api, endpoint, shared, lines, version).await;
+        short_lives = if start.elapsed() < ROUTINE_LIFE { short_lives + 1 } else { 0 };
+        if failure != Failure::EXPIRED || short_lives > RESUMES {
+            return Err(failure);
+        }
+        tracing::debug!("the watch of Events has expired; listing them again");
+        (lines, version) = list_and_open(api, endpoint, shared).await?;
+    }
+}
+
+/// Passes on a whole list. Gives the watch that continues it, and the version at which that starts.
+async fn list_and_open(api: &Api, endpoint: &Endpoint, shared: &Shared) -> Result<(Lines, String), Failure> {
+    let mut pages = Pages::new(api, &shared.decoder, endpoint, None);
+    while let Some(page) = pages.next().await? {
+        shared.deliver(page).await;
+    }
+    Ok((open(api, endpoint, &pages.version).await?, pages.version))
+}
+
+/// Passes on changes, and opens the watch again each time that it ends, until that fails.
+async fn keep_watching(
+    api: &Api,
+    endpoint: &Endpoint,
+    shared: &Shared,
+    mut lines: Lines,
+    mut version: String,
+) -> Result<Infallible, Failure> {
     let mut breaks = 0;
     loop {
         let (before, start) = (version.clone(), tokio::time::Instant::now());
         let ending = relay(&mut lines, &endpoint.kind, shared, &mut version).await;
-        let _interrupted = Counted::new(&shared.interrupted);
+        let _interrupted = (endpoint.kind != kinds::events()).then(|| Counted::new(&shared.interrupted));
         let worked = version != before || ending.is_ok() && start.elapsed() >= Duration::from_secs(1);
         breaks = if worked { 0 } else { breaks + 1 };
         match ending {

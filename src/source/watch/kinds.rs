@@ -4,7 +4,8 @@ use crate::model::{Detail, KUEUE_GROUP, KUEUE_KINDS, Kind, Observation, OwnerTab
 
 /// The kinds that the engine reads, each with its resource, in the order in which to list them.
 ///
-/// Workloads come last. A job that is deleted between two lists then cannot look like a Workload that lost its owner.
+/// The order matters where kinds are listed one after another. Workloads come last, so that a job that is deleted
+/// between two lists cannot look like a Workload that lost its owner.
 pub fn wanted(owners: &OwnerTable) -> Vec<(Kind, String)> {
     let regular = |kind: Kind| (kind.clone(), kind.resource().to_string());
     let mut kinds = vec![regular(events())];

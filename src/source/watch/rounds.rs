@@ -1,14 +1,15 @@
 //! Keeps a watch running for every kind that the cluster serves.
 //!
 //! Each round looks for the kinds that are not being followed, because they are new, broke or were forbidden, and
-//! starts them together.
+//! announces their lists together. From then on each kind has a task of its own, and waits for no other.
 
 use std::{collections::HashMap, panic::resume_unwind, sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use tokio::{
     sync::watch,
     task::JoinSet,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 
 use super::{
@@ -18,7 +19,8 @@ use super::{
     discovery::Discovery,
     failure::Failure,
     feed::{lapsed, signal},
-    follow::{Shared, follow, probe},
+    follow::{Shared, follow, follow_events, probe},
+    kinds,
 };
 use crate::model::{Kind, Role, What};
 
@@ -63,11 +65,15 @@ impl Rounds {
         let mut pause = SHORTEST_PAUSE;
         loop {
             let endpoints = self.find_unfollowed().await;
-            let listings = endpoints.iter().map(|endpoint| signal(What::Listing { kind: endpoint.kind.clone() }));
+            let awaited = endpoints.iter().filter(|endpoint| endpoint.kind != kinds::events());
+            let listings = awaited.map(|endpoint| signal(What::Listing { kind: endpoint.kind.clone() }));
             self.shared.feed.send(listings.collect()).await;
             for endpoint in endpoints {
-                self.states.insert(endpoint.kind.key(), State::Followed);
-                tasks.spawn(task(self.api.borrow().clone(), endpoint, self.shared.clone(), self.health.clone()));
+                let lapse = match self.states.insert(endpoint.kind.key(), State::Followed) {
+                    Some(State::Lapsed { why, .. }) => Some(why),
+                    _ => None,
+                };
+                tasks.spawn(task(self.api.borrow().clone(), endpoint, lapse, self.shared.clone(), self.health.clone()));
             }
 
             // The pause doubles until something happens, so that a list that keeps failing is not tried every second.
@@ -106,18 +112,26 @@ impl Rounds {
                 return vec![];
             }
         };
-        let mut endpoints = vec![];
+        let mut found = vec![];
         for kind in kinds {
-            let found = match discovery.find(&kind).await {
-                Ok(Some(endpoint)) if self.states.contains_key(&kind.key()) => {
-                    probe(&api, &endpoint).await.map(|()| Some(endpoint))
-                }
-                found => found,
-            };
-            match found {
-                Ok(Some(endpoint)) => endpoints.push(endpoint),
+            match discovery.find(&kind).await {
+                Ok(Some(endpoint)) => found.push(endpoint),
                 Ok(None) => self.missing(kind).await,
                 Err(failure) => self.lapse(&kind, failure.to_string(), None).await,
+            }
+        }
+        // The others wait for these probes, so they get little time. Events are probed by their own task.
+        let probes = found.iter().map(async |endpoint| {
+            if !self.states.contains_key(&endpoint.kind.key()) || endpoint.kind == kinds::events() {
+                return Ok(());
+            }
+            timeout(api.patience, probe(&api, endpoint)).await.unwrap_or_else(|_| Err(Failure::silent()))
+        });
+        let (outcomes, mut endpoints) = (join_all(probes).await, vec![]);
+        for (endpoint, outcome) in found.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => endpoints.push(endpoint),
+                Err(failure) => self.lapse(&endpoint.kind, failure.to_string(), None).await,
             }
         }
         endpoints
@@ -156,7 +170,14 @@ impl Rounds {
     }
 }
 
-async fn task(api: Api, endpoint: Endpoint, shared: Arc<Shared>, health: watch::Sender<Health>) -> Ending {
+/// Follows one kind. `lapse` is what the engine was last told about why it cannot be read.
+async fn task(
+    api: Api,
+    endpoint: Endpoint,
+    lapse: Option<String>,
+    shared: Arc<Shared>,
+    health: watch::Sender<Health>,
+) -> Ending {
     let (kind, mut was_watched) = (endpoint.kind.clone(), false);
     let listed = || {
         was_watched = true;
@@ -165,9 +186,22 @@ async fn task(api: Api, endpoint: Endpoint, shared: Arc<Shared>, health: watch::
             health.send_modify(|health| *health = Ok(()));
         }
     };
-    let Err(failure) = follow(&api, &endpoint, &shared, listed).await;
+    let is_events = kind == kinds::events();
+    let following = async {
+        if !is_events {
+            return follow(&api, &endpoint, &shared, listed).await;
+        }
+        if lapse.is_some() {
+            probe(&api, &endpoint).await?;
+        }
+        follow_events(&api, &endpoint, &shared, listed).await
+    };
+    let Err(failure) = following.await;
     let why = failure.to_string();
-    announce(&shared, &health, &kind, &why).await;
+    let is_known = is_events && !was_watched && lapse.as_ref() == Some(&why);
+    if !is_known {
+        announce(&shared, &health, &kind, &why).await;
+    }
     Ending { kind, why, was_watched }
 }
 

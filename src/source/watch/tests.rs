@@ -15,6 +15,8 @@ enum Reply {
     Json(u16, Value),
     /// These lines in small pieces, and then silence.
     Watch(Vec<Value>),
+    /// An answer whose body never comes.
+    Stall,
 }
 
 fn workload(name: &str, version: u32) -> Value {
@@ -72,6 +74,7 @@ impl Harness {
             let path = request.uri().to_string();
             let (code, body) = match script(&path).unwrap_or_else(|| ordinary(&path)) {
                 Reply::Json(code, value) => (code, Body::from(value.to_string())),
+                Reply::Stall => (200, Body::from_stream(stream::pending::<Result<Vec<u8>, Infallible>>())),
                 Reply::Watch(lines) => {
                     let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
                     let pieces: Vec<_> =
@@ -231,4 +234,45 @@ async fn a_read_request_is_answered_only_with_what_is_certain() {
     seen.retain(|line| line.starts_with(['L', 'V']));
     let found = ["List Update there", "List Remove replaced", "List Update successor", "List Remove gone"];
     assert_eq!(seen, [&found[..], &["Verified { token: 2 }"]].concat());
+}
+
+/// Adds Events to the ordinary cluster.
+fn with_events(path: &str) -> Option<Reply> {
+    let resource = |name: &str, kind: &str| json!({"name": name, "kind": kind, "namespaced": true});
+    let resources = json!({"resources": [resource("pods", "Pod"), resource("events", "Event")]});
+    (path == "/api/v1").then_some(Reply::Json(200, resources))
+}
+
+#[tokio::test]
+async fn a_list_of_events_that_never_ends_holds_nothing_back() {
+    let mut expired = true;
+    let mut harness = Harness::start(move |path| match path {
+        _ if path.starts_with("/api/v1/events") => Some(Reply::Stall),
+        _ if is_workload_watch(path) && std::mem::take(&mut expired) => Some(Reply::Watch(vec![error(410)])),
+        _ => with_events(path),
+    });
+    let mut seen = harness.until("listed Workload").await;
+    seen.extend(harness.until("listed Workload").await);
+    seen.extend(harness.until("WatchTick").await);
+    assert!(harness.count("/api/v1/events") > 0 && !seen.iter().any(|line| line.contains("Event")), "{seen:?}");
+}
+
+#[tokio::test]
+async fn an_expired_watch_of_events_is_routine_unless_it_never_works() {
+    for (expiries, lapses) in [(1, false), (100, true)] {
+        let mut left = 0..expiries;
+        let mut harness = Harness::start(move |path| {
+            let expires = path.starts_with("/api/v1/events?watch") && left.next().is_some();
+            if expires { Some(Reply::Watch(vec![error(410)])) } else { with_events(path) }
+        });
+        harness.until("listed Event").await;
+        if lapses {
+            harness.until("lapsed Event: the watch fell too far behind (410)").await;
+            continue;
+        }
+        while harness.count("events?watch") < 3 {
+            assert!(!harness.until("WatchTick").await.iter().any(|line| line.contains("Event")));
+        }
+        assert_eq!(harness.count("events?limit=500"), 2);
+    }
 }
