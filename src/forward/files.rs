@@ -26,6 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Follows an audit log until `stop`. It blocks, on a thread of the runtime's.
 pub fn tail(forwarder: &Forwarder, path: &Path, position_file: Option<&Path>, stop: &CancellationToken) -> Result<()> {
     let mut tail = Tail::open(path, position_file.map(Position::load).transpose()?.flatten())?;
+    position_file.map(|file| tail.position().save(file)).transpose()?;
     let (mut gap, mut complaint) = (false, None);
     while !stop.is_cancelled() {
         let block = match tail.poll() {
@@ -54,7 +55,8 @@ pub fn tail(forwarder: &Forwarder, path: &Path, position_file: Option<&Path>, st
         if deliver(forwarder, &batch, stop).is_break() {
             break;
         }
-        if let Some(file) = position_file {
+        // While a gap is untold, the old position stays, so that a restart finds the gap again.
+        if let Some(file) = position_file.filter(|_| !gap) {
             block.end.save(file)?;
         }
     }

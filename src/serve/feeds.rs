@@ -67,6 +67,12 @@ pub fn open_tail(intake: &Intake, path: &Path) -> anyhow::Result<Tail> {
 /// Blocks until the daemon stops, and says in `backlog` whether more is waiting to be read.
 pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> anyhow::Result<()> {
     let decoder = intake.config().decoder();
+    if intake.position(intake.cluster(), TAIL_POSITION).is_none() {
+        let positions = vec![(TAIL_POSITION.into(), rmp_serde::to_vec_named(tail.position())?)];
+        // This fails only if the daemon is stopping.
+        let _ =
+            intake.submit_blocking(vec![Batch { cluster: intake.cluster().clone(), positions, ..Batch::default() }]);
+    }
     let (mut behind, mut gap) = (false, false);
     while !intake.shutdown().is_cancelled() {
         let polled = tail.poll();

@@ -84,6 +84,12 @@ impl Tail {
         Ok(tail)
     }
 
+    /// Where reading stands. A consumer stores this at its first start too: if it is stopped before it acknowledges a
+    /// block, the files that are rotated meanwhile would otherwise pass for older ones.
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
     /// The next lines, or `None` if there are none yet. After an error, it may be called again.
     pub fn poll(&mut self) -> anyhow::Result<Option<Block>> {
         self.next_block().with_context(|| self.failure())
