@@ -90,6 +90,7 @@ impl Analysis {
 
 /// Analyzes the input. Progress and warnings go to standard error.
 pub fn run(mut request: Request, config: &Config) -> anyhow::Result<Analysis> {
+    config.warnings.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));
     let live = mem::take(&mut request.live);
     let inputs = files::expand(&request.paths)?;
     let size: Option<u64> = inputs.iter().map(|input| input.size).sum();

@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let plan = validate(&config, &args).context(subject.clone())?;
     let mut out = io::stdout().lock();
     writeln!(out, "{subject} is valid")?;
-    for warning in plan.warnings() {
+    for warning in config.warnings.iter().cloned().chain(plan.warnings()) {
         eprintln!("warning: {warning}");
     }
     let Some(names) = args.send_test else {

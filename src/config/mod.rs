@@ -3,6 +3,7 @@
 mod bounds;
 pub mod forward;
 pub mod kafka;
+mod warnings;
 
 use std::{
     borrow::Cow,
@@ -55,6 +56,9 @@ pub struct Config {
     pub kafka: kafka::KafkaConfig,
     #[serde(deserialize_with = "section")]
     pub forward: forward::ForwardConfig,
+    /// The settings that are valid, but probably not meant.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Default for Config {
@@ -75,6 +79,7 @@ impl Default for Config {
             watch: Default::default(),
             kafka: Default::default(),
             forward: Default::default(),
+            warnings: vec![],
         }
     }
 }
@@ -97,7 +102,8 @@ impl Config {
         let options = serde_saphyr::options! { with_snippet: false };
         let config: Option<Self> =
             serde_saphyr::from_str_with_options(text, options).map_err(|error| anyhow!(describe(&error)))?;
-        let config = config.unwrap_or_default();
+        let mut config = config.unwrap_or_default();
+        config.warnings = warnings::find(&serde_saphyr::from_str(text).unwrap_or_default());
         check_cluster_name(&config.cluster).context("cluster")?;
         config.detection.validate().map_err(anyhow::Error::msg)?;
         Ok(config)

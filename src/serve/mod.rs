@@ -114,7 +114,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
 
 fn plan(config: &Config, args: &AlertArgs) -> anyhow::Result<Plan> {
     let plan = Plan::new(&config.alerts, args)?;
-    plan.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    config.warnings.iter().chain(&plan.warnings()).for_each(|warning| tracing::warn!("{warning}"));
     Ok(plan)
 }
 

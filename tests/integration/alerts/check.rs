@@ -88,3 +88,20 @@ fn an_address_beyond_loopback_needs_tls_and_credentials_or_the_flag() {
         assert!(output.contains(expected) && (status == 0) == (expected == "is valid"), "{args:?}: {output}");
     }
 }
+
+#[test]
+fn a_setting_that_is_valid_but_probably_not_meant_gets_a_warning_with_its_likely_meaning() {
+    for (config, place, advice) in [
+        ("detection: {ownerFinished: 2M}", "detection.ownerFinished", "`2m` for minutes"),
+        ("monitor: {silentAfter: 1h 30M}", "monitor.silentAfter", "`1h 30m` for minutes"),
+        ("detection:\n  overrides:\n  - namespace: a, b", "detection.overrides[0].namespace", "an entry of its own"),
+        ("alerts:\n  ignore:\n  - namespace: a,b", "alerts.ignore[0].namespace", "write `[a, b]`"),
+        ("alerts: {ignore: [{namespace: [a, ^team-.*]}]}", "alerts.ignore[0].namespace[1]", "Try `team-*`"),
+    ] {
+        let (status, output) = check(config, &[]);
+        assert!(status == 0 && output.contains(&format!("warning: {place}: ")) && output.contains(advice), "{output}");
+    }
+    let meant = "limits: {requestSize: 2M}\nretention: {age: 2months}\nalerts: {ignore: [{actor: 'CN=a, O=b'}]}";
+    let (status, output) = check(meant, &[]);
+    assert!(status == 0 && output.matches("warning").count() == 1 && output.contains("no receiver"), "{output}");
+}
