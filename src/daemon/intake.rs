@@ -17,9 +17,9 @@ use super::{
 };
 use crate::{
     config::{Config, check_cluster_name},
-    decode::Group,
+    decode::{EVENT_LEAD, Group, redate_future_events},
     engine::SHORT_LEAP,
-    model::{Observation, Sym, Time, What},
+    model::{Sym, Time},
     notify::Timeliness,
     store::Entry,
     telemetry::Throttle,
@@ -30,6 +30,9 @@ pub(super) const ROOM: usize = 8192;
 
 /// An observation that is further ahead of the wall clock is wrong, and would take the cluster's clock with it.
 const FURTHEST_AHEAD: Duration = Duration::from_secs(86_400);
+
+// An Event that keeps its own time must not be far enough ahead for the engine to hold it back.
+const _: () = assert!(EVENT_LEAD.as_secs() <= SHORT_LEAP.as_secs());
 
 /// How long a request waits for room before its sender is told to come back.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -59,16 +62,6 @@ pub enum NotTaken {
     Overloaded,
     Storage(String),
     Stopped,
-}
-
-/// An Event is dated by the host that reports it. Any node's clock may be wrong, and its Events bear each other out.
-fn date_early_event(observation: &mut Observation, wall: Time) {
-    if observation.time.since(wall) > SHORT_LEAP
-        && let What::Event(event) = &mut observation.what
-    {
-        event.first = event.first.map(|first| first.min(wall));
-        observation.time = wall;
-    }
 }
 
 /// The handle through which one source submits its batches and says how it is doing.
@@ -129,11 +122,9 @@ impl Intake {
                 self.count_dropped("too-many-clusters", batch.records);
                 return false;
             }
+            redate_future_events(&mut batch.observations, wall);
             let ahead = batch.observations.extract_if(.., |observation| observation.time > horizon).count();
             self.count_dropped("future", ahead as u64);
-            if matches!(self.source, SourceKind::Events | SourceKind::Watch) {
-                batch.observations.iter_mut().for_each(|observation| date_early_event(observation, wall));
-            }
             true
         });
         Parcel::new(self.source, Entry::Batches(batches), self.daemon.store.is_durable())

@@ -1,6 +1,6 @@
 //! Kubernetes Events, in core/v1 and events.k8s.io/v1.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 use memchr::memmem::Finder;
 
@@ -9,7 +9,7 @@ use super::{
     kinds, message,
     object::kind_of,
 };
-use crate::model::{Event, EventReport, KUEUE_GROUP, Kind, ObjectRef, OwnerTable, Sym, Time};
+use crate::model::{Event, EventReport, KUEUE_GROUP, Kind, ObjectRef, Observation, OwnerTable, Sym, Time, What};
 
 /// What a message may be recognised as: words that it holds, and the phrase that stands for it.
 const NOTES: [(&str, &str); 16] = [
@@ -108,6 +108,22 @@ fn report(reason: &str, text: &str) -> EventReport {
         _ => None,
     };
     report.unwrap_or(EventReport::Other)
+}
+
+/// How far ahead of its receipt an Event may be dated, and keep that time.
+pub const EVENT_LEAD: Duration = Duration::from_secs(120);
+
+/// Gives the time of their receipt to the Events that claim to be from well after it.
+///
+/// An Event is dated by the host that reports it, and any node's clock may be wrong. Several such Events would confirm
+/// each other's time, and move the cluster's clock.
+pub fn redate_future_events(observations: &mut [Observation], received: Time) {
+    for observation in observations.iter_mut().filter(|observation| observation.time.since(received) > EVENT_LEAD) {
+        if let What::Event(event) = &mut observation.what {
+            event.first = event.first.map(|first| first.min(received));
+            observation.time = received;
+        }
+    }
 }
 
 fn recognise(message: &str) -> Option<Sym> {

@@ -25,6 +25,7 @@ mod yaml;
 use std::sync::Arc;
 
 pub use batch::{Batch, Group, Problem, Rejection};
+pub use event::{EVENT_LEAD, redate_future_events};
 pub use frame::split;
 use json::{Document, Index, Kernel};
 use object::{Object, Reading};

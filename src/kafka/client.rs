@@ -11,7 +11,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rdkafka::{
     ClientConfig, ClientContext,
     config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::{KafkaError, RDKafkaErrorCode},
+    producer::BaseProducer,
 };
 
 use crate::{access::secrets, config::kafka::{KafkaConfig, Mechanism}};
@@ -25,9 +27,20 @@ const RESERVED: [(&str, &str); 5] = [
     ("auto.offset.reset", "kafka.lookBack says where reading starts"),
 ];
 
-/// Validates the settings without connecting.
+/// Validates the settings without connecting. librdkafka checks how properties combine only when it makes a client,
+/// so this makes clients that know no broker.
 pub fn check(config: &KafkaConfig) -> Result<()> {
-    consumer_config(config).map(drop)
+    let offline = |mut client: ClientConfig| {
+        client.remove("bootstrap.servers").remove("metadata.broker.list").remove("debug");
+        client.set_log_level(RDKafkaLogLevel::Emerg).clone()
+    };
+    let consumer: BaseConsumer = offline(consumer_config(config)?).create().map_err(explain)?;
+    subscribe(&consumer, config)?;
+    offline(producer_config(config)?).create::<BaseProducer>().map(drop).map_err(explain)
+}
+
+pub fn subscribe<C: ConsumerContext>(consumer: &BaseConsumer<C>, config: &KafkaConfig) -> Result<()> {
+    consumer.subscribe(&topics(config).iter().map(String::as_str).collect::<Vec<_>>()).context("kafka.topics")
 }
 
 pub fn topics(config: &KafkaConfig) -> Vec<String> {
@@ -100,6 +113,8 @@ fn build(config: &KafkaConfig, defaults: &[(&str, &str)]) -> Result<ClientConfig
             "request.required.acks" => client.remove("acks"),
             "delivery.timeout.ms" => client.remove("message.timeout.ms"),
             "metadata.broker.list" => client.remove("bootstrap.servers"),
+            // With this protocol the broker assigns the partitions, and librdkafka refuses a strategy of ours.
+            "group.protocol" if value.eq_ignore_ascii_case("consumer") => client.remove("partition.assignment.strategy"),
             _ => &mut client,
         };
         client.set(name, value);
@@ -227,6 +242,21 @@ mod tests {
         let features = native.get("builtin.features").unwrap();
         for feature in ["ssl", "sasl_plain", "sasl_scram", "gzip", "snappy", "lz4", "zstd"] {
             assert!(features.split(',').any(|built| built == feature), "{feature} is not among {features}");
+        }
+    }
+
+    #[test]
+    fn what_librdkafka_refuses_only_when_it_makes_a_client_is_refused_too() {
+        check(&parse("properties: {group.protocol: consumer}")).unwrap();
+        for (yaml, named) in [
+            ("properties: {group.protocol: consumer, session.timeout.ms: 6000}", "session.timeout.ms"),
+            ("properties: {group.protocol: consumer, partition.assignment.strategy: range}", "assignment.strategy"),
+            ("properties: {max.poll.interval.ms: 1000}", "max.poll.interval.ms"),
+            ("properties: {enable.idempotence: true, acks: 1}", "acks"),
+            ("topics: ['^audit-(']", "kafka.topics"),
+        ] {
+            let error = format!("{:#}", check(&parse(yaml)).unwrap_err());
+            assert!(error.contains(named), "{error}");
         }
     }
 

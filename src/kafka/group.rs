@@ -133,9 +133,8 @@ impl Member {
     pub fn join(config: &KafkaConfig) -> Result<Self> {
         let consumer: BaseConsumer<_> =
             client::consumer_config(config)?.create_with_context(Context::default()).map_err(client::explain)?;
-        let topics = client::topics(config);
-        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).context("kafka.topics")?;
-        Ok(Self { consumer: Arc::new(consumer), topics: topics.into() })
+        client::subscribe(&consumer, config)?;
+        Ok(Self { consumer: Arc::new(consumer), topics: client::topics(config).into() })
     }
 
     pub fn errors(&self) -> &Errors {

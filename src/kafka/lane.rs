@@ -13,7 +13,8 @@ use super::{
 };
 use crate::model::Time;
 
-/// Compaction and aborted transactions leave offsets that never arrive. After this long, we believe the client.
+/// Compaction and aborted transactions leave offsets that never arrive. If the client reports the partition's end and
+/// nothing comes for this long, the offsets that are left are taken to be of that sort.
 const MISSING_OFFSETS_PATIENCE: Duration = Duration::from_secs(20);
 const BEHIND_AFTER: Duration = Duration::from_secs(30);
 const RECOMMIT_INTERVAL: Duration = Duration::from_secs(30);
@@ -72,17 +73,22 @@ pub struct Lane {
     pieces: VecDeque<Piece>,
     /// The offset after the last message that was decoded.
     next: i64,
+    /// The offset that the next message has if none is missing. Unlike `next`, only a message moves it.
+    expected: i64,
+    /// The first offset that never arrived, until a piece passes that on.
+    skipped_from: Option<i64>,
     skip_before: Option<Time>,
     at_eof: bool,
     /// The offset that was waiting when the latest survey began.
     waiting: Option<i64>,
-    /// The broker named an end before a message that it had already sent, so the lane reads on until the client's.
+    /// The broker reported an end that lies before a message that it had already sent. Its figure is then ignored, and
+    /// reading goes on until the client reports the end.
     overrun: bool,
     progressed: Instant,
     complained: Option<Instant>,
     committed: Option<(i64, Instant)>,
     /// When it last had no backlog.
-    level: Instant,
+    caught_up: Instant,
 }
 
 impl Lane {
@@ -96,6 +102,8 @@ impl Lane {
             queue,
             pieces: VecDeque::new(),
             next: start.offset,
+            expected: start.offset,
+            skipped_from: None,
             skip_before: start.skip_before,
             at_eof: false,
             waiting: None,
@@ -103,7 +111,7 @@ impl Lane {
             progressed: Instant::now(),
             complained: None,
             committed: None,
-            level: Instant::now(),
+            caught_up: Instant::now(),
         }
     }
 
@@ -117,7 +125,7 @@ impl Lane {
     }
 
     pub fn behind(&self) -> bool {
-        self.target.is_some() || (self.lag() > 0 && self.level.elapsed() > BEHIND_AFTER)
+        self.target.is_some() || (self.lag() > 0 && self.caught_up.elapsed() > BEHIND_AFTER)
     }
 
     /// Whether a message waits that came after the latest survey.
@@ -153,6 +161,10 @@ impl Lane {
                 }
             };
             (self.next, self.at_eof, self.progressed) = (message.offset() + 1, false, Instant::now());
+            let expected = std::mem::replace(&mut self.expected, self.next);
+            if message.offset() != expected {
+                self.skipped_from.get_or_insert(expected);
+            }
             if self.overrun {
                 self.end = self.next + 1;
             }
@@ -168,6 +180,9 @@ impl Lane {
                 tracing::warn!("Kafka: skipped input in {} at offset {}: {problem}", self.partition, message.offset());
             }
             self.pieces = pieces.into();
+            if let Some(first) = self.pieces.front_mut() {
+                first.skipped_from = self.skipped_from.take();
+            }
         }
         self.pieces.front()
     }
@@ -196,7 +211,7 @@ impl Lane {
             self.progressed = Instant::now();
         }
         if self.lag() == 0 {
-            self.level = Instant::now();
+            self.caught_up = Instant::now();
         }
         self.overrun |= self.waiting.is_some_and(|waiting| waiting >= end && waiting == self.offset());
         self.end = if self.overrun { self.next + 1 } else { end };

@@ -6,7 +6,7 @@ use rdkafka::{Message, message::Headers};
 
 use crate::{
     config::{check_cluster_name, kafka::{ClusterFrom, KafkaConfig}},
-    decode::{Decoder, Group},
+    decode::{Decoder, Group, redate_future_events},
     model::{Id, Observation, Sym, Time},
 };
 
@@ -16,6 +16,8 @@ const PIECE_SPAN: Duration = Duration::from_secs(60);
 #[derive(Debug, Default)]
 pub struct Piece {
     pub offset: i64,
+    /// The first of the offsets that never arrived just before it, if there are any.
+    pub skipped_from: Option<i64>,
     /// Its place in the merge.
     pub time: Time,
     /// When its message was written.
@@ -73,6 +75,7 @@ impl Unpacker {
             let placement =
                 Placement { keyed: message.key() == Some(cluster.as_bytes()), own_topic: cluster == message.topic() };
             let blank = || Piece { cluster: Some(cluster.clone()), placement, ..blank() };
+            redate_future_events(&mut observations, produced);
             observations.sort_by_key(|observation| observation.time);
             let mut start = observations.first().map_or(Time::MIN, |first| first.time);
             let mut piece = Piece { time: start.min(produced), records, unreadable, ..blank() };

@@ -12,10 +12,10 @@ use tokio::runtime::Handle;
 
 use super::{
     clusters::{self, Clusters},
-    group::{Change, Member, Partition},
+    group::{Change, Member, Offsets, Partition},
     lane::{Known, Lane},
     merge::{Merge, Output},
-    message::Unpacker,
+    message::{Piece, Unpacker},
     survey::Surveyor,
 };
 use crate::{
@@ -231,10 +231,19 @@ impl Source {
     /// Submits what can be taken now. Gives whether more is at hand.
     fn read(&mut self) -> Result<bool> {
         let mut output = Output::new(self.intake.cluster().clone());
-        let more = self.merge.take(&mut self.lanes, &self.unpacker, |lane, mut piece| {
-            self.clusters.note(&lane.partition, lane.inherited, self.shared, &mut piece);
-            output.add(&lane.partition, piece, &self.clusters);
+        let mut taken = vec![];
+        let more = self.merge.take(&mut self.lanes, &self.unpacker, |lane, piece| {
+            taken.push((lane.partition.clone(), lane.inherited, piece));
         });
+        let mut beginnings = BTreeMap::new();
+        for (partition, inherited, mut piece) in taken {
+            if self.follows_loss(&partition, &piece, &mut beginnings) {
+                tracing::warn!("Kafka: messages before offset {} of {partition} were deleted unread", piece.offset);
+                self.clusters.missed(&partition);
+            }
+            self.clusters.note(&partition, inherited, self.shared, &mut piece);
+            output.add(&partition, piece, &self.clusters);
+        }
         if let Some(refusal) = self.clusters.refusal(&self.topics, |cluster| cluster.partial) {
             // What we have may lack the other analyzers' share, and must not be built on after a restart.
             for cluster in self.clusters.retain(|_| false) {
@@ -265,6 +274,21 @@ impl Source {
             cluster.partitions.iter().all(ready)
         });
         Ok(more)
+    }
+
+    /// Whether messages were lost just before this piece. `beginnings` keeps the brokers' answers for one batch.
+    ///
+    /// When retention overtakes the client, it goes on from the partition's beginning without an error. Transactions
+    /// and compaction skip offsets too, but those lie after the beginning.
+    fn follows_loss(&self, partition: &Partition, piece: &Piece, beginnings: &mut Offsets) -> bool {
+        let Some(skipped_from) = piece.skipped_from else { return false };
+        let beginning = *beginnings.entry(partition.clone()).or_insert_with(|| {
+            // Without an answer, a loss has to be assumed.
+            let answer = self.member.watermarks(std::slice::from_ref(partition), Offset::Beginning);
+            answer.map_or(i64::MAX, |offsets| offsets[partition])
+        });
+        let was_truncated = piece.offset < skipped_from;
+        was_truncated || skipped_from < beginning
     }
 
     /// The group's offset tells the next holder how far alerts were sent, so it stays put while they are held back.

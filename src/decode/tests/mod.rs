@@ -1,7 +1,7 @@
 //! What the decoder's tests share.
 
-mod facts;
 mod envelopes;
+mod facts;
 mod framing;
 mod objects;
 mod properties;

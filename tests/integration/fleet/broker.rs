@@ -108,8 +108,13 @@ impl Topic {
     /// A daemon that reads the topic. `settings` are more lines of its `kafka` section.
     pub fn analyzer(&self, settings: &str) -> Launch {
         let properties = "properties: {session.timeout.ms: 6000, heartbeat.interval.ms: 500}";
+        self.analyzer_with(&format!("{properties}\n  {settings}"))
+    }
+
+    /// Like `analyzer`, with no properties but those in `settings`.
+    pub fn analyzer_with(&self, settings: &str) -> Launch {
         let args = ["--kafka-brokers", &self.brokers, "--kafka-topic", &self.name, "--kafka-group", &self.name];
-        Daemon::launch().config(&format!("kafka:\n  {properties}\n  {settings}")).args(args)
+        Daemon::launch().config(&format!("kafka:\n  {settings}")).args(args)
     }
 }
 

@@ -12,6 +12,8 @@ use std::{
 use http::StatusCode;
 use serde_json::Value;
 
+use chrono::{DateTime, Duration, Utc};
+
 use super::{
     log::Log,
     sidecar::{Sidecar, forward_in_thirds},
@@ -135,6 +137,36 @@ fn a_tailed_file_outlasts_an_outage_and_a_restart_with_each_line_sent_once() {
     up.store(true, Ordering::SeqCst);
     eventually("the rest", || (sidecar.counter("records") as usize >= log.lines.len() - 500).then_some(()));
     assert_eq!(accepted_records(&analyzer) as usize, log.lines.len());
+}
+
+#[test]
+fn a_restart_before_the_first_acknowledgement_loses_no_rotated_file() {
+    let (analyzer, up) = switched(false);
+    let folder = tempfile::tempdir().unwrap();
+    let (path, position) = (folder.path().join("audit.log"), folder.path().join("position"));
+    let (log, url) = (Log::of("kueue-0.14-race"), analyzer.url());
+    let args = ["--to", &url, "--tail", path.to_str().unwrap(), "--position-file", position.to_str().unwrap()];
+    fs::write(&path, log.lines[..500].join("\n") + "\n").unwrap();
+    let sidecar = Sidecar::start(&args);
+    eventually("a retry", || (sidecar.counter("failures") > 0).then_some(()));
+    drop(sidecar);
+
+    fs::rename(&path, folder.path().join("audit-2020-01-01T08-00-00.000.log")).unwrap();
+    fs::write(&path, log.lines[500..600].join("\n") + "\n").unwrap();
+    up.store(true, Ordering::SeqCst);
+    let sidecar = Sidecar::start(&args);
+    eventually("both files", || (sidecar.counter("records") == 600).then_some(()));
+    assert_eq!(accepted_records(&analyzer), 600);
+}
+
+#[test]
+fn an_event_from_a_clock_that_is_ahead_moves_no_clock() {
+    let daemon = Daemon::start(&[]);
+    let sidecar = Sidecar::start(&["--to", &daemon.url]);
+    assert_eq!(sidecar.post("/events", super::log::events_from(Utc::now() + Duration::hours(8))), 200);
+    let input = daemon.report()["input"].take();
+    assert_eq!(input["used"], 5);
+    assert!(input["to"].as_str().unwrap().parse::<DateTime<Utc>>().unwrap() <= Utc::now());
 }
 
 #[test]

@@ -179,3 +179,45 @@ fn an_outage_is_reported_and_waited_out_by_analyzer_and_forwarder() {
     topic.set_broker_up(false);
     assert!(daemon.stop().success() && !daemon.logs().contains("did not stop in time"));
 }
+
+#[test]
+fn retention_that_overtakes_a_running_analyzer_is_a_gap() {
+    let (topic, log) = (Topic::mocked(1), Log::of("kueue-0.14-race"));
+    let daemon = topic.analyzer_with("").start();
+    topic.send(Mark::default(), &log.lines[..300]);
+    wait_for_metric(&daemon, RECORDS, &[], 300);
+    let has_gap = || daemon.report()["blindSpots"].to_string().contains("may have been lost");
+    assert!(!has_gap());
+
+    // The mock keeps only the last 5 MiB, and these do not compress.
+    daemon.signal(nix::sys::signal::Signal::SIGSTOP);
+    for _ in 0..24 {
+        topic
+            .send(Mark::default(), &[std::iter::repeat_with(fastrand::alphanumeric).take(500_000).collect::<String>()]);
+    }
+    topic.send(Mark::default(), &log.lines[300..400]);
+    daemon.signal(nix::sys::signal::Signal::SIGCONT);
+    wait_for_metric(&daemon, RECORDS, &[], 400);
+    assert!(daemon.logs().contains("were deleted unread"));
+    eventually("a blind spot", || has_gap().then_some(()));
+}
+
+#[test]
+fn the_newer_consumer_protocol_works() {
+    let (topic, log) = (Topic::mocked(2), Log::of("kueue-0.14-race"));
+    topic.send(Mark::default(), &log.lines);
+    let daemon = topic.analyzer_with("properties: {group.protocol: consumer}").start();
+    assert!(!log.expect_in(&daemon, "default").is_empty());
+    eventually("the offsets to be committed", || (topic.committed() as usize == log.lines.len()).then_some(()));
+}
+
+#[test]
+fn an_event_from_after_its_message_was_written_takes_the_messages_time() {
+    let (topic, written) = (Topic::new(1), chrono::Utc::now() - chrono::Duration::hours(9));
+    let mark = Mark { timestamp: Some(written.timestamp_millis()), ..Mark::default() };
+    topic.send(mark, &[super::log::events_from(written + chrono::Duration::hours(8))]);
+    let daemon = topic.analyzer("").start();
+    let input = eventually("the Events", || Some(daemon.report()["input"].take()).filter(|input| input["used"] == 5));
+    let start: chrono::DateTime<chrono::Utc> = input["from"].as_str().unwrap().parse().unwrap();
+    assert_eq!(start.timestamp_millis(), written.timestamp_millis());
+}

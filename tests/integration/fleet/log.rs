@@ -64,3 +64,17 @@ pub fn time_of(line: &str) -> &str {
 pub fn is_finding(alert: &Value) -> bool {
     ["churn", "quota-leak", "stuck-gate", "unadmitted", "stalled"].iter().any(|kind| alert["labels"]["kind"] == *kind)
 }
+
+/// Five of Kueue's Events, a second apart, as lines.
+pub fn events_from(start: chrono::DateTime<chrono::Utc>) -> String {
+    let event = |number: i64| {
+        let event = serde_json::json!({
+            "metadata": {"name": "e", "namespace": "ml", "uid": number.to_string()},
+            "reason": "CreatedWorkload", "message": "Created Workload: ml/job-a-12345",
+            "involvedObject": {"apiVersion": "batch/v1", "kind": "Job", "namespace": "ml", "name": "a"},
+            "lastTimestamp": start + chrono::Duration::seconds(number),
+        });
+        format!("{event}\n")
+    };
+    (0..5).map(event).collect()
+}
