@@ -3,15 +3,15 @@
 //! One cluster's log in time order goes to the engine while it is still being read. Anything else is sorted first;
 //! if that turns out to be needed part of the way through, the files are read again.
 
+mod reorderer;
 mod sorter;
-mod window;
 
 use std::{mem, ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use reorderer::Reorderer;
 use sorter::Sorter;
-use window::Window;
 
 use crate::{
     config::Config,
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How far out of order, in observations, a log may be and still be read only once.
-const WINDOW: usize = 8192;
+const MOST_DISORDER: usize = 8192;
 
 /// How many observations are sorted in memory, which takes about 100 MiB.
 const SORT_BUDGET: usize = 200_000;
@@ -161,18 +161,18 @@ impl Pipeline {
         Cluster { name, engine, at: self.request.at, due: vec![], records: vec![], after_end: 0 }
     }
 
-    /// The cluster of input whose envelopes give at most this one name.
+    /// The one cluster of an input whose envelopes name no other than `named`.
     fn only_cluster(&self, named: Option<&Sym>) -> Cluster {
         self.cluster(self.request.cluster.as_ref().or(named))
     }
 
-    /// Gives up at a second cluster, or at an observation that is too far out of order.
+    /// Feeds the engine while reading. Gives up at a second cluster, or at an observation that is too far out of order.
     fn stream(&self) -> Option<(Vec<Cluster>, Summary)> {
-        let (mut window, mut first) = (Window::new(WINDOW), None);
+        let (mut reorderer, mut first) = (Reorderer::new(MOST_DISORDER), None);
         let summary = self.read(|run| {
             let (name, cluster) =
                 first.get_or_insert_with(|| (run.cluster.clone(), self.only_cluster(run.cluster.as_ref())));
-            match window.push(run.observations) {
+            match reorderer.push(run.observations) {
                 Ok(due) if run.cluster.is_none() || run.cluster == *name => cluster.extend(due),
                 _ => return ControlFlow::Break(()),
             }
@@ -180,7 +180,7 @@ impl Pipeline {
         });
         let summary = summary.continue_value()?;
         let mut cluster = first.map_or_else(|| self.only_cluster(None), |(_, cluster)| cluster);
-        cluster.extend(window.finish());
+        cluster.extend(reorderer.finish());
         Some((vec![cluster], summary))
     }
 

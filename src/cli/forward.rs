@@ -11,7 +11,7 @@ use crate::{
     config::{Config, check_cluster_name, kafka::KafkaArgs},
     forward::{Forwarder, files, webhook},
     serve::signals,
-    source::replay::{Pace, Speed},
+    source::replay::{Playback, Speed},
     telemetry::logging,
 };
 
@@ -130,7 +130,7 @@ async fn forward(args: Args, config: Config) -> Result<()> {
     });
     let (reader, reader_stop) = (forwarder.clone(), stop.clone());
     if !args.replay.is_empty() {
-        let pace = Pace { speed: args.replay_speed, shift: args.replay_now };
+        let pace = Playback { speed: args.replay_speed, shift: args.replay_now };
         let replay = tokio::task::spawn_blocking(move || files::replay(&reader, &args.replay, pace, &reader_stop));
         return stop.run_until_cancelled(replay).await.unwrap_or(Ok(Ok(())))?.context("--replay");
     }

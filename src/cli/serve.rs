@@ -14,7 +14,7 @@ use crate::{
     notify::AlertArgs,
     serve::{self, Replay},
     source::{
-        replay::{Pace, Speed},
+        replay::{Playback, Speed},
         watch::ClusterArgs,
     },
     telemetry::logging,
@@ -105,7 +105,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for path in args.replay.iter().filter(|path| *path != Path::new("-")) {
         path.metadata().with_context(|| format!("cannot replay {}", path.display()))?;
     }
-    let pace = Pace { speed: args.replay_speed, shift: args.replay_now };
+    let pace = Playback { speed: args.replay_speed, shift: args.replay_now };
     serve::run(serve::Options {
         replay: (!args.replay.is_empty()).then(|| Replay { paths: args.replay.clone(), pace }),
         forget: args.forget_cluster.clone(),

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use super::{
     denial, event,
-    json::{self, Document, Json},
+    json::{self, Json},
     kinds,
     object::{self, Object, Reading},
+    repair::zoneless_time,
     selection,
     sink::{Flaw, Sink},
 };
@@ -222,36 +223,6 @@ impl<'a> Record<'a> {
 fn parameter<'a>(uri: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let mut parameters = uri[memchr::memchr(b'?', uri)? + 1..].split(|byte| *byte == b'&');
     parameters.find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=").filter(|value| !value.is_empty()))
-}
-
-/// Reads a record's time that is not RFC 3339. Panther drops the zone after converting to UTC, and adds `p_log_type`
-/// to each record. From anyone else, a time without a zone could be hours off.
-#[cold]
-pub fn zoneless_time(record: Json, time: Json, if_invalid: &'static str) -> Result<Time, Flaw> {
-    match time.time_in_utc() {
-        Some(time) if record.get("p_log_type").exists() => Ok(time),
-        Some(_) => Err(Flaw::Invalid("a record whose time has no zone: export times as RFC 3339")),
-        None => Err(Flaw::Invalid(if_invalid)),
-    }
-}
-
-/// Closes an audit record that a log service cut off, and gives `None` for any other text.
-///
-/// The API server writes who did what first, then the bodies, then the times. So what is left is a record without
-/// bodies, which takes the time at which the service logged it.
-pub fn close_cut_record(document: &Document, logged_at: Time) -> Option<Vec<u8>> {
-    let record = document.root(0);
-    let (mut end, mut has_status, mut has_time) = (0, false, false);
-    record.members(|key, value| {
-        if let Some(value_end) = document.end_of(value.start()) {
-            end = value_end;
-            has_status |= key == b"responseStatus";
-            has_time |= key == b"stageTimestamp";
-        }
-    });
-    record.take_broken();
-    let time = if has_time { String::new() } else { format!(r#","stageTimestamp":"{logged_at}""#) };
-    has_status.then(|| [&record.raw()[..end], time.as_bytes(), b"}"].concat())
 }
 
 impl Write<'_> {

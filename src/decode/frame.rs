@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use memchr::{memchr, memchr_iter, memmem, memrchr_iter};
 
 use super::{
-    audit, envelope,
+    envelope,
     json::{Document, Index},
+    repair,
     sink::{Flaw, Sink},
 };
 
@@ -14,7 +15,7 @@ use super::{
 const RECORD_STARTS: [&[u8]; 3] =
     [br#"{"kind":"Event","apiVersion":"audit.k8s.io/"#, br#"{"level":"Metadata","#, br#"{"level":"Request"#];
 
-/// Whether the line end at `newline` can lie inside a JSON document, judging by what is on either side.
+/// Whether a JSON document can go on across this line end, judging by the characters on either side.
 fn joins(text: &[u8], newline: usize) -> bool {
     matches!(text[..newline].trim_ascii_end().last(), Some(b'{' | b'[' | b':' | b','))
         || matches!(text[newline..].trim_ascii_start().first(), Some(b'}' | b']' | b':' | b','))
@@ -109,7 +110,7 @@ fn unit(sink: &mut Sink, text: &[u8], multiline: bool) {
     with_document(sink, text, |sink, document| {
         if !document.balanced() {
             // The time is taken, so that this is tried only once for a record.
-            if let Some(closed) = sink.context.logged_at.take().and_then(|at| audit::close_cut_record(document, at)) {
+            if let Some(closed) = sink.context.logged_at.take().and_then(|at| repair::close_cut_record(document, at)) {
                 return envelope::text(sink, &closed);
             }
             // A line that was cut off after a comma or bracket only seems to go on in the next.
@@ -152,7 +153,8 @@ fn line_by_line(sink: &mut Sink, text: &[u8]) {
     }
 }
 
-/// Reads the whole audit records in a damaged text, if there are any after its start, by how they begin.
+/// Looks for audit records inside a damaged text by their first bytes, and reads them. Gives whether it found one
+/// anywhere but at the start.
 fn salvage(sink: &mut Sink, text: &[u8]) -> bool {
     static FINDERS: LazyLock<[memmem::Finder; 3]> = LazyLock::new(|| RECORD_STARTS.map(memmem::Finder::new));
     let mut starts: Vec<_> = FINDERS.iter().flat_map(|finder| finder.find_iter(text)).collect();
@@ -178,7 +180,8 @@ fn salvage(sink: &mut Sink, text: &[u8]) -> bool {
 
 /// Moves the end of `head` into `tail`, so that both can be read apart. Fails if one document fills `head`.
 ///
-/// With `inside`, a long list is split too, into two lists. It gives the length of the first, else zero.
+/// With `inside`, it also splits a long list into two lists. It gives the number of items in the first of these, or
+/// zero if it split between documents.
 pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, inside: bool) -> Option<u64> {
     let text = head.trim_ascii_end();
     let mut ends = memrchr_iter(b'\n', text).filter(|at| text[at + 1..].first().is_some_and(|byte| *byte > b' '));

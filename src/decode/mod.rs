@@ -4,7 +4,7 @@
 //! `object` read the records, all through the skipping reader in `json`.
 
 mod audit;
-mod batch;
+mod decoded;
 mod denial;
 mod envelope;
 mod event;
@@ -14,6 +14,7 @@ mod json;
 mod kinds;
 mod message;
 mod object;
+mod repair;
 mod selection;
 mod sink;
 mod snapshot;
@@ -24,7 +25,7 @@ mod yaml;
 
 use std::sync::Arc;
 
-pub use batch::{Batch, Group, Problem, Rejection};
+pub use decoded::{Decoded, Group, Rejection, SkippedRecord};
 pub use event::{EVENT_LEAD, redate_future_events};
 pub use frame::split;
 use json::{Document, Index, Kernel};
@@ -52,8 +53,8 @@ impl Default for Limits {
 
 /// What a part of a file held.
 #[derive(Debug, Default, PartialEq)]
-pub struct Piece {
-    pub batch: Batch,
+pub struct FilePart {
+    pub batch: Decoded,
     pub snapshot: Snapshot,
     /// Lines of other logs, in envelopes that carry those too.
     pub foreign: u64,
@@ -62,13 +63,13 @@ pub struct Piece {
     rejection: Option<Rejection>,
 }
 
-impl Piece {
+impl FilePart {
     /// Counts one more line, after those that were read, as unreadable.
     pub fn skip_line(&mut self, cause: String) {
         self.lines += 1;
         self.snapshot.damaged = true;
         self.batch.groups.push(Group { unreadable: 1, ..Group::default() });
-        self.batch.problems.push(Problem { line: self.lines, item: None, cause });
+        self.batch.problems.push(SkippedRecord { line: self.lines, item: None, cause });
     }
 }
 
@@ -86,27 +87,27 @@ impl Decoder {
     }
 
     /// Decodes an HTTP body, a Kafka message or a block of whole lines, in any envelope, compressed or not.
-    pub fn body(&self, bytes: &[u8]) -> Result<Batch, Rejection> {
+    pub fn body(&self, bytes: &[u8]) -> Result<Decoded, Rejection> {
         let mut sink = Sink::new(self, None);
         envelope::packed(&mut sink, bytes, frame::read);
-        let mut piece = sink.finish();
-        if piece.batch.partial_from.is_some() {
-            for group in &mut piece.batch.groups {
+        let mut part = sink.finish();
+        if part.batch.partial_from.is_some() {
+            for group in &mut part.batch.groups {
                 group.observations.extend(group.latest_time().map(|time| Observation::new(time, What::Gap)));
             }
         }
-        piece.rejection.map_or(Ok(piece.batch), Err)
+        part.rejection.map_or(Ok(part.batch), Err)
     }
 
     /// Decodes an unpacked file, or a part that `split` made. Unlike a body, it may hold objects.
-    pub fn text(&self, text: &[u8]) -> Piece {
+    pub fn text(&self, text: &[u8]) -> FilePart {
         let mut sink = Sink::new(self, Some(Snapshot::default()));
         frame::read(&mut sink, text);
         sink.finish()
     }
 
     /// Decodes an unpacked file for which `is_yaml` holds.
-    pub fn yaml(&self, text: &[u8]) -> Piece {
+    pub fn yaml(&self, text: &[u8]) -> FilePart {
         let mut sink = Sink::new(self, Some(Snapshot::default()));
         yaml::read(&mut sink, text);
         sink.finish()

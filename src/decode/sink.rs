@@ -1,13 +1,13 @@
 //! Collects what the readers find into a batch. A record's observations count only once all of it has proved sound.
 
 use super::{
-    Batch, Decoder, Group, Piece, Problem, Rejection, Snapshot,
-    batch::PROBLEMS_KEPT,
+    Decoded, Decoder, FilePart, Group, Rejection, SkippedRecord, Snapshot,
+    decoded::PROBLEMS_KEPT,
     json::{self, Index, Json},
 };
 use crate::model::{Observation, OwnerTable, Sym, Time, What};
 
-/// One body speaks for no more clusters than this.
+/// The most clusters that the envelopes of one body may name.
 const MOST_CLUSTERS: usize = 1024;
 
 /// A body with more unreadable records than this is refused without reading the rest. A block of a followed file has
@@ -44,12 +44,12 @@ pub struct Sink<'d> {
     pub line: u64,
     /// The observations of the record that is being read.
     pub pending: Vec<Observation>,
-    /// Where objects go. Without it they are unreadable, since nothing says when they were so.
+    /// Collects a file's objects. A request has none, so objects in it are unreadable: nothing says when they were listed.
     pub snapshot: Option<Snapshot>,
     /// The bytes that may still be unpacked.
     pub budget: u64,
     pub rejection: Option<Rejection>,
-    pub batch: Batch,
+    pub batch: Decoded,
     pub flaws: u64,
     pub spare_indexes: Vec<Index>,
     pending_tick: Option<Time>,
@@ -91,7 +91,7 @@ impl<'d> Sink<'d> {
             snapshot,
             budget: decoder.limits.body_bytes,
             rejection: None,
-            batch: Batch::default(),
+            batch: Decoded::default(),
             flaws: 0,
             spare_indexes: vec![],
             pending_tick: None,
@@ -116,7 +116,7 @@ impl<'d> Sink<'d> {
         if record.raw().len() > self.decoder.limits.record_bytes { Err(Flaw::TooLarge) } else { Ok(()) }
     }
 
-    /// Reads one record, and keeps or drops all that it gave. Tells which.
+    /// Reads one record. Its observations are kept only if all of it was sound, and the result says whether they were.
     #[inline(always)]
     pub fn record(&mut self, json: Json, read: impl FnOnce(&mut Self) -> Result<(), Flaw>) -> bool {
         let result = if json.is_deeper_than(self.decoder.limits.nesting) { Err(Flaw::TooDeep) } else { read(self) };
@@ -195,11 +195,11 @@ impl<'d> Sink<'d> {
                 Flaw::TooDeep => format!("a record nested deeper than the limit of {}", limits.nesting),
                 Flaw::Invalid(cause) => cause.into(),
             };
-            self.batch.problems.push(Problem { line: self.line, item: self.context.item, cause });
+            self.batch.problems.push(SkippedRecord { line: self.line, item: self.context.item, cause });
         }
     }
 
-    pub fn finish(mut self) -> Piece {
+    pub fn finish(mut self) -> FilePart {
         if self.has_given_up() {
             self.rejection.get_or_insert(Rejection::Unreadable(MOST_UNREADABLE));
         }
@@ -207,7 +207,7 @@ impl<'d> Sink<'d> {
             let withheld = [ticks.earliest, ticks.latest].into_iter().flatten().filter(|(_, passed)| !passed);
             group.observations.extend(withheld.map(|(time, _)| Observation::new(time, What::Tick)));
         }
-        Piece {
+        FilePart {
             batch: self.batch,
             snapshot: self.snapshot.unwrap_or_default(),
             foreign: self.foreign,

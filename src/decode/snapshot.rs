@@ -72,7 +72,7 @@ impl Snapshot {
     }
 }
 
-/// An object that names a time after it was seen, by a clock that runs ahead, has just changed.
+/// Caps the latest time that an object names at `now`. A later one comes from a clock that is ahead.
 pub fn keep_past(change: &mut Change, now: Time) {
     if let Some(meta) = change.body.as_mut().and_then(|body| body.meta.as_mut()) {
         meta.last_named = meta.last_named.map(|time| time.min(now));

@@ -12,10 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Forwarder;
 use crate::{
-    decode::{Batch, Group},
+    decode::{Decoded, Group},
     model::{Observation, What},
     source::{
-        replay::{self, Pace},
+        replay::{self, Playback},
         tail::{self, Position, Tail},
     },
 };
@@ -44,7 +44,7 @@ pub fn tail(forwarder: &Forwarder, path: &Path, position_file: Option<&Path>, st
         forwarder.metrics.received_bytes.inc_by(block.bytes.len() as u64);
         let mut batch = forwarder.decoder.body(&block.bytes).unwrap_or_else(|rejection| {
             tracing::warn!("skipped from {}:{}: {rejection}", block.file.display(), block.first_line);
-            Batch { groups: vec![Group { unreadable: 1, ..Group::default() }], ..Batch::default() }
+            Decoded { groups: vec![Group { unreadable: 1, ..Group::default() }], ..Decoded::default() }
         });
         for problem in &batch.problems {
             let line = block.first_line + problem.line.saturating_sub(1);
@@ -64,7 +64,7 @@ pub fn tail(forwarder: &Forwarder, path: &Path, position_file: Option<&Path>, st
 }
 
 /// Tells the analyzer that records before these may be lost. Gives whether the batch had a time to say it with.
-fn mark_gap(batch: &mut Batch) -> bool {
+fn mark_gap(batch: &mut Decoded) -> bool {
     let mut marked = false;
     for group in &mut batch.groups {
         if let Some(time) = group.observations.iter().map(|observation| observation.time).min() {
@@ -76,7 +76,7 @@ fn mark_gap(batch: &mut Batch) -> bool {
 }
 
 /// Sends a recorded log at its pace. It blocks, on a thread of the runtime's.
-pub fn replay(forwarder: &Forwarder, paths: &[PathBuf], pace: Pace, stop: &CancellationToken) -> Result<()> {
+pub fn replay(forwarder: &Forwarder, paths: &[PathBuf], pace: Playback, stop: &CancellationToken) -> Result<()> {
     replay::play(paths, &forwarder.decoder, pace, stop, |batch| deliver(forwarder, &batch, stop))?;
     let records = forwarder.metrics.records.get();
     ensure!(records > 0 || stop.is_cancelled(), "the replay holds no record");
@@ -85,7 +85,7 @@ pub fn replay(forwarder: &Forwarder, paths: &[PathBuf], pace: Pace, stop: &Cance
 }
 
 /// Breaks if `stop` came before the acknowledgement.
-fn deliver(forwarder: &Forwarder, batch: &Batch, stop: &CancellationToken) -> ControlFlow<()> {
+fn deliver(forwarder: &Forwarder, batch: &Decoded, stop: &CancellationToken) -> ControlFlow<()> {
     let persist = async {
         let mut pause = FIRST_PAUSE;
         while let Err(error) = forwarder.send(batch).await {

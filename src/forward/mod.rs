@@ -16,7 +16,7 @@ use metrics::Metrics;
 
 use crate::{
     config::{Config, check_cluster_name, forward::ForwardConfig},
-    decode::{Batch, Decoder, forwarded},
+    decode::{Decoded, Decoder, forwarded},
     model::{Observation, Sym},
 };
 
@@ -46,7 +46,7 @@ impl Forwarder {
 
     /// Returns once the destination has acknowledged all of the batch. After an error it may have a part, and sending
     /// that again does no harm.
-    async fn send(&self, batch: &Batch) -> Result<()> {
+    async fn send(&self, batch: &Decoded) -> Result<()> {
         for group in &batch.groups {
             let cluster = group.cluster.as_ref().unwrap_or(&self.cluster);
             if let Err(error) = check_cluster_name(cluster) {
@@ -98,8 +98,8 @@ mod tests {
         encode(Some("east"), &mut (7, 2), &observations, &mut messages);
         assert!(messages.len() > 1 && messages.iter().all(|message| message.len() <= MESSAGE_BYTES));
         let batches: Vec<_> = messages.iter().map(|message| Decoder::default().body(message).unwrap()).collect();
-        assert_eq!(batches.iter().map(Batch::records).sum::<u64>(), 7);
-        assert_eq!(batches.iter().map(Batch::unreadable).sum::<u64>(), 2);
+        assert_eq!(batches.iter().map(Decoded::records).sum::<u64>(), 7);
+        assert_eq!(batches.iter().map(Decoded::unreadable).sum::<u64>(), 2);
         let groups = batches.into_iter().flat_map(|batch| batch.groups);
         assert_eq!(groups.flat_map(|group| group.observations).collect::<Vec<_>>(), observations);
     }

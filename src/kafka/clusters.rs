@@ -16,7 +16,8 @@ use crate::{
 };
 
 const POSITION_PREFIX: &str = "kafka/";
-/// An analyzer may die with alerts undelivered for records that it has committed.
+/// An analyzer may die after committing records and before delivering their alerts. The next holder of the partition
+/// therefore repeats the resolutions of this much time.
 const DELIVERY_MARGIN: Duration = Duration::from_secs(120);
 
 pub fn position(partition: &Partition, offset: i64) -> (String, Vec<u8>) {

@@ -12,7 +12,7 @@ use std::{
 use super::{
     clusters::{self, Clusters},
     group::Partition,
-    lane::Lane,
+    reader::PartitionReader,
     message::{Piece, Unpacker},
 };
 use crate::{
@@ -35,27 +35,28 @@ pub struct Merge {
 
 impl Merge {
     /// Hands over the pieces whose turn it is. Gives whether it stopped only for the budget.
-    pub fn take(&mut self, lanes: &mut [Lane], unpacker: &Unpacker, mut sink: impl FnMut(&Lane, Piece)) -> bool {
-        let share = BUDGET.div_ceil(lanes.len().max(1));
-        let (mut merged, mut apart): (Vec<_>, Vec<_>) = lanes.iter_mut().partition(|lane| !lane.independent);
+    pub fn take(&mut self, readers: &mut [PartitionReader], unpacker: &Unpacker, mut sink: impl FnMut(&PartitionReader, Piece)) -> bool {
+        let share = BUDGET.div_ceil(readers.len().max(1));
+        let (mut merged, mut apart): (Vec<_>, Vec<_>) = readers.iter_mut().partition(|reader| !reader.independent);
         if merged.len() == 1 {
             apart.append(&mut merged);
         }
-        let mut more = drain(&mut merged, BUDGET, |lanes| self.next(lanes, unpacker), &mut sink);
-        for lane in apart {
-            more |= drain(&mut [lane], share, |lanes| lanes[0].peek(unpacker).map(|_| 0), &mut sink);
+        let mut more = drain(&mut merged, BUDGET, |readers| self.next(readers, unpacker), &mut sink);
+        for reader in apart {
+            more |= drain(&mut [reader], share, |readers| readers[0].peek(unpacker).map(|_| 0), &mut sink);
         }
-        // Besides showing that a survey is due, this keeps a lane that waits from counting as stalled.
-        merged.iter_mut().for_each(|lane| _ = lane.peek(unpacker));
+        // Each reader fetches its next piece. That shows whether a survey is due, and a reader that only waits for its
+        // turn then does not count as stalled.
+        merged.iter_mut().for_each(|reader| _ = reader.peek(unpacker));
         more
     }
 
-    /// The lane to take from in this round, unless one with a backlog has yet to show its next piece.
-    fn next(&mut self, lanes: &mut [&mut Lane], unpacker: &Unpacker) -> Option<usize> {
+    /// The reader to take from in this round, unless one with a backlog has yet to show its next piece.
+    fn next(&mut self, readers: &mut [&mut PartitionReader], unpacker: &Unpacker) -> Option<usize> {
         let mut heads = vec![];
-        for (index, lane) in lanes.iter_mut().enumerate().filter(|(_, lane)| lane.lag() > 0) {
-            let end = lane.end;
-            heads.extend(Some((index, lane.peek(unpacker)?)).filter(|(_, piece)| piece.offset < end));
+        for (index, reader) in readers.iter_mut().enumerate().filter(|(_, reader)| reader.lag() > 0) {
+            let end = reader.end;
+            heads.extend(Some((index, reader.peek(unpacker)?)).filter(|(_, piece)| piece.offset < end));
         }
         self.choose(&heads)
     }
@@ -64,7 +65,8 @@ impl Merge {
     /// oldest message picks the cluster, and that cluster's earliest piece is taken.
     fn choose(&mut self, heads: &[(usize, &Piece)]) -> Option<usize> {
         let (_, oldest) = heads.iter().min_by_key(|(_, piece)| piece.produced)?;
-        // Another cluster's piece that hardly moves its clock must not keep back what lies behind it.
+        // A piece of another cluster may go first if it hardly moves that cluster's clock. Earlier pieces of the chosen
+        // cluster may be queued behind it.
         let harmless = |piece: &Piece| {
             piece.cluster.is_none() || self.reached.get(&piece.cluster).is_some_and(|at| piece.time <= *at + LEEWAY)
         };
@@ -83,16 +85,16 @@ impl Merge {
 }
 
 fn drain(
-    lanes: &mut [&mut Lane],
+    readers: &mut [&mut PartitionReader],
     mut budget: usize,
-    mut choose: impl FnMut(&mut [&mut Lane]) -> Option<usize>,
-    sink: &mut impl FnMut(&Lane, Piece),
+    mut choose: impl FnMut(&mut [&mut PartitionReader]) -> Option<usize>,
+    sink: &mut impl FnMut(&PartitionReader, Piece),
 ) -> bool {
     while budget > 0 {
-        let Some(chosen) = choose(lanes) else { return false };
-        if let Some(piece) = lanes[chosen].take() {
+        let Some(chosen) = choose(readers) else { return false };
+        if let Some(piece) = readers[chosen].take() {
             budget = budget.saturating_sub(piece.observations.len().max(1));
-            sink(lanes[chosen], piece);
+            sink(readers[chosen], piece);
         }
     }
     true
@@ -122,11 +124,11 @@ impl Output {
         batch.unreadable += piece.unreadable;
     }
 
-    /// A message of which a piece is left is not behind the stored offset, and is read again after a crash.
-    pub fn finish(self, lanes: &[Lane]) -> Vec<Batch> {
+    /// The stored offset moves past a message only when all its pieces are taken, so a crash repeats it and loses none.
+    pub fn finish(self, readers: &[PartitionReader]) -> Vec<Batch> {
         let finish = |(cluster, (mut batch, partitions)): (Sym, (Batch, BTreeSet<Partition>))| {
-            let read = lanes.iter().filter(|lane| partitions.contains(&lane.partition));
-            let positions = read.map(|lane| clusters::position(&lane.partition, lane.offset())).collect();
+            let read = readers.iter().filter(|reader| partitions.contains(&reader.partition));
+            let positions = read.map(|reader| clusters::position(&reader.partition, reader.offset())).collect();
             thin_ticks(&mut batch.observations);
             Batch { cluster, positions, ..batch }
         };
@@ -167,34 +169,34 @@ mod tests {
             produced: minute(produced),
             ..Piece::default()
         };
-        let mut lanes: Vec<VecDeque<_>> =
-            partitions.into_iter().map(|lane| lane.into_iter().map(piece).collect()).collect();
+        let mut readers: Vec<VecDeque<_>> =
+            partitions.into_iter().map(|reader| reader.into_iter().map(piece).collect()).collect();
         let (mut merge, mut clocks, mut worst) = (Merge::default(), BTreeMap::new(), Duration::ZERO);
         loop {
-            let heads: Vec<_> = lanes.iter().enumerate().filter_map(|(at, lane)| Some((at, lane.front()?))).collect();
+            let heads: Vec<_> = readers.iter().enumerate().filter_map(|(at, reader)| Some((at, reader.front()?))).collect();
             let Some(chosen) = merge.choose(&heads) else { break };
-            let piece = lanes[chosen].pop_front().unwrap();
+            let piece = readers[chosen].pop_front().unwrap();
             let clock = clocks.entry(piece.cluster).or_insert(piece.time);
             worst = worst.max(clock.since(piece.time));
             *clock = piece.time.max(*clock);
         }
-        assert!(lanes.iter().all(VecDeque::is_empty));
+        assert!(readers.iter().all(VecDeque::is_empty));
         worst.as_secs() / 60
     }
 
     #[test]
     fn a_partition_that_was_written_a_day_late_is_merged_by_its_records() {
-        let lane = |delay| (0..600).flat_map(|at| [("a", at, at + delay), ("b", at, at + delay)]).collect();
-        assert!(worst_delay(vec![lane(0), lane(1440), lane(0)]) <= 1);
+        let reader = |delay| (0..600).flat_map(|at| [("a", at, at + delay), ("b", at, at + delay)]).collect();
+        assert!(worst_delay(vec![reader(0), reader(1440), reader(0)]) <= 1);
     }
 
     #[test]
     fn an_old_log_of_another_cluster_does_not_race_through_one_partition() {
-        let lane = |extra: i64, delay: i64| {
+        let reader = |extra: i64, delay: i64| {
             let fresh = (0..100 + extra).map(|at| ("fresh", 5000 + at, 5000 + at + delay));
             fresh.chain((0..600).map(|at| ("old", at, 5200 + at / 100 + delay))).collect()
         };
-        assert!(worst_delay(vec![lane(0, 0), lane(50, 0)]) <= 1);
-        assert!(worst_delay(vec![lane(0, 0), lane(1, 1440)]) <= 1);
+        assert!(worst_delay(vec![reader(0, 0), reader(50, 0)]) <= 1);
+        assert!(worst_delay(vec![reader(0, 0), reader(1, 1440)]) <= 1);
     }
 }

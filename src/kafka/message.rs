@@ -10,7 +10,8 @@ use crate::{
     model::{Id, Observation, Sym, Time},
 };
 
-/// A message can hold hours of a log. Cut this fine, it cannot carry a clock far past the other partitions.
+/// A message can hold hours of a log. It is cut into pieces of this span, so that it cannot move its cluster's clock
+/// far past the other partitions.
 const PIECE_SPAN: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]

@@ -5,7 +5,7 @@ cfg_select! {
         mod client;
         mod clusters;
         mod group;
-        mod lane;
+        mod reader;
         mod merge;
         mod message;
         mod producer;

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use super::{
     clusters::{self, Clusters},
     group::{Change, Member, Offsets, Partition},
-    lane::{Known, Lane},
+    reader::{KnownOffsets, PartitionReader},
     merge::{Merge, Output},
     message::{Piece, Unpacker},
     survey::Surveyor,
@@ -64,7 +64,7 @@ struct Source {
     merge: Merge,
     surveyor: Surveyor,
     clusters: Clusters,
-    lanes: Vec<Lane>,
+    readers: Vec<PartitionReader>,
     offer: Option<Offer>,
     /// The number of partitions of each topic.
     topics: BTreeMap<Sym, usize>,
@@ -87,7 +87,7 @@ impl Source {
             merge: Merge::default(),
             surveyor: Surveyor::new(member.clone()),
             clusters: Clusters::restore(&intake),
-            lanes: vec![],
+            readers: vec![],
             offer: None,
             topics: BTreeMap::new(),
             shared: false,
@@ -133,10 +133,10 @@ impl Source {
 
     /// The state stays until the next assignment, which often returns the same partitions.
     fn revoke(&mut self, partitions: &[Partition]) {
-        for lane in self.lanes.extract_if(.., |lane| partitions.contains(&lane.partition)) {
-            tracing::info!("Kafka: lost partition {}", lane.partition);
-            self.clusters.hold(&lane.partition);
-            self.intake.kafka_lag().set(&lane.partition.topic, lane.partition.number, None);
+        for reader in self.readers.extract_if(.., |reader| partitions.contains(&reader.partition)) {
+            tracing::info!("Kafka: lost partition {}", reader.partition);
+            self.clusters.hold(&reader.partition);
+            self.intake.kafka_lag().set(&reader.partition.topic, reader.partition.number, None);
         }
         (self.offer, self.release_at, self.joining) = (None, None, Some(Instant::now()));
         self.surveyor.forget();
@@ -158,8 +158,8 @@ impl Source {
         self.joining = None;
         self.surveyor.forget();
         let total: usize = self.topics.values().sum();
-        self.shared = self.lanes.len() < total;
-        tracing::info!("Kafka: holding {} of {total} partitions", self.lanes.len());
+        self.shared = self.readers.len() < total;
+        tracing::info!("Kafka: holding {} of {total} partitions", self.readers.len());
         // A member that has just joined gets its partitions in a second round, and its store may be good for them.
         let grace = if assigned_before || !self.shared { Duration::ZERO } else { PATIENCE };
         self.release_at = Some(Instant::now() + grace);
@@ -167,20 +167,20 @@ impl Source {
             None => self.contested = None,
             Some(refusal) if assigned_before => {
                 tracing::error!("Kafka: {refusal}");
-                self.lanes.iter().for_each(|lane| self.clusters.hold(&lane.partition));
+                self.readers.iter().for_each(|reader| self.clusters.hold(&reader.partition));
                 self.contested.get_or_insert((Instant::now(), refusal));
             }
             Some(refusal) => bail!("{refusal}"),
         }
         if self.shared && self.contested.is_none() {
-            self.lanes.iter_mut().for_each(|lane| lane.independent = true);
+            self.readers.iter_mut().for_each(|reader| reader.independent = true);
         }
         Ok(())
     }
 
-    /// Opens a lane for each partition. Gives the batches that replace stored offsets which no longer exist.
+    /// Opens a reader for each partition. Gives the batches that replace stored offsets which no longer exist.
     fn accept(&mut self, partitions: &[Partition]) -> Result<Vec<Batch>> {
-        let held: Vec<_> = self.lanes.iter().map(|lane| &lane.partition).chain(partitions).cloned().collect();
+        let held: Vec<_> = self.readers.iter().map(|reader| &reader.partition).chain(partitions).cloned().collect();
         let topics = self.member.topic_sizes(&held)?;
         let mut starts = BTreeMap::new();
         if !partitions.is_empty() {
@@ -192,7 +192,7 @@ impl Source {
             for (partition, end) in self.member.watermarks(partitions, Offset::End)? {
                 let [stored, committed, at_look_back] =
                     [&stored, &committed, &at_look_back].map(|offsets| offsets.get(&partition).copied());
-                let known = Known { stored, committed, at_look_back, beginning: beginnings[&partition], end };
+                let known = KnownOffsets { stored, committed, at_look_back, beginning: beginnings[&partition], end };
                 starts.insert(partition, known.start(look_back));
             }
         }
@@ -202,24 +202,24 @@ impl Source {
         for ((partition, start), queue) in starts.into_iter().zip(queues) {
             tracing::info!("Kafka: reading partition {partition} from offset {} of {}", start.offset, start.end);
             self.clusters.hold(&partition);
-            let lane = Lane::new(partition, queue, &start);
+            let reader = PartitionReader::new(partition, queue, &start);
             if start.gap {
-                tracing::warn!("Kafka: the stored offset is no longer in {}, so records were missed", lane.partition);
-                corrections.extend(self.clusters.in_partition(&lane.partition).map(|cluster| Batch {
+                tracing::warn!("Kafka: the stored offset is no longer in {}, so records were missed", reader.partition);
+                corrections.extend(self.clusters.in_partition(&reader.partition).map(|cluster| Batch {
                     cluster: cluster.clone(),
-                    positions: vec![clusters::position(&lane.partition, start.offset)],
+                    positions: vec![clusters::position(&reader.partition, start.offset)],
                     ..Batch::default()
                 }));
-                self.clusters.missed(&lane.partition);
+                self.clusters.missed(&reader.partition);
             }
-            self.lanes.push(lane);
+            self.readers.push(reader);
         }
         Ok(corrections)
     }
 
     fn release(&mut self) -> Result<()> {
         if self.release_at.take_if(|at| *at <= Instant::now()).is_some() {
-            for cluster in self.clusters.retain(|partition| self.lanes.iter().any(|lane| lane.partition == *partition))
+            for cluster in self.clusters.retain(|partition| self.readers.iter().any(|reader| reader.partition == *partition))
             {
                 tracing::info!(%cluster, "Kafka: no longer ours");
                 self.runtime.block_on(self.intake.handover().release(&cluster))?;
@@ -232,8 +232,8 @@ impl Source {
     fn read(&mut self) -> Result<bool> {
         let mut output = Output::new(self.intake.cluster().clone());
         let mut taken = vec![];
-        let more = self.merge.take(&mut self.lanes, &self.unpacker, |lane, piece| {
-            taken.push((lane.partition.clone(), lane.inherited, piece));
+        let more = self.merge.take(&mut self.readers, &self.unpacker, |reader, piece| {
+            taken.push((reader.partition.clone(), reader.inherited, piece));
         });
         let mut beginnings = BTreeMap::new();
         for (partition, inherited, mut piece) in taken {
@@ -251,26 +251,26 @@ impl Source {
             }
             bail!("{refusal}");
         }
-        let batches = output.finish(&self.lanes);
+        let batches = output.finish(&self.readers);
         if !batches.is_empty() {
             self.intake.submit_blocking(batches)?;
         }
-        if self.surveyor.step(&mut self.lanes).is_some_and(|outage| outage > PATIENCE) {
-            for lane in &mut self.lanes {
-                lane.target = Some(lane.end);
-                self.clusters.hold(&lane.partition);
+        if self.surveyor.step(&mut self.readers).is_some_and(|outage| outage > PATIENCE) {
+            for reader in &mut self.readers {
+                reader.target = Some(reader.end);
+                self.clusters.hold(&reader.partition);
             }
         }
-        for lane in &mut self.lanes {
-            if lane.target.is_some_and(|target| lane.offset() >= target) {
-                lane.target = None;
+        for reader in &mut self.readers {
+            if reader.target.is_some_and(|target| reader.offset() >= target) {
+                reader.target = None;
             }
         }
         // A cluster in the merge may yet turn up in any other partition of it.
-        let merged = self.lanes.iter().all(|lane| lane.independent || lane.target.is_none());
-        let settled = |lane: &Lane| if lane.independent { lane.target.is_none() } else { merged };
+        let merged = self.readers.iter().all(|reader| reader.independent || reader.target.is_none());
+        let settled = |reader: &PartitionReader| if reader.independent { reader.target.is_none() } else { merged };
         self.clusters.resume(|cluster| {
-            let ready = |at: &Partition| self.lanes.iter().any(|lane| lane.partition == *at && settled(lane));
+            let ready = |at: &Partition| self.readers.iter().any(|reader| reader.partition == *at && settled(reader));
             cluster.partitions.iter().all(ready)
         });
         Ok(more)
@@ -295,12 +295,12 @@ impl Source {
     fn commit(&mut self) {
         self.committed = Instant::now();
         let mut offsets = BTreeMap::new();
-        for lane in &mut self.lanes {
-            self.intake.kafka_lag().set(&lane.partition.topic, lane.partition.number, Some(lane.lag()));
-            if lane.target.is_none() && !self.clusters.any_held(&lane.partition) {
-                lane.inherited = None;
-                if lane.commit_due() {
-                    offsets.insert(lane.partition.clone(), lane.offset());
+        for reader in &mut self.readers {
+            self.intake.kafka_lag().set(&reader.partition.topic, reader.partition.number, Some(reader.lag()));
+            if reader.target.is_none() && !self.clusters.any_held(&reader.partition) {
+                reader.inherited = None;
+                if reader.commit_due() {
+                    offsets.insert(reader.partition.clone(), reader.offset());
                 }
             }
         }
@@ -318,9 +318,9 @@ impl Source {
             Health::Failing(why.to_owned())
         } else if self.joining.is_some_and(|since| since.elapsed() > 2 * PATIENCE) {
             explained("cannot join the consumer group")
-        } else if let Some(lane) = self.lanes.iter().find(|lane| lane.stalled_for() > PATIENCE) {
-            explained(&format!("the backlog of partition {} does not arrive", lane.partition))
-        } else if self.joining.is_some() || self.lanes.iter().any(Lane::behind) {
+        } else if let Some(reader) = self.readers.iter().find(|reader| reader.stalled_for() > PATIENCE) {
+            explained(&format!("the backlog of partition {} does not arrive", reader.partition))
+        } else if self.joining.is_some() || self.readers.iter().any(PartitionReader::behind) {
             Health::Behind
         } else {
             Health::Healthy

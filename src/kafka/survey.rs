@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 
 use super::{
     group::{Member, Offsets},
-    lane::Lane,
+    reader::PartitionReader,
 };
 
 /// The pause between surveys while the merge waits for one, and otherwise.
@@ -39,35 +39,35 @@ impl Surveyor {
     }
 
     /// Applies a finished survey, or starts one if it is time. Gives the length of an outage that has just ended.
-    pub fn step(&mut self, lanes: &mut [Lane]) -> Option<Duration> {
+    pub fn step(&mut self, readers: &mut [PartitionReader]) -> Option<Duration> {
         if let Some(finished) = self.running.take_if(|running| running.is_finished()) {
-            return self.apply(finished.join().unwrap_or_else(|_| Err(anyhow!("the survey panicked"))), lanes);
+            return self.apply(finished.join().unwrap_or_else(|_| Err(anyhow!("the survey panicked"))), readers);
         }
-        let urgent = lanes.iter().any(Lane::overtook_survey) && self.failing.is_none();
+        let urgent = readers.iter().any(PartitionReader::overtook_survey) && self.failing.is_none();
         let pause = if urgent { URGENT } else { ROUTINE };
         if self.running.is_none() && self.started.is_none_or(|started| started.elapsed() > pause) {
             let member = self.member.clone();
-            let partitions: Vec<_> = lanes.iter().map(|lane| lane.partition.clone()).collect();
-            lanes.iter_mut().for_each(Lane::survey_begins);
+            let partitions: Vec<_> = readers.iter().map(|reader| reader.partition.clone()).collect();
+            readers.iter_mut().for_each(PartitionReader::survey_begins);
             self.started = Some(Instant::now());
             self.running = Some(thread::spawn(move || member.survey(&partitions)));
         }
         None
     }
 
-    fn apply(&mut self, result: Result<Offsets>, lanes: &mut [Lane]) -> Option<Duration> {
+    fn apply(&mut self, result: Result<Offsets>, readers: &mut [PartitionReader]) -> Option<Duration> {
         match result {
             Ok(ends) => {
                 let positions = self.member.positions();
-                for lane in lanes {
-                    if let Some(end) = ends.get(&lane.partition) {
-                        lane.surveyed(*end, positions.get(&lane.partition).copied());
+                for reader in readers {
+                    if let Some(end) = ends.get(&reader.partition) {
+                        reader.surveyed(*end, positions.get(&reader.partition).copied());
                     }
                 }
                 self.failing.take().map(|(since, _)| since.elapsed())
             }
             Err(error) => {
-                lanes.iter_mut().for_each(Lane::unreachable);
+                readers.iter_mut().for_each(PartitionReader::unreachable);
                 // The first reason is kept, so that an outage is one change of health and not many.
                 self.failing.get_or_insert_with(|| (Instant::now(), self.member.errors().with_reason(error)));
                 None

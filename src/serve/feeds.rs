@@ -28,7 +28,7 @@ const TAIL_POSITION: &str = "tail";
 /// What `--replay` plays, and how.
 pub struct Replay {
     pub paths: Vec<PathBuf>,
-    pub pace: replay::Pace,
+    pub pace: replay::Playback,
 }
 
 /// Blocks until the log has ended.

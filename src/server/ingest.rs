@@ -37,7 +37,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    pub fn of(batch: &decode::Batch) -> Self {
+    pub fn of(batch: &decode::Decoded) -> Self {
         let problems = batch.problems.iter().map(ToString::to_string).collect();
         Self {
             records: batch.records(),
@@ -67,7 +67,7 @@ pub fn acknowledge(headers: &HeaderMap, outcome: Result<Receipt, Refusal>) -> Re
 
 /// The refusal for a body that is no batch at all. A batch of broken items is acknowledged, as is whatever a queue
 /// delivers: its sender would only repeat it, and hold up the rest.
-pub fn not_a_batch(body: &[u8], batch: &decode::Batch) -> Option<Refusal> {
+pub fn not_a_batch(body: &[u8], batch: &decode::Decoded) -> Option<Refusal> {
     let first = batch.problems.first().filter(|_| batch.records() == 0 && batch.over_limit == 0)?;
     let from_queue = batch.request_id.is_some() || memchr::memmem::find(body, br#""subscription""#).is_some();
     (!from_queue && batch.problems.iter().all(|problem| problem.item.is_none()))
@@ -90,7 +90,7 @@ pub fn cluster_in_path(path: Option<Path<String>>) -> Result<Option<Sym>, Refusa
     Ok(Sym::new(APPENDED_PATHS.into_iter().find_map(before).unwrap_or(path).trim_end_matches('/')).non_empty())
 }
 
-struct Door {
+struct IngestRoute {
     daemon: Arc<Daemon>,
     intake: Intake,
     source: SourceKind,
@@ -105,7 +105,7 @@ pub(super) fn router(daemon: &Arc<Daemon>, access: Access, budget: Budget) -> Ro
     let cores = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get)));
     let mut router = Router::new();
     for source in [SourceKind::Audit, SourceKind::Events] {
-        let door = Arc::new(Door {
+        let route = Arc::new(IngestRoute {
             daemon: daemon.clone(),
             intake: Intake::new(daemon, source),
             source,
@@ -115,33 +115,33 @@ pub(super) fn router(daemon: &Arc<Daemon>, access: Access, budget: Budget) -> Ro
             cores: cores.clone(),
         });
         for rest in ["", "/", "/{*cluster}"] {
-            router = router.route(&format!("/{}{rest}", source.as_str()), post(receive).with_state(door.clone()));
+            router = router.route(&format!("/{}{rest}", source.as_str()), post(receive).with_state(route.clone()));
         }
     }
     router
 }
 
 async fn receive(
-    State(door): State<Arc<Door>>,
+    State(route): State<Arc<IngestRoute>>,
     Extension(peer): Extension<Peer>,
     path: Option<Path<String>>,
     request: Request,
 ) -> Response {
     let (start, headers) = (Instant::now(), request.headers().clone());
-    let outcome = match door.let_in(&peer, &headers, path) {
-        Ok((grant, named)) => door.clone().take(grant, named, request).await,
+    let outcome = match route.let_in(&peer, &headers, path) {
+        Ok((grant, named)) => route.clone().take(grant, named, request).await,
         Err(refusal) => {
             body::discard(request.into_body());
             Err(refusal)
         }
     };
     if outcome.is_ok() {
-        let _ = door.daemon.counters.acknowledgement.lock().unwrap().record(start.elapsed().as_micros() as u64);
+        let _ = route.daemon.counters.acknowledgement.lock().unwrap().record(start.elapsed().as_micros() as u64);
     }
     acknowledge(&headers, outcome)
 }
 
-impl Door {
+impl IngestRoute {
     /// Checks all that can be checked before the body is read. Gives the cluster that the path names, too.
     fn let_in(
         &self,
@@ -161,15 +161,15 @@ impl Door {
     async fn take(self: Arc<Self>, grant: Grant, named: Option<Sym>, request: Request) -> Result<Receipt, Refusal> {
         let body = self.budget.read(request).await?;
         let core = self.cores.clone().acquire_owned().await.expect("the semaphore is never closed");
-        let door = self.clone();
+        let route = self.clone();
         let decoding = tokio::task::spawn_blocking(move || {
             let _core = core;
-            let decoded = door.decoder.body(&body)?;
+            let decoded = route.decoder.body(&body)?;
             // A body that is no batch is stored too: its count shows a source that is mostly unreadable.
             let outcome = not_a_batch(&body, &decoded).map_or_else(|| Ok(Receipt::of(&decoded)), Err);
-            let batches = door.sort(decoded, &grant, named.as_ref())?;
+            let batches = route.sort(decoded, &grant, named.as_ref())?;
             // The body is kept until its observations are stored, so that they still count against the budget.
-            Ok::<_, Refusal>((door.intake.pack(batches), outcome, body))
+            Ok::<_, Refusal>((route.intake.pack(batches), outcome, body))
         });
         let crashed = |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");
         let (parcel, outcome, _body) = decoding.await.map_err(crashed)??;
@@ -184,7 +184,7 @@ impl Door {
     }
 
     /// Gives each group its cluster: the path's, else the envelope's, else the credential's, else the daemon's own.
-    fn sort(&self, decoded: decode::Batch, grant: &Grant, named: Option<&Sym>) -> Result<Vec<Batch>, Refusal> {
+    fn sort(&self, decoded: decode::Decoded, grant: &Grant, named: Option<&Sym>) -> Result<Vec<Batch>, Refusal> {
         let fallback = grant.sole_cluster().map_or_else(|| self.intake.cluster().clone(), Sym::new);
         let batch =
             |group: decode::Group| Batch::of(named.or(group.cluster.as_ref()).unwrap_or(&fallback).clone(), group);

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::files;
 use crate::{
-    decode::{Batch, Decoder, Group},
+    decode::{Decoded, Decoder, Group},
     model::{Detail, Observation, Time, What},
 };
 
@@ -40,7 +40,7 @@ impl FromStr for Speed {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Playback {
     pub speed: Speed,
     /// Moves all times so that the log ends when its replay does.
     pub shift: bool,
@@ -50,9 +50,9 @@ pub struct Pace {
 pub fn play(
     paths: &[PathBuf],
     decoder: &Decoder,
-    pace: Pace,
+    pace: Playback,
     stop: &CancellationToken,
-    mut each: impl FnMut(Batch) -> ControlFlow<()>,
+    mut each: impl FnMut(Decoded) -> ControlFlow<()>,
 ) -> anyhow::Result<()> {
     let mut offset = if pace.shift { offset_of_end(paths, decoder, pace.speed, stop)? } else { Some(0) };
     let (start, mut playhead) = (Instant::now(), Playhead::new(pace.speed));

@@ -2,8 +2,9 @@
 
 use super::{base64, each, mixed_line, value};
 use crate::decode::{
-    audit::{self, Method, Write},
+    audit::{Method, Write},
     json::Json,
+    repair,
     sink::{Flaw, Sink},
 };
 
@@ -51,7 +52,7 @@ fn entry<'a>(
     operation: Json<'a>,
 ) -> Result<(), Flaw> {
     let time =
-        time.time().map_or_else(|| audit::zoneless_time(json, time, "a LogEntry without a valid timestamp"), Ok)?;
+        time.time().map_or_else(|| repair::zoneless_time(json, time, "a LogEntry without a valid timestamp"), Ok)?;
     let [method, path, user, caller, status, request, response] = audit.pick([
         "methodName",
         "resourceName",

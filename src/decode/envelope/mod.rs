@@ -109,7 +109,7 @@ fn each(sink: &mut Sink, list: Json, mut read: impl FnMut(&mut Sink, Json)) {
         if sink.has_given_up() {
             break;
         }
-        // Damage after an element is not that element's.
+        // Finding an element also looks at what follows it. Damage there must not be blamed on the element.
         broken |= list.take_broken();
         sink.context.item = outer.or(Some(n as u64 + 1));
         read(sink, element);

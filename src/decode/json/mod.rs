@@ -54,7 +54,7 @@ impl<'a> Json<'a> {
         (self.span >> 32) as usize
     }
 
-    /// The same value, now that its end is known.
+    /// The same value, with its true end in place of the end of the text.
     pub fn ending_at(self, end: usize) -> Self {
         self.document.span(self.start(), end)
     }

@@ -9,7 +9,7 @@ mod records;
 
 use serde_json::{Value, json};
 
-use super::{Batch, Decoder};
+use super::{Decoded, Decoder};
 use crate::model::*;
 
 const CANARY: &str = "canary-must-never-be-shown";
@@ -31,11 +31,11 @@ fn record(fields: Value) -> Value {
     record
 }
 
-fn decode(bytes: impl AsRef<[u8]>) -> Batch {
+fn decode(bytes: impl AsRef<[u8]>) -> Decoded {
     Decoder::default().body(bytes.as_ref()).unwrap()
 }
 
-fn observed(batch: Batch) -> Vec<What> {
+fn observed(batch: Decoded) -> Vec<What> {
     batch.groups.into_iter().flat_map(|group| group.observations).map(|observation| observation.what).collect()
 }
 

@@ -134,7 +134,7 @@ fn rebuild(json: Json) -> Value {
 
 /// The plain decoder: serde_json parses the text, and what it understood is read with no vector instruction,
 /// escape, space or unusual order in the way.
-fn plain(text: &str) -> Batch {
+fn plain(text: &str) -> Decoded {
     let understood: Value = serde_json::from_str(text).unwrap();
     Decoder { kernel: Kernel::available()[0], ..Decoder::default() }.body(understood.to_string().as_bytes()).unwrap()
 }

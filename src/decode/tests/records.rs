@@ -178,5 +178,5 @@ fn firehose_gets_its_request_id_back_even_for_a_probe() {
     let probe = json!({"messageType": "CONTROL_MESSAGE", "logEvents": [{"message": "CWL CONTROL MESSAGE"}]});
     let batch =
         decode(json!({"requestId": "r-1", "records": [{"data": STANDARD.encode(probe.to_string())}]}).to_string());
-    assert_eq!(batch, Batch { request_id: Some("r-1".into()), ..Batch::default() });
+    assert_eq!(batch, Decoded { request_id: Some("r-1".into()), ..Decoded::default() });
 }

@@ -14,7 +14,7 @@ use super::{
     plain::{Plain, Range},
 };
 use crate::{
-    decode::{self, Decoder, Piece, unpack},
+    decode::{self, Decoder, FilePart, unpack},
     model::{Sym, Time},
 };
 
@@ -56,22 +56,22 @@ pub struct Chunk {
 
 impl Chunk {
     /// If the text cannot be read to its end, the file ends here, though more of its chunks may follow.
-    pub fn decode(&mut self, decoder: &Decoder, text: &mut Vec<u8>) -> Piece {
+    pub fn decode(&mut self, decoder: &Decoder, text: &mut Vec<u8>) -> FilePart {
         if let Some((start, mut range)) = self.unread.take() {
             text.resize(start.len() + range.length, 0);
             text[..start.len()].copy_from_slice(&start);
             self.end = read_into(&mut range, text, start.len()).err().map(Err);
         }
-        let mut piece = if self.yaml { decoder.yaml(text) } else { decoder.text(text) };
-        for problem in piece.batch.problems.iter_mut().filter(|problem| problem.line == 1) {
+        let mut part = if self.yaml { decoder.yaml(text) } else { decoder.text(text) };
+        for problem in part.batch.problems.iter_mut().filter(|problem| problem.line == 1) {
             problem.item = problem.item.map(|item| item + self.items_before);
         }
         if self.ends_in_long_line {
-            piece.skip_line(format!("a line of more than {} MiB", LONGEST_LINE >> 20));
+            part.skip_line(format!("a line of more than {} MiB", LONGEST_LINE >> 20));
         }
-        let groups = piece.batch.groups.iter();
+        let groups = part.batch.groups.iter();
         self.latest = groups.filter_map(|group| Some((group.cluster.clone(), group.latest_time()?))).collect();
-        piece
+        part
     }
 }
 

@@ -1,9 +1,9 @@
 //! Reads files, folders and standard input.
 
+mod assembler;
 mod chunks;
 mod parallel;
 mod plain;
-mod tally;
 
 use std::{
     fmt,
@@ -13,14 +13,14 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use assembler::Assembler;
+pub use assembler::Summary;
 use chunks::Chunks;
 use indicatif::ProgressBar;
 pub use parallel::{Run, read};
-pub use tally::Summary;
-use tally::Tally;
 
 use crate::{
-    decode::{Batch, Decoder},
+    decode::{Decoded, Decoder},
     model::Time,
 };
 
@@ -90,22 +90,23 @@ pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
 pub fn stream(
     paths: &[PathBuf],
     decoder: &Decoder,
-    mut each: impl FnMut(Batch) -> ControlFlow<()>,
+    mut each: impl FnMut(Decoded) -> ControlFlow<()>,
 ) -> anyhow::Result<()> {
     let (inputs, progress) = (expand(paths)?, ProgressBar::hidden());
-    let (mut chunks, mut tally, mut text) = (Chunks::new(&inputs, &progress), Tally::new(&inputs, None), vec![]);
+    let (mut chunks, mut assembler, mut text) =
+        (Chunks::new(&inputs, &progress), Assembler::new(&inputs, None), vec![]);
     while let Some(mut chunk) = chunks.next(&mut text) {
-        if tally.is_past(&chunk) {
+        if assembler.is_past(&chunk) {
             continue;
         }
-        let piece = chunk.decode(decoder, &mut text);
-        let batch = tally.add(chunk, piece);
-        tally.summary.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
+        let part = chunk.decode(decoder, &mut text);
+        let batch = assembler.add(chunk, part);
+        assembler.summary.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
         if each(batch).is_break() {
             return Ok(());
         }
     }
-    let summary = tally.finish();
+    let summary = assembler.finish();
     summary.warnings.iter().chain(&summary.errors).for_each(|warning| tracing::warn!("{warning}"));
     summary.require_records()
 }
@@ -121,18 +122,18 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             zstd::stream::copy_decode(&log[..], &file).unwrap();
             let (inputs, progress) = (expand(&[file.path().into()]).unwrap(), ProgressBar::hidden());
-            let (mut chunks, mut tally, mut text) =
-                (Chunks::new(&inputs, &progress), Tally::new(&inputs, None), vec![]);
+            let (mut chunks, mut assembler, mut text) =
+                (Chunks::new(&inputs, &progress), Assembler::new(&inputs, None), vec![]);
             while let Some(mut chunk) = chunks.next(&mut text) {
                 if chunk.serial == u64::from(is_range_handed_out) {
                     file.as_file().set_len(0).unwrap();
                 }
-                if !tally.is_past(&chunk) {
-                    let piece = chunk.decode(&Decoder::default(), &mut text);
-                    tally.add(chunk, piece);
+                if !assembler.is_past(&chunk) {
+                    let part = chunk.decode(&Decoder::default(), &mut text);
+                    assembler.add(chunk, part);
                 }
             }
-            let Summary { records, warnings, .. } = tally.finish();
+            let Summary { records, warnings, .. } = assembler.finish();
             let expected = format!("the file got shorter after line {records}; what came before is used");
             assert!(records > 0 && warnings.iter().any(|warning| warning.ends_with(&expected)), "{warnings:?}");
         }

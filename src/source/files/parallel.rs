@@ -16,11 +16,11 @@ use indicatif::ProgressBar;
 
 use super::{
     Input, Summary,
+    assembler::Assembler,
     chunks::{Chunk, Chunks},
-    tally::Tally,
 };
 use crate::{
-    decode::{Batch, Decoder, Piece},
+    decode::{Decoded, Decoder, FilePart},
     model::{Keyed, Observation, Sym, Time},
 };
 
@@ -37,7 +37,7 @@ pub struct Run {
     pub observations: Vec<Keyed>,
 }
 
-fn take_runs(batch: &mut Batch) -> impl Iterator<Item = Run> {
+fn take_runs(batch: &mut Decoded) -> impl Iterator<Item = Run> {
     batch.groups.iter_mut().filter(|group| !group.observations.is_empty()).map(|group| {
         let mut observations: Vec<_> = mem::take(&mut group.observations).into_iter().map(Observation::keyed).collect();
         observations.sort_by_key(|(key, _)| *key);
@@ -54,7 +54,7 @@ pub fn read<B>(
     mut each: impl FnMut(Run) -> ControlFlow<B>,
 ) -> ControlFlow<B, Summary> {
     let chunks = &Mutex::new(Chunks::new(inputs, progress));
-    let decode_next = |text: &mut Vec<u8>| -> Option<(Chunk, Piece, Vec<Run>)> {
+    let decode_next = |text: &mut Vec<u8>| -> Option<(Chunk, FilePart, Vec<Run>)> {
         let mut chunk = chunks.lock().ok()?.next(text)?;
         let mut piece = chunk.decode(decoder, text);
         let runs = take_runs(&mut piece.batch).collect();
@@ -62,6 +62,7 @@ pub fn read<B>(
     };
     thread::scope(|scope| {
         let (sender, decoded) = crossbeam_channel::unbounded();
+        // A chunk takes a slot before it is begun, and frees it when it is given to the caller.
         let (book, booked) = crossbeam_channel::bounded(CHUNKS_AHEAD);
         for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
             let (sender, book) = (sender.clone(), book.clone());
@@ -73,7 +74,7 @@ pub fn read<B>(
             });
         }
         drop(sender);
-        let (mut tally, mut early, mut next, mut text) = (Tally::new(inputs, at), BTreeMap::new(), 0, vec![]);
+        let (mut assembler, mut early, mut next, mut text) = (Assembler::new(inputs, at), BTreeMap::new(), 0, vec![]);
         let mut is_all_begun = false;
         loop {
             let own = || {
@@ -88,13 +89,13 @@ pub fn read<B>(
             while let Some((chunk, piece, runs)) = early.remove(&next) {
                 next += 1;
                 let _ = booked.try_recv();
-                if tally.is_past(&chunk) {
+                if assembler.is_past(&chunk) {
                     continue;
                 }
-                let mut snapshot = tally.add(chunk, piece);
+                let mut snapshot = assembler.add(chunk, piece);
                 runs.into_iter().chain(take_runs(&mut snapshot)).try_for_each(&mut each)?;
             }
         }
-        ControlFlow::Continue(tally.finish())
+        ControlFlow::Continue(assembler.finish())
     })
 }

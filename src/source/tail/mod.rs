@@ -108,7 +108,7 @@ impl Tail {
                 }
                 return self.path.metadata().map(|_| None);
             };
-            // With a successor in hand the writer has left this file, so this reading of its end is the last.
+            // Once a newer file exists, the API server has left this one, so an unfinished last line is read too.
             match current.read(&self.position, successor.is_some())? {
                 Reading::Lines(bytes, end) => {
                     let (file, first_line) = (current.path.clone(), self.position.lines + 1);
@@ -191,7 +191,7 @@ impl Tail {
         let done = found.map(|(first, _)| first);
         // Old files are deleted in order, so if none that was read is left, some that were not may be gone too.
         let gap = passed.is_some() && done.is_none() && read != [None, None];
-        // A copy of the live file is no reason to leave the original.
+        // logrotate copies the live file before it truncates it. Such a copy has the same first line, and is passed over.
         let passed = passed.filter(|(first, _)| live.as_ref().is_none_or(|(live, _)| live != first));
         Ok(passed.or(live).map(|(_, segment)| Successor { segment, done, gap }))
     }

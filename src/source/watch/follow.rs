@@ -17,7 +17,7 @@ use super::{
     api::{Api, Endpoint, Lines, escape},
     failure::Failure,
     feed::{Feed, signal},
-    kinds::{self, Known},
+    kinds::{self, KnownKinds},
     list::{Header, Pages, observe},
 };
 use crate::{
@@ -37,14 +37,14 @@ pub struct Shared {
     pub decoder: Decoder,
     /// Notified when `kinds` grows.
     pub learnt: Notify,
-    known: Mutex<Known>,
+    known: Mutex<KnownKinds>,
     /// How many kinds other than Events are watched, and how many of those are between two connections.
     relied_on: AtomicUsize,
     interrupted: AtomicUsize,
 }
 
 impl Shared {
-    pub fn new(feed: Feed, decoder: Decoder, known: Known) -> Self {
+    pub fn new(feed: Feed, decoder: Decoder, known: KnownKinds) -> Self {
         let (learnt, relied_on, interrupted) = Default::default();
         Self { feed, decoder, learnt, known: Mutex::new(known), relied_on, interrupted }
     }

@@ -36,12 +36,12 @@ pub fn is_api_name(text: &str) -> bool {
 }
 
 /// The wanted kinds, and those that turn out to control a Workload or one of Kueue's pods.
-pub struct Known {
+pub struct KnownKinds {
     kinds: Vec<Kind>,
     limit: usize,
 }
 
-impl Known {
+impl KnownKinds {
     pub fn new(owners: &OwnerTable) -> Self {
         let kinds: Vec<_> = wanted(owners).into_iter().map(|(kind, _)| kind).collect();
         // Anyone who can create a pod can name a kind in it.

@@ -23,7 +23,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::sync::{mpsc, watch};
 
-use self::{api::Api, feed::Feed, follow::Shared, kinds::Known, rounds::Rounds};
+use self::{api::Api, feed::Feed, follow::Shared, kinds::KnownKinds, rounds::Rounds};
 use crate::{
     decode::{Decoder, Limits},
     engine::ReadRequest,
@@ -76,7 +76,7 @@ pub struct Watch {
     config: WatchConfig,
     api: Api,
     decoder: Decoder,
-    known: Known,
+    known: KnownKinds,
     health: watch::Sender<Health>,
 }
 
@@ -88,7 +88,13 @@ impl Watch {
 
     fn new(config: &WatchConfig, api: Api, owners: &OwnerTable) -> Self {
         let decoder = Decoder::new(owners.clone(), Limits::default());
-        Self { config: config.clone(), api, decoder, known: Known::new(owners), health: watch::Sender::new(Ok(())) }
+        Self {
+            config: config.clone(),
+            api,
+            decoder,
+            known: KnownKinds::new(owners),
+            health: watch::Sender::new(Ok(())),
+        }
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {

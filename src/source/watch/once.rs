@@ -8,7 +8,7 @@ use super::{
     discovery::Discovery,
     failure::Failure,
     feed::{Clock, lapsed, signal},
-    kinds::Known,
+    kinds::KnownKinds,
     list::Pages,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     model::{Kind, Observation, Role, What},
 };
 
-pub async fn list_all(api: &Api, decoder: &Decoder, mut known: Known) -> anyhow::Result<Vec<Observation>> {
+pub async fn list_all(api: &Api, decoder: &Decoder, mut known: KnownKinds) -> anyhow::Result<Vec<Observation>> {
     let cannot = |what: &str| format!("cannot {what} at {}", api.server);
     let mut discovery = Discovery::start(api).await.with_context(|| cannot("reach the API server"))?;
     let no_workloads = || cannot(&format!("list {}", Kind::workload().qualified()));

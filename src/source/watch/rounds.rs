@@ -29,7 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// An API server that is starting leaves CRDs out of discovery, so a kind is not taken as removed before this.
 const REMOVED_AFTER: Duration = Duration::from_secs(120);
 
-enum State {
+enum KindState {
     Followed,
     Lapsed { why: String, missing_since: Option<Instant> },
 }
@@ -40,7 +40,7 @@ pub struct Rounds {
     shared: Arc<Shared>,
     health: watch::Sender<Health>,
     /// By `Kind::key`. A kind that the engine has not been told of has no entry.
-    states: HashMap<u64, State>,
+    states: HashMap<u64, KindState>,
 }
 
 /// How the following of a kind ended.
@@ -69,8 +69,8 @@ impl Rounds {
             let listings = awaited.map(|endpoint| signal(What::Listing { kind: endpoint.kind.clone() }));
             self.shared.feed.send(listings.collect()).await;
             for endpoint in endpoints {
-                let lapse = match self.states.insert(endpoint.kind.key(), State::Followed) {
-                    Some(State::Lapsed { why, .. }) => Some(why),
+                let lapse = match self.states.insert(endpoint.kind.key(), KindState::Followed) {
+                    Some(KindState::Lapsed { why, .. }) => Some(why),
                     _ => None,
                 };
                 tasks.spawn(task(self.api.borrow().clone(), endpoint, lapse, self.shared.clone(), self.health.clone()));
@@ -85,7 +85,7 @@ impl Rounds {
                     () = self.shared.learnt.notified() => true,
                     Some(ended) = tasks.join_next() => {
                         let ending = ended.unwrap_or_else(|error| resume_unwind(error.into_panic()));
-                        self.states.insert(ending.kind.key(), State::Lapsed { why: ending.why, missing_since: None });
+                        self.states.insert(ending.kind.key(), KindState::Lapsed { why: ending.why, missing_since: None });
                         ending.was_watched
                     }
                 };
@@ -100,7 +100,7 @@ impl Rounds {
     /// The kinds that can be started now. Tells the engine why the others cannot, unless they are just not installed.
     async fn find_unfollowed(&mut self) -> Vec<Endpoint> {
         let mut kinds = self.shared.kinds();
-        kinds.retain(|kind| !matches!(self.states.get(&kind.key()), Some(State::Followed)));
+        kinds.retain(|kind| !matches!(self.states.get(&kind.key()), Some(KindState::Followed)));
         let api = self.api.borrow().clone();
         let mut discovery = match Discovery::start(&api).await {
             Ok(discovery) => discovery,
@@ -141,7 +141,7 @@ impl Rounds {
         if kind.role() == Role::Workload {
             return self.lapse(&kind, NOT_INSTALLED.into(), None).await;
         }
-        let Some(State::Lapsed { missing_since, .. }) = self.states.get(&kind.key()) else { return };
+        let Some(KindState::Lapsed { missing_since, .. }) = self.states.get(&kind.key()) else { return };
         let since = missing_since.unwrap_or_else(Instant::now);
         if since.elapsed() < REMOVED_AFTER {
             return self.lapse(&kind, Failure::NOT_FOUND.to_string(), Some(since)).await;
@@ -153,10 +153,10 @@ impl Rounds {
     }
 
     async fn lapse(&mut self, kind: &Kind, why: String, missing_since: Option<Instant>) {
-        if !matches!(self.states.get(&kind.key()), Some(State::Lapsed { why: told, .. }) if *told == why) {
+        if !matches!(self.states.get(&kind.key()), Some(KindState::Lapsed { why: told, .. }) if *told == why) {
             announce(&self.shared, &self.health, kind, &why).await;
         }
-        self.states.insert(kind.key(), State::Lapsed { why, missing_since });
+        self.states.insert(kind.key(), KindState::Lapsed { why, missing_since });
     }
 
     /// Reads the kubeconfig again, since its certificate or token may have been renewed.

@@ -8,10 +8,10 @@ use crate::model::{Observation, Sym, Time};
 pub const PROBLEMS_KEPT: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Batch {
+pub struct Decoded {
     /// One for each cluster that had a record, readable or not, in order of appearance.
     pub groups: Vec<Group>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<SkippedRecord>,
     /// How many of the unreadable records were past a limit of size or nesting.
     pub over_limit: u64,
     /// The `requestId` of a Firehose delivery, which the reply must echo.
@@ -38,7 +38,7 @@ impl Group {
 
 /// Why a record was skipped. It never quotes the input.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
+pub struct SkippedRecord {
     /// The line on which the record or its document starts, from 1.
     pub line: u64,
     /// The position in a list, from 1.
@@ -46,7 +46,7 @@ pub struct Problem {
     pub cause: String,
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for SkippedRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.item {
             Some(item) => write!(f, "line {}, item {item}: {}", self.line, self.cause),
@@ -55,7 +55,7 @@ impl fmt::Display for Problem {
     }
 }
 
-impl Batch {
+impl Decoded {
     pub fn records(&self) -> u64 {
         self.groups.iter().map(|group| group.records).sum()
     }

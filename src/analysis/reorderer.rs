@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use crate::model::{Keyed, SortKey};
 
-/// In a very busy log the window grows until it spans this long, up to `MOST_GROWTH` times its size.
+/// In a very busy log more is held back, until it spans this long or is `MOST_GROWTH` times the usual number.
 const SPAN: Duration = Duration::from_millis(500);
 const MOST_GROWTH: usize = 8;
 
@@ -12,7 +12,7 @@ const MOST_GROWTH: usize = 8;
 #[derive(Debug, PartialEq)]
 pub struct TooLate;
 
-pub struct Window {
+pub struct Reorderer {
     /// How many of the latest observations are held back.
     size: usize,
     /// In order.
@@ -20,7 +20,7 @@ pub struct Window {
     released: Option<SortKey>,
 }
 
-impl Window {
+impl Reorderer {
     pub fn new(size: usize) -> Self {
         Self { size, held: VecDeque::new(), released: None }
     }
@@ -40,7 +40,7 @@ impl Window {
         }
         let (count, mut due) = (self.held.len(), 0);
         if count > self.size {
-            // Not the very latest, whose time may be absurd.
+            // The span is measured from a little before the latest observation, whose time may be wrong.
             let recent = self.held[count - self.size / 8 - 1].0.time - SPAN;
             let old = self.held.iter().take(count - self.size).take_while(|(key, _)| key.time < recent).count();
             due = old.max(count.saturating_sub(self.size * MOST_GROWTH));
@@ -65,12 +65,12 @@ mod tests {
 
     #[test]
     fn it_orders_what_it_holds_and_refuses_what_it_has_passed() {
-        let mut window = Window::new(4);
-        let mut push = |seconds| window.push(ticks(seconds)).map(Vec::from_iter);
+        let mut reorderer = Reorderer::new(4);
+        let mut push = |seconds| reorderer.push(ticks(seconds)).map(Vec::from_iter);
         assert_eq!(push(&[10, 20, 30, 50]), Ok(vec![]));
         assert_eq!(push(&[40, 60]), Ok(ticks(&[10, 20])));
         assert_eq!(push(&[25]), Ok(ticks(&[25])));
         assert_eq!(push(&[15]), Err(TooLate));
-        assert_eq!(Vec::from_iter(window.finish()), ticks(&[30, 40, 50, 60]));
+        assert_eq!(Vec::from_iter(reorderer.finish()), ticks(&[30, 40, 50, 60]));
     }
 }

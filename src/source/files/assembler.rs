@@ -6,7 +6,7 @@ use anyhow::bail;
 
 use super::{Input, chunks::Chunk};
 use crate::{
-    decode::{Batch, Group, Piece, Snapshot},
+    decode::{Decoded, FilePart, Group, Snapshot},
     model::{Observation, SnapshotSummary, Sym, Time, What},
 };
 
@@ -53,7 +53,7 @@ struct Current {
     latest: BTreeMap<Option<Sym>, Time>,
 }
 
-pub struct Tally<'a> {
+pub struct Assembler<'a> {
     inputs: &'a [Input],
     at: Option<Time>,
     file: Current,
@@ -64,7 +64,7 @@ pub struct Tally<'a> {
     pub summary: Summary,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Assembler<'a> {
     pub fn new(inputs: &'a [Input], at: Option<Time>) -> Self {
         Self { inputs, at, file: Current::default(), ended: 0, passed_over: 0, summary: Summary::default() }
     }
@@ -75,17 +75,17 @@ impl<'a> Tally<'a> {
     }
 
     /// Takes the chunks in order. A file's last batch has its snapshot's observations too.
-    pub fn add(&mut self, chunk: Chunk, piece: Piece) -> Batch {
+    pub fn add(&mut self, chunk: Chunk, part: FilePart) -> Decoded {
         let (file, input) = (&mut self.file, &self.inputs[chunk.input]);
-        let mut batch = piece.batch;
+        let mut batch = part.batch;
         batch.problems.iter_mut().for_each(|problem| problem.line += file.lines);
         let room = PROBLEMS_PER_FILE - file.problems.len();
         file.problems.extend(batch.problems.iter().take(room).map(ToString::to_string));
-        file.lines += piece.lines;
+        file.lines += part.lines;
         file.records += batch.records();
         file.unreadable += batch.unreadable();
-        file.foreign += piece.foreign;
-        file.snapshot.extend(piece.snapshot);
+        file.foreign += part.foreign;
+        file.snapshot.extend(part.snapshot);
         file.looks_like = file.looks_like.or(chunk.looks_like);
         file.partial_from = file.partial_from.or(batch.partial_from);
         for (cluster, time) in chunk.latest {
@@ -98,7 +98,7 @@ impl<'a> Tally<'a> {
         batch
     }
 
-    fn end_file(&mut self, input: &Input, end: io::Result<()>, batch: &mut Batch) {
+    fn end_file(&mut self, input: &Input, end: io::Result<()>, batch: &mut Decoded) {
         let (mut file, summary) = (mem::take(&mut self.file), &mut self.summary);
         let Some(looks_like) = file.looks_like else {
             return summary.errors.extend(end.err().map(|error| format!("{input}: {}", describe(&error))));
@@ -146,7 +146,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn end_snapshot(&mut self, input: &Input, snapshot: Snapshot, batch: &mut Batch) {
+    fn end_snapshot(&mut self, input: &Input, snapshot: Snapshot, batch: &mut Decoded) {
         let times = [(snapshot.recorded_time(), "recorded"), (self.at, "--at"), (input.modified, "modification time")];
         let (time, from) =
             times.into_iter().find_map(|(time, from)| Some((time?, from))).unwrap_or((input.opened, "now"));

@@ -37,7 +37,7 @@ pub struct Start {
 
 /// What our store, the group and the brokers know of a partition.
 #[derive(Clone, Copy, Default)]
-pub struct Known {
+pub struct KnownOffsets {
     pub stored: Option<i64>,
     pub committed: Option<i64>,
     pub at_look_back: Option<i64>,
@@ -45,8 +45,8 @@ pub struct Known {
     pub end: i64,
 }
 
-impl Known {
-    /// The group's offset never decides, since it is of no use without the state that goes with it.
+impl KnownOffsets {
+    /// Reading never starts at the group's offset, because the state up to there may be in another analyzer's store.
     pub fn start(self, look_back: Time) -> Start {
         // An offset past the end is from a topic that was since made anew.
         let stored = self.stored.filter(|stored| *stored <= self.end);
@@ -60,13 +60,13 @@ impl Known {
     }
 }
 
-pub struct Lane {
+pub struct PartitionReader {
     pub partition: Partition,
     /// Takes no part in the merge, since its clusters are in no other partition.
     pub independent: bool,
     /// The end of the partition at the latest survey.
     pub end: i64,
-    /// Until this offset is reached, the lane is catching up.
+    /// Until this offset is reached, the reader is catching up.
     pub target: Option<i64>,
     pub inherited: Option<i64>,
     queue: Queue,
@@ -91,7 +91,7 @@ pub struct Lane {
     caught_up: Instant,
 }
 
-impl Lane {
+impl PartitionReader {
     pub fn new(partition: Partition, queue: Queue, start: &Start) -> Self {
         Self {
             partition,
@@ -142,7 +142,7 @@ impl Lane {
         due
     }
 
-    /// Decodes messages until a piece is at hand or none is left. A lane that is ahead is not read any further, so
+    /// Decodes messages until a piece is at hand or none is left. A reader that is ahead is not read any further, so
     /// its queue fills, and the client stops fetching for it.
     pub fn peek(&mut self, unpacker: &Unpacker) -> Option<&Piece> {
         for _ in 0..SKIP_LIMIT {
@@ -232,16 +232,16 @@ mod tests {
     #[test]
     fn the_store_wins_over_the_look_back_and_the_group_never_decides() {
         let look_back = Time::from_micros(7);
-        let known = Known { committed: Some(80), at_look_back: Some(30), beginning: 10, end: 100, stored: None };
-        let start = |known: Known| {
+        let known = KnownOffsets { committed: Some(80), at_look_back: Some(30), beginning: 10, end: 100, stored: None };
+        let start = |known: KnownOffsets| {
             let start = known.start(look_back);
             (start.offset, start.skip_before.is_some(), start.gap, start.inherited)
         };
         assert_eq!(start(known), (30, true, false, Some(80)));
-        assert_eq!(start(Known { at_look_back: None, ..known }), (10, true, false, Some(80)));
-        assert_eq!(start(Known { stored: Some(20), ..known }), (20, false, false, Some(80)));
-        assert_eq!(start(Known { stored: Some(90), ..known }), (90, false, false, None));
-        assert_eq!(start(Known { stored: Some(5), ..known }), (10, false, true, Some(80)), "past retention");
-        assert_eq!(start(Known { stored: Some(500), ..known }), (30, true, true, Some(80)), "a new topic");
+        assert_eq!(start(KnownOffsets { at_look_back: None, ..known }), (10, true, false, Some(80)));
+        assert_eq!(start(KnownOffsets { stored: Some(20), ..known }), (20, false, false, Some(80)));
+        assert_eq!(start(KnownOffsets { stored: Some(90), ..known }), (90, false, false, None));
+        assert_eq!(start(KnownOffsets { stored: Some(5), ..known }), (10, false, true, Some(80)), "past retention");
+        assert_eq!(start(KnownOffsets { stored: Some(500), ..known }), (30, true, true, Some(80)), "a new topic");
     }
 }
