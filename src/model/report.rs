@@ -11,9 +11,13 @@ pub const REPORT_VERSION: u32 = 1;
 /// Amounts by resource, in base units: cores, bytes, devices.
 pub type Quantities = BTreeMap<Sym, f64>;
 
-/// Whether a resource counts as a GPU in summaries, severities and dashboards.
+/// Whether a resource is an accelerator: a GPU, a MIG slice, a TPU, or a Neuron or Gaudi device. Summaries, severities
+/// and dashboards count all of them as GPUs.
 pub fn is_gpu(resource: &str) -> bool {
-    resource.ends_with("/gpu") || resource == "gpu" || resource.starts_with("nvidia.com/mig-")
+    let device = resource.rsplit_once('/').map_or(resource, |(_, device)| device);
+    let families = ["nvidia.com/mig-", "cloud-tpus.google.com/", "aws.amazon.com/neuron"];
+    matches!(device, "gpu" | "gpu.shared" | "tpu" | "gaudi" | "i915" | "xe")
+        || families.iter().any(|family| resource.starts_with(family))
 }
 
 pub fn gpus(quantities: &Quantities) -> f64 {

@@ -52,7 +52,8 @@ export function counted(count, noun) {
 
 /** @param {string} resource */
 export function isGpu(resource) {
-  return resource.endsWith("/gpu") || resource === "gpu" || resource.startsWith("nvidia.com/mig-");
+  const families = ["nvidia.com/mig-", "cloud-tpus.google.com/", "aws.amazon.com/neuron"];
+  return /(^|\/)(gpu|gpu\.shared|tpu|gaudi|i915|xe)$/.test(resource) || families.some((at) => resource.startsWith(at));
 }
 
 /** @param {Quantities} quantities */
