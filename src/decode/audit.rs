@@ -237,6 +237,7 @@ impl Write<'_> {
                 }
             }
             ("coordination.k8s.io", "leases") if succeeded && stores => self.lease(sink),
+            ("coordination.k8s.io", "leases") => {}
             ("" | "events.k8s.io", "events") if succeeded && stores => {
                 if let Some((event, _)) = event::read(self.response, sink.owners()).filter(|_| !self.is_dry_run()) {
                     sink.check_size(self.json)?;
@@ -294,7 +295,9 @@ impl Write<'_> {
     /// The object as the request names it.
     fn target(&self, kind: Kind) -> ObjectRef {
         let uid = if self.method == Method::Update { self.uid.id() } else { None };
-        ObjectRef { kind, namespace: json::name(&self.namespace), name: json::name(&self.name), uid }
+        // The audit log places a Namespace in itself.
+        let namespace = if kind.role() == Role::Namespace { Sym::default() } else { json::name(&self.namespace) };
+        ObjectRef { kind, namespace, name: json::name(&self.name), uid }
     }
 
     fn change(&self, sink: &mut Sink, object: ObjectRef, verb: Verb, body: Option<Body>) {
@@ -350,7 +353,7 @@ impl Write<'_> {
             _ => kind,
         };
         if let Some((mut object, body)) = response.read(kind.clone(), sink.owners(), Reading::default()) {
-            if object.namespace.is_empty() {
+            if object.namespace.is_empty() && object.kind.role() != Role::Namespace {
                 object.namespace = json::name(&self.namespace);
             }
             return self.change(sink, object, verb, Some(body));

@@ -42,6 +42,15 @@ pub fn matters(kind: &Kind, namespaced: bool, owners: &OwnerTable) -> bool {
     is_relevant(kind, namespaced) || owners.get(kind).is_some()
 }
 
+/// Whether the engine is told about this object itself. Events about a namespace or a lease do not matter.
+pub fn is_observed(kind: &Kind, namespaced: bool, is_kueues_lease: impl Fn() -> bool, owners: &OwnerTable) -> bool {
+    match kind.role() {
+        Role::Namespace => true,
+        Role::Lease => is_kueues_lease(),
+        _ => matters(kind, namespaced, owners),
+    }
+}
+
 /// The kind behind an API path, if it matters.
 pub fn of_resource(group: &str, resource: &str, namespaced: bool, owners: &OwnerTable) -> Option<Kind> {
     let irregular = owners.rows().iter().find(|row| row.resource.as_deref() == Some(resource) && row.group == group);
@@ -49,5 +58,5 @@ pub fn of_resource(group: &str, resource: &str, namespaced: bool, owners: &Owner
         return Some(row.as_kind());
     }
     let sane = (1..=253).contains(&resource.len()) && group.len() <= 253;
-    sane.then(|| Kind::from_resource(group, resource)).filter(|kind| matters(kind, namespaced, owners))
+    sane.then(|| Kind::from_resource(group, resource)).filter(|kind| is_observed(kind, namespaced, || true, owners))
 }

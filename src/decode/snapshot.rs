@@ -51,8 +51,9 @@ impl Snapshot {
     pub fn into_observations(self, time: Time) -> Vec<Observation> {
         let everywhere = self.recorded.map(|(_, kinds)| kinds).unwrap_or_default();
         let namespaces: Vec<_> = self.namespaces.into_iter().collect();
-        let is_namespaced =
-            |kind: &Kind| matches!(kind.role(), Role::Workload | Role::Pod | Role::LocalQueue | Role::Owner);
+        let is_namespaced = |kind: &Kind| {
+            matches!(kind.role(), Role::Workload | Role::Pod | Role::LocalQueue | Role::Lease | Role::Owner)
+        };
         let partly = self.listed.iter().filter(|kind| !everywhere.contains(kind));
         let partly = partly.map(|kind| (kind, is_namespaced(kind).then(|| namespaces.clone())));
         let covered: Vec<_> =
@@ -116,7 +117,8 @@ pub fn object(sink: &mut Sink, json: Json, source: &Source) {
     let mut read = None;
     let sound = sink.record(json, |sink| {
         sink.snapshot.as_ref().ok_or(NOT_HERE)?;
-        if kinds::matters(&kind, !namespace.is_empty(), sink.owners()) {
+        let is_kueues_lease = || Lease::is_kueues(&object.metadata.get("name").text());
+        if kinds::is_observed(&kind, !namespace.is_empty(), is_kueues_lease, sink.owners()) {
             sink.check_size(json)?;
             let reading = Reading { listed: true, partial: false };
             read = Some(object.read(kind, sink.owners(), reading).ok_or(Flaw::Invalid("an object without a name"))?);

@@ -3,7 +3,6 @@
 mod actor;
 mod cause;
 mod id;
-#[allow(dead_code, reason = "namespaces and leases are not read yet")]
 mod kind;
 #[allow(dead_code, reason = "the engine does not read all the facts yet")]
 mod object;

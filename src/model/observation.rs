@@ -249,7 +249,16 @@ impl Observation {
 
     /// Whether it says more than the time, and so must be on disk before its batch is acknowledged.
     pub fn matters(&self) -> bool {
-        !matches!(self.what, What::Tick | What::WatchTick | What::Heartbeat { .. } | What::KueueLease(_))
+        match &self.what {
+            What::Tick | What::WatchTick | What::Heartbeat { .. } | What::KueueLease(_) => false,
+            // A renewal is outdated by the next one within seconds.
+            What::Change(change) => {
+                !(change.object.kind.role() == Role::Lease
+                    && change.origin == Origin::Watch
+                    && change.verb == Verb::Update)
+            }
+            _ => true,
+        }
     }
 
     pub fn keyed(self) -> Keyed {

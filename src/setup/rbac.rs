@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde_json::json;
 
 use super::Resources;
-use crate::source::watch::kinds::is_api_name;
+use crate::source::watch::kinds::{is_api_name, only_name};
 
 pub fn manifests(resources: &Resources, namespace: &str, name: &str) -> anyhow::Result<String> {
     for (flag, value) in [("--namespace", namespace), ("--name", name)] {
@@ -15,15 +15,16 @@ pub fn manifests(resources: &Resources, namespace: &str, name: &str) -> anyhow::
             "{flag}: {value:?} is not a Kubernetes name: use lower-case letters, digits and hyphens"
         );
     }
-    let mut groups = BTreeMap::<&str, Vec<&str>>::new();
+    let mut groups = BTreeMap::<(&str, Option<&str>), Vec<&str>>::new();
     for (kind, resource) in resources.iter() {
-        groups.entry(kind.group()).or_default().push(resource);
+        groups.entry((kind.group(), only_name(kind))).or_default().push(resource);
     }
     // JSON is YAML, and so a name such as `no` stays a string.
     let (namespace, name) = (json!(namespace), json!(name));
-    let rule = |(group, resources): (&str, Vec<&str>)| {
+    let rule = |((group, only), resources): ((&str, Option<&str>), Vec<&str>)| {
+        let names = only.map(|name| format!("  resourceNames: [{name}]\n")).unwrap_or_default();
         format!(
-            "- apiGroups: [{}]\n  resources: [{}]\n  verbs: [get, list, watch]\n",
+            "- apiGroups: [{}]\n  resources: [{}]\n{names}  verbs: [get, list, watch]\n",
             json!(group),
             resources.join(", ")
         )

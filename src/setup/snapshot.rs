@@ -3,7 +3,7 @@
 use anyhow::Context;
 
 use super::{Resources, qualified};
-use crate::model::{KUEUE_GROUP, Kind};
+use crate::model::{KUEUE_GROUP, Kind, Lease};
 
 /// A POSIX shell command that prints one List per kind, and then a document with the time and the kinds listed.
 ///
@@ -17,13 +17,16 @@ pub fn command(resources: &Resources, context: Option<&str>) -> anyhow::Result<S
     let names: Vec<_> = resources.iter().map(|(kind, resource)| qualified(kind.group(), resource)).collect();
     let names = names.chunks(3).map(|names| names.join(" ")).collect::<Vec<_>>().join(" \\\n    ");
     let workloads = Kind::workload().qualified();
+    let (leases, lease) = (Kind::lease().qualified(), Lease::DEFAULT_NAME);
     Ok(format!(
         r#"(
   served=$({kubectl} api-resources --verbs=list -o name) || [ -n "$served" ] || exit 1
-  get() {{ {kubectl} get "$1" --all-namespaces --show-managed-fields -o json; }}
+  get() {{ {kubectl} get "$1" --all-namespaces $only --show-managed-fields -o json; }}
   listed=
   for kind in {names}
   do
+    only=
+    [ "$kind" != {leases} ] || only=--field-selector=metadata.name={lease}
     if printf '%s\n' "$served" | grep -Fqx "$kind" &&
       {{ get "$kind" || {{ [ "${{kind#*.}}" = {KUEUE_GROUP} ] && get "${{kind%%.*}}.v1beta1.{KUEUE_GROUP}"; }}; }}
     then listed="$listed${{listed:+,}}\"$kind\""

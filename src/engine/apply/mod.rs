@@ -96,6 +96,9 @@ impl State {
     }
 
     fn apply_change(&mut self, time: Time, change: &Change) {
+        if matches!(change.object.kind.role(), Role::Namespace | Role::Lease) {
+            return;
+        }
         let meta = change.body.as_ref().and_then(|body| body.meta.as_ref());
         let named = meta.and_then(|meta| meta.last_named.or(meta.created)).map(|named| named.min(time));
         let act = Act { time, origin: &change.origin }.at(named);

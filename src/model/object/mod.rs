@@ -125,6 +125,9 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// The name of Kueue's lease, unless its configuration changes it.
+    pub const DEFAULT_NAME: &str = "c1f6bfd2.kueue.x-k8s.io";
+
     /// Whether a lease of this name is Kueue's. Its configuration can change the name, but rarely the suffix.
     pub fn is_kueues(name: &str) -> bool {
         name.ends_with(".kueue.x-k8s.io")

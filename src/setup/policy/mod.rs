@@ -10,11 +10,22 @@ pub use document::Policy;
 pub use merge::merge;
 
 use super::Resources;
-use crate::{model::Role, source::watch::kinds};
+use crate::{
+    model::{Lease, Role},
+    source::watch::kinds,
+};
 
 pub const KUEUE_USER: &str = "system:serviceaccount:kueue-system:kueue-controller-manager";
-/// The name of Kueue's leader lease, unless its configuration changes it.
-const KUEUE_LEASE: &str = "c1f6bfd2.kueue.x-k8s.io";
+const KUEUE_LEASE: &str = Lease::DEFAULT_NAME;
+/// The controllers whose Events say why a pod cannot be created, or that its node is lost. They write as the
+/// controller manager unless it gives each one a service account.
+const REPORTING_USERS: [&str; 5] = [
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:job-controller",
+    "system:serviceaccount:kube-system:node-controller",
+    "system:serviceaccount:kube-system:replicaset-controller",
+    "system:serviceaccount:kube-system:statefulset-controller",
+];
 
 /// Requests of one verb on one resource, which must be logged at `level` or above when they are complete.
 /// An empty list matches everything.
@@ -47,6 +58,8 @@ pub fn needs(resources: &Resources, kueue_user: &str) -> Vec<Need> {
         let subresources: &[&str] = match kind.role() {
             Role::Pod => &["", "/status", "/eviction"],
             Role::Owner => &["", "/status", "/scale"],
+            Role::Namespace => &[""],
+            Role::Lease => &[],
             _ => &["", "/status"],
         };
         for subresource in subresources {
@@ -54,14 +67,15 @@ pub fn needs(resources: &Resources, kueue_user: &str) -> Vec<Need> {
             add(&writes, bodies(kind.group(), format!("{resource}{subresource}")));
         }
     }
+    let users: Vec<_> = [kueue_user].into_iter().chain(REPORTING_USERS).map(String::from).collect();
     for group in ["", "events.k8s.io"] {
-        add(&["create", "update", "patch"], Need { users: vec![kueue_user.into()], ..bodies(group, "events".into()) });
+        add(&["create", "update", "patch"], Need { users: users.clone(), ..bodies(group, "events".into()) });
     }
     let leases = Need { level: Level::Metadata, ..bodies("coordination.k8s.io", "leases".into()) };
+    // The body names Kueue's pod, and says how long the lease lasts. The first rule that matches decides, so the
+    // higher level comes first.
+    add(&["update"], Need { level: Level::Request, names: vec![KUEUE_LEASE.into()], ..leases.clone() });
     // The heartbeat. A policy cannot match `apiserver-*` by name, but only API servers write as this user.
-    let heartbeat =
-        Need { users: vec!["system:apiserver".into()], namespaces: vec!["kube-system".into()], ..leases.clone() };
-    add(&["update"], heartbeat);
-    add(&["update"], Need { names: vec![KUEUE_LEASE.into()], ..leases });
+    add(&["update"], Need { users: vec!["system:apiserver".into()], namespaces: vec!["kube-system".into()], ..leases });
     needs
 }

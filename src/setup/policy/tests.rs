@@ -193,7 +193,9 @@ fn our_policy_logs_writes_of_the_table_and_heartbeats_only() {
     assert_eq!(level(KUEUE_USER, "create", "", ("events.k8s.io", "events", "")), Level::RequestResponse);
     assert_eq!(level("alice", "create", "", ("", "events", "")), Level::None);
     assert_eq!(level("system:apiserver", "update", "apiserver-abc", leases), Level::Metadata);
-    assert_eq!(level("renamed", "update", KUEUE_LEASE, leases), Level::Metadata);
+    assert_eq!(level("renamed", "update", KUEUE_LEASE, leases), Level::Request);
+    let jobs = "system:serviceaccount:kube-system:job-controller";
+    assert_eq!(level(jobs, "create", "", ("", "events", "")), Level::RequestResponse);
     assert_eq!(level("system:kube-scheduler", "update", "kube-scheduler", leases), Level::None);
 }
 

@@ -33,6 +33,12 @@ impl Endpoint {
             None => format!("{}/{}", self.root, self.resource),
         }
     }
+
+    /// What a list or a watch appends to its query. A role that names one object allows only requests that select it.
+    pub fn selector(&self) -> String {
+        let name = super::kinds::only_name(&self.kind);
+        name.map(|name| format!("&fieldSelector=metadata.name%3D{name}")).unwrap_or_default()
+    }
 }
 
 /// Makes text one path segment or query value.
@@ -88,8 +94,8 @@ impl Api {
     /// that does not come is how a dead one is noticed.
     pub async fn watch(&self, endpoint: &Endpoint, query: &str) -> Result<Lines, Failure> {
         let seconds = self.watch_seconds + fastrand::u64(..=self.watch_seconds / 2);
-        let collection = endpoint.collection(None);
-        let path = format!("{collection}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&{query}");
+        let (collection, only) = (endpoint.collection(None), endpoint.selector());
+        let path = format!("{collection}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&{query}{only}");
         let response = timeout(self.patience, self.send(&path)).await.map_err(|_| Failure::silent())??;
         match response.status().as_u16() {
             200 => Ok(Lines {

@@ -96,7 +96,9 @@ struct Status {
 
 /// Tries cheaply whether a kind may be listed and watched, so that one that stays forbidden is not listed over and over.
 pub async fn probe(api: &Api, endpoint: &Endpoint) -> Result<(), Failure> {
-    let list: Header = serde_json::from_slice(&api.get(&format!("{}?limit=1", endpoint.collection(None))).await?)?;
+    let list: Header = serde_json::from_slice(
+        &api.get(&format!("{}?limit=1{}", endpoint.collection(None), endpoint.selector())).await?,
+    )?;
     open(api, endpoint, &list.metadata.resource_version).await.map(drop)
 }
 

@@ -1,6 +1,6 @@
 //! The kinds that are read from a cluster. The watch, the role, the snapshot and the audit policy all start from here.
 
-use crate::model::{Detail, KUEUE_GROUP, KUEUE_KINDS, Kind, Observation, OwnerTable, PodBody, Role, What};
+use crate::model::{Detail, KUEUE_GROUP, KUEUE_KINDS, Kind, Lease, Observation, OwnerTable, PodBody, Role, What};
 
 /// The kinds that the engine reads, each with its resource, in the order in which to list them.
 ///
@@ -8,12 +8,17 @@ use crate::model::{Detail, KUEUE_GROUP, KUEUE_KINDS, Kind, Observation, OwnerTab
 /// between two lists cannot look like a Workload that lost its owner.
 pub fn wanted(owners: &OwnerTable) -> Vec<(Kind, String)> {
     let regular = |kind: Kind| (kind.clone(), kind.resource().to_string());
-    let mut kinds = vec![regular(events())];
+    let mut kinds = vec![regular(events()), regular(Kind::namespace()), regular(Kind::lease())];
     let rows = owners.rows().iter().map(|row| (row.as_kind(), row.resource()));
     kinds.extend(rows.filter(|(kind, _)| kind.role() == Role::Owner));
     kinds.push(regular(Kind::pod()));
     kinds.extend(KUEUE_KINDS.iter().rev().map(|(name, _)| regular(Kind::new(KUEUE_GROUP, name))));
     kinds
+}
+
+/// The one object of this kind that is read, if the others are none of our business.
+pub fn only_name(kind: &Kind) -> Option<&'static str> {
+    (kind.role() == Role::Lease).then_some(Lease::DEFAULT_NAME)
 }
 
 /// Events are stored once, and the core API shows those of `events.k8s.io` too.

@@ -52,7 +52,7 @@ pub struct Pages<'a> {
 
 impl<'a> Pages<'a> {
     pub fn new(api: &'a Api, decoder: &'a Decoder, endpoint: &'a Endpoint, namespace: Option<&str>) -> Self {
-        let path = format!("{}?limit={PAGE_SIZE}", endpoint.collection(namespace));
+        let path = format!("{}?limit={PAGE_SIZE}{}", endpoint.collection(namespace), endpoint.selector());
         Self { api, decoder, kind: &endpoint.kind, path, next: Some(String::new()), version: String::new() }
     }
 

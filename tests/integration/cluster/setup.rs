@@ -41,7 +41,7 @@ const MERGE: &[&str] = &["setup", "audit-policy", "--merge", "-"];
 fn a_merge_names_the_bodies_that_it_adds_and_is_done_once() {
     let (merged, warning, _) = run(MERGE, COMPLIANCE);
     assert!(warning.contains("\n  pods\n") && warning.contains("\n  workloads.kueue.x-k8s.io\n"), "{warning}");
-    assert!(!warning.contains("jobs.batch") && !warning.contains("leases"), "{warning}");
+    assert!(!warning.contains("jobs.batch") && !warning.contains("secrets"), "{warning}");
     let parsed = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
     assert_eq!(parsed(&merged)["metadata"]["name"], "compliance");
     let (again, warning, _) = run(MERGE, &*merged);

@@ -23,6 +23,9 @@ rules:
   {{- range concat (.Files.Get "resources.yaml" | fromYamlArray) .Values.rbac.extraResources }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}
+    {{- with .resourceNames }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
     verbs: [get, list, watch]
   {{- end }}
 ---
