@@ -24,6 +24,7 @@ macro_rules! named {
         }
     };
 }
+pub(super) use named;
 
 named!(FindingKind {
     #[default]

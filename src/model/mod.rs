@@ -1,6 +1,8 @@
 //! The types that the other modules share. Nothing here does I/O.
 
 mod actor;
+#[allow(dead_code, reason = "`why` does not read it yet")]
+mod answer;
 mod cause;
 mod id;
 mod kind;
@@ -12,8 +14,15 @@ mod report;
 mod sym;
 mod time;
 mod timeline;
+#[allow(dead_code, reason = "`top` does not read it yet")]
+mod top;
+#[allow(dead_code, reason = "`usage` does not read it yet")]
+mod usage;
+#[allow(dead_code, reason = "`workloads` does not read it yet")]
+mod workloads;
 
 pub use actor::*;
+pub use answer::*;
 pub use cause::*;
 pub use id::*;
 pub use kind::*;
@@ -24,3 +33,6 @@ pub use report::*;
 pub use sym::*;
 pub use time::*;
 pub use timeline::*;
+pub use top::*;
+pub use usage::*;
+pub use workloads::*;
