@@ -1,33 +1,6 @@
 //! What may be kept of a failed request's message, which can quote a whole pod template.
 
-use crate::model::Sym;
-
-/// The kinds that Kueue has webhooks for. Any project made with Kubebuilder names its webhooks in the same way.
-const KUEUE_WEBHOOK_KINDS: [&str; 23] = [
-    "appwrapper",
-    "clusterqueue",
-    "cohort",
-    "deployment",
-    "jaxjob",
-    "job",
-    "jobset",
-    "leaderworkerset",
-    "localqueue",
-    "mpijob",
-    "paddlejob",
-    "pod",
-    "pytorchjob",
-    "raycluster",
-    "rayjob",
-    "rayservice",
-    "resourceflavor",
-    "sparkapplication",
-    "statefulset",
-    "tfjob",
-    "trainjob",
-    "workload",
-    "xgboostjob",
-];
+use crate::model::{KUEUE_KINDS, Sym, built_in_owner_kinds};
 
 /// The kinds of error that Kubernetes' validation writes after a field's path.
 const ERROR_TYPES: [&str; 8] = [
@@ -79,7 +52,10 @@ pub fn unreachable_kueue_webhook(message: &str) -> Option<Sym> {
     let kind = name.strip_prefix(['m', 'v'])?.strip_suffix(".kb.io")?;
     // JobSet, KubeRay and others use the same names for their own webhooks; the service tells them apart.
     let is_anothers = rest.contains(".svc") && !rest.contains("kueue");
-    (KUEUE_WEBHOOK_KINDS.contains(&kind) && !is_anothers).then(|| name.into())
+    // Any project made with Kubebuilder names its webhooks in this way, so the kind must be one that Kueue handles.
+    let owners = built_in_owner_kinds().iter().map(|row| row.kind.as_str());
+    let is_handled = owners.chain(KUEUE_KINDS.map(|(name, _)| name)).any(|name| name.eq_ignore_ascii_case(kind));
+    (is_handled && !is_anothers).then(|| name.into())
 }
 
 /// The webhook, the field's path and the rule, as far as they are recognised.

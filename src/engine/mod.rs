@@ -1,75 +1,43 @@
-//! One cluster's state and rules. It does no I/O and reads no clock: observations go in, findings come out.
+//! One cluster's state and rules. It does no I/O and reads no clock: observations go in, and findings come out.
 //!
-//! `window` orders observations, `apply` folds them into the `state`, `judge` and `rules` find faults in it, `case`
-//! keeps the findings, and `render` and `alerts` hand them out.
+//! Each folder is a layer that uses only those before it in this list: `undo`, `order`, `cluster`, `rules`, `findings`,
+//! `output`. `layers` passes observations through them, and `format_1` reads what an earlier release stored.
 
-mod alerts;
-mod apply;
-mod blind;
-mod case;
-mod graph;
-mod judge;
-mod known;
-mod ledger;
-mod node;
-mod prefetch;
-mod render;
+#![deny(clippy::disallowed_methods)]
+
+mod cluster;
+mod findings;
+mod format_1;
+mod layers;
+mod order;
+mod output;
 mod rules;
-mod screen;
-mod settings;
-mod sight;
-mod state;
-mod stats;
-mod story;
-mod table;
 #[cfg(test)]
 mod tests;
-mod unit;
-mod waste;
-mod window;
-mod wording;
+mod undo;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::Context as _;
 use foldhash::HashMap;
-pub use screen::SHORT_LEAP;
-pub use settings::{DetectionConfig, Settings};
-pub use stats::{Stats, Transition};
 
 use self::{
-    alerts::Alerts,
-    judge::READ_PATIENCE,
-    node::Is,
-    state::{State, UnitId},
-    table::{Row, Rows},
-    window::Window,
+    cluster::JobId,
+    findings::READ_PATIENCE,
+    layers::Layers,
+    order::{Replay, Window},
+    undo::{Part, Row, Rows, Tables},
+};
+pub use self::{
+    cluster::Timelines,
+    layers::Options,
+    order::SHORT_LEAP,
+    output::{Milestone, Stats},
+    rules::{DetectionConfig, Settings},
 };
 use crate::model::{
-    Finding, FindingKind, InputSummary, Keyed, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord,
-    WasteRow,
+    Finding, InputSummary, Keyed, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, WasteRow,
 };
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The caller feeds observations in `sort_key` order, so nothing is kept for reordering. Such an engine only
-    /// reports: it gives no alerts, statistics or checkpoints.
-    pub sorted: bool,
-    /// Changes are tracked for `checkpoint`.
-    pub durable: bool,
-    /// A leak waits for its `ReadRequest` to be answered before it fires as confirmed.
-    pub verify: bool,
-    pub timelines: Timelines,
-}
-
-/// Which owners get timeline records.
-#[derive(Clone, Debug, Default)]
-pub enum Timelines {
-    #[default]
-    None,
-    Namespace(Sym),
-    All,
-}
 
 /// Objects to read from the API server. Feed what is found (`Origin::List`; `Verb::Remove` with the UID for what is
 /// not), then `What::Verified` with the token. If reading fails, feed nothing: the request is repeated.
@@ -89,52 +57,64 @@ impl Checkpoint {
     }
 }
 
+/// The calls come in this order:
+///
+/// 1. [`new`](Self::new). To go on from stored rows, [`restore`](Self::restore) each, and then [`resume`](Self::resume).
+/// 2. [`handle`](Self::handle) whenever observations arrive, or [`coast`](Self::coast) while none do.
+/// 3. After either, [`poll_alerts`](Self::poll_alerts) and [`poll_reads`](Self::poll_reads).
+/// 4. Now and then, [`poll_timeline`](Self::poll_timeline) and [`checkpoint`](Self::checkpoint), stored together.
+/// 5. At the end of a file, [`finish`](Self::finish).
+///
+/// The methods that take `&self` may be called at any point.
 pub struct Engine {
-    state: State,
+    layers: Layers,
     window: Window,
-    alerts: Alerts,
-    /// What the settled steps have counted.
-    stats: Stats,
-    /// When each unit's objects were last asked for.
-    asked: HashMap<UnitId, Time>,
-}
-
-/// Tells `alerts` which findings a run of steps has changed.
-fn noting(alerts: &mut Alerts) -> impl FnMut(&State, u64) {
-    |state, step| alerts.touch(state.cases.changed_since(step).copied())
+    /// When each job's objects were last asked for.
+    asked: HashMap<JobId, Time>,
+    /// The jobs whose objects are to be asked for again, once the last request has had its time.
+    to_ask_again: BTreeSet<JobId>,
 }
 
 impl Engine {
     pub fn new(cluster: Sym, settings: Arc<Settings>, options: Options) -> Self {
-        let state = State::new(cluster, settings, options);
-        Self {
-            state,
-            window: Window::default(),
-            alerts: Alerts::default(),
-            stats: Stats::default(),
-            asked: HashMap::default(),
-        }
+        let layers = Layers::new(cluster, settings.clone(), options);
+        let mut engine =
+            Self { layers, window: Window::default(), asked: HashMap::default(), to_ask_again: BTreeSet::new() };
+        engine.reconfigure(settings);
+        engine
+    }
+
+    /// Takes new thresholds. They apply to each job from its next change or deadline.
+    pub fn reconfigure(&mut self, settings: Arc<Settings>) {
+        self.window.set_capacity(settings.reorder_records);
+        self.layers.cluster.configure(settings.owners.clone(), settings.max_objects);
+        self.layers.settings = settings;
+    }
+
+    /// Turns all of one cluster's rows of format 1 into rows of the present format.
+    pub fn migrate_from_format_1(rows: Vec<(Vec<u8>, Vec<u8>)>) -> anyhow::Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        format_1::migrate(&rows)
     }
 
     /// Puts back one stored row. Call it on a new engine for every row, in any order, and then `resume`.
     pub fn restore(&mut self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
-        let (&tag, key) = key.split_first().context("a row has no key")?;
-        let mut loaded = None;
-        if [window::HEAD_TAG, window::STEPS_TAG].contains(&tag) {
-            loaded = Some(self.window.load(tag, key, value));
-        }
-        self.state.each_table(|own, table| {
-            if own == tag {
-                loaded = Some(table.load(key, value));
-            }
+        let (table, key) = undo::split_key(key).context("a row names no table")?;
+        let mut is_loaded = self.window.load(table, key, value);
+        self.layers.each_table(&mut |part| match part {
+            Part::Stored(name, rows) if name == table => is_loaded = rows.load(key, value).map(|()| true),
+            Part::Stored(..) | Part::Derived(_) => {}
         });
-        loaded.context("no such table").flatten().with_context(|| format!("cannot read a row of table {tag}"))
+        let is_loaded = is_loaded.with_context(|| format!("cannot read a row of the table {table:?}"))?;
+        anyhow::ensure!(is_loaded, "there is no table {table:?}");
+        Ok(())
     }
 
     /// Ends restoring. The next `poll_alerts` gives every finding again.
     pub fn resume(&mut self) {
-        self.window.resume(&mut self.state);
-        self.alerts.touch(self.state.cases.iter().map(|(id, _)| *id));
+        self.layers.cluster.rebuild();
+        self.layers.findings.rebuild();
+        self.window.resume(&mut self.layers);
+        self.layers.alerts.touch(self.layers.findings.iter().map(|(id, _)| id));
     }
 
     /// Applies observations. Unless `Options::sorted`, they may come in any order, twice, and up to 15 minutes (or
@@ -146,114 +126,114 @@ impl Engine {
 
     /// Like `handle`, for a caller whose own clock shows `wall`. A lone record that is ahead of that is doubted sooner.
     pub fn handle_at(&mut self, observations: Vec<Observation>, wall: Time) {
-        self.window.head.door.wall = Some(wall);
-        self.handle(observations);
-        self.window.head.door.wall = None;
+        self.feed(observations.into_iter().map(Observation::keyed).collect(), Some(wall), false);
     }
 
     pub fn handle_keyed(&mut self, observations: Vec<Keyed>) {
-        self.feed(observations, false);
+        self.feed(observations, None, false);
     }
 
-    fn feed(&mut self, observations: Vec<Keyed>, last: bool) {
-        if self.state.options.sorted {
-            return self.window.apply_sorted(&mut self.state, observations, last);
+    fn feed(&mut self, observations: Vec<Keyed>, wall: Option<Time>, last: bool) {
+        if self.layers.options.sorted {
+            return self.window.apply_sorted(&mut self.layers, observations, last);
         }
-        self.window.merge(&mut self.state, observations, last, &mut noting(&mut self.alerts));
-        self.alerts.note_lateness(self.window.lateness, self.state.now);
-        self.state.facts.take_before(self.window.head.first_step).for_each(|fact| self.stats.add(&fact));
+        let lateness = self.window.merge(&mut self.layers, observations, wall, last);
+        self.layers.alerts.note_lateness(lateness, self.layers.cluster.now());
     }
 
     /// Moves the clock to `silence` past the last observation. What fires is suspected; the next `handle` undoes it.
     pub fn coast(&mut self, silence: Duration) {
-        let Some(until) = self.window.clock().map(|clock| clock + silence).filter(|until| *until > self.state.now)
-        else {
-            return;
-        };
+        let until = self.window.clock().map(|clock| clock + silence).filter(|until| *until > self.layers.cluster.now());
+        let Some(until) = until else { return };
         let step = self.window.next_step();
-        self.state.begin(step);
-        self.state.coasting = true;
-        let before = self.state.timers.first().cloned();
-        self.state.advance(until);
-        if self.state.timers.first() != before.as_ref() {
-            noting(&mut self.alerts)(&self.state, step);
+        let has_deadline = self.layers.findings.next_job_deadline().is_some_and(|due| due <= until);
+        self.layers.begin(step);
+        self.layers.cluster.set_coasting(true);
+        self.layers.advance(until);
+        if has_deadline {
+            self.layers.note_changes_since(step);
         }
     }
 
     /// Ends a file's input, at `at` if that is given, and settles all timeline records.
     pub fn finish(&mut self, at: Option<Time>) {
-        self.feed(vec![], true);
-        self.window.settle(&mut self.state, true);
-        if let Some(at) = at.filter(|at| *at > self.state.now) {
-            self.state.advance(at);
+        self.feed(vec![], None, true);
+        self.window.settle_all(&mut self.layers);
+        if let Some(at) = at.filter(|at| *at > self.layers.cluster.now()) {
+            self.layers.advance(at);
         }
     }
 
-    /// Takes new thresholds. They apply to each job from its next change or deadline.
-    pub fn reconfigure(&mut self, settings: Arc<Settings>) {
-        self.state.settings = settings;
-    }
-
     pub fn clock(&self) -> Option<Time> {
-        self.window.clock().map(|clock| clock.max(self.state.now))
+        self.window.clock().map(|clock| clock.max(self.layers.cluster.now()))
     }
 
     /// The firing and resolved findings whose state, cause, severity, confidence, count, actor or `explained_by`
     /// changed. One that a late record disproved comes once more, as `retracted`. A finding can come as resolved
     /// without having come as firing.
     pub fn poll_alerts(&mut self) -> Vec<Finding> {
-        self.alerts.poll(&self.state)
+        let mut alerts = std::mem::take(&mut self.layers.alerts);
+        let reader = self.layers.reader();
+        let changed = alerts.poll(reader.findings, reader.cx.cluster.now(), |id, record| reader.finding(id, record));
+        self.layers.alerts = alerts;
+        changed
     }
 
     /// Lets the next `poll_alerts` give the findings that wait for late records, since none is to come.
     pub fn stop_waiting(&mut self) {
-        self.alerts.ended = true;
+        self.layers.alerts.stop_waiting();
     }
 
     pub fn poll_reads(&mut self) -> Vec<ReadRequest> {
-        let (units, state) = (std::mem::take(&mut self.state.reads), &self.state);
-        let mut deferred = BTreeSet::new();
-        self.asked.retain(|_, asked| state.now.since(*asked) < READ_PATIENCE / 2);
-        let request = |id: UnitId| {
-            let unit = state.units.get(&id).filter(|unit| {
-                unit.watches.iter().any(|watch| watch.kind == FindingKind::QuotaLeak && !watch.verified)
-            })?;
-            let anchor = state.nodes.get(&unit.anchor).filter(|node| node.is.contains(Is::KNOWN) && !node.gone());
-            let workloads = state.workloads_of(id).filter(|(.., facts)| facts.holds()).map(|(_, node, _)| node);
-            let objects = anchor.into_iter().chain(workloads).map(|node| node.reference()).collect();
+        let mut jobs = std::mem::take(&mut self.to_ask_again);
+        jobs.extend(self.layers.findings.take_reads());
+        jobs.retain(|job| self.layers.findings.awaits_read(*job));
+        let cluster = &self.layers.cluster;
+        self.asked.retain(|_, asked| cluster.now().since(*asked) < READ_PATIENCE / 2);
+        let mut requests = vec![];
+        for job in jobs {
             // A replay asks again for what was just asked. If that read fails, this one follows.
-            if self.asked.contains_key(&id) {
-                deferred.insert(id);
-                return None;
+            if self.asked.contains_key(&job) {
+                self.to_ask_again.insert(job);
+                continue;
             }
-            self.asked.insert(id, state.now);
-            Some(ReadRequest { token: id.get(), objects })
-        };
-        let requests = units.into_iter().filter_map(request).collect();
-        self.state.reads.extend(deferred);
+            self.asked.insert(job, cluster.now());
+            let subject = cluster.jobs().get(job).and_then(|job| cluster.objects().get(job.workload_owner));
+            let workloads =
+                cluster.workloads_of(job).filter(|workload| workload.holds()).map(|workload| workload.object);
+            let objects =
+                subject.filter(|subject| subject.was_read() && !subject.is_gone()).into_iter().chain(workloads);
+            requests
+                .push(ReadRequest { token: job.number(), objects: objects.map(|object| object.reference()).collect() });
+        }
         requests
     }
 
     /// Takes the timeline records that reordering can no longer change. Store them with the next checkpoint: a
     /// restored engine gives again exactly those that were taken after it.
     pub fn poll_timeline(&mut self) -> Vec<TimelineRecord> {
-        let settled = if self.state.options.sorted { u64::MAX } else { self.window.head.first_step };
-        self.state.timeline.take_before(settled).collect()
+        let settled = if self.layers.options.sorted { u64::MAX } else { self.window.first_step() };
+        self.layers.timelines.take_before(settled)
     }
 
     /// The owner's records that `poll_timeline` has not given yet.
     pub fn recent_timeline(&self, owner: &OwnerName) -> Vec<TimelineRecord> {
-        self.state.timeline.iter().filter(|record| owner.matches(&record.namespace, &record.owner)).cloned().collect()
+        self.layers
+            .timelines
+            .recent()
+            .filter(|record| owner.matches(&record.namespace, &record.owner))
+            .cloned()
+            .collect()
     }
 
     /// Costs time by findings and queues, not by objects. The caller fills in `input.records` and `input.unreadable`.
     pub fn report(&self) -> Report {
-        let (state, counts) = (&self.state, &self.window.head.door);
-        let (from, to) = (state.pulse.first, self.window.clock());
+        let (reader, counts) = (self.layers.reader(), self.window.counts());
+        let (from, to) = (self.layers.cluster.coverage().sources().first, self.window.clock());
         let mut report = Report {
-            findings: state.findings(),
-            queues: state.queue_reports(),
-            blind_spots: state.blind_spots(counts.too_late),
+            findings: reader.findings(),
+            queues: reader.queues(),
+            blind_spots: output::blind_spots(reader.cx, counts.too_late),
             input: InputSummary {
                 used: counts.used,
                 duplicates: counts.duplicates,
@@ -268,26 +248,41 @@ impl Engine {
     }
 
     pub fn stats(&self) -> Stats {
-        let (mut stats, counts) = (self.stats.clone(), &self.window.head.door);
-        self.state.facts.iter().for_each(|fact| stats.add(fact));
+        let counts = self.window.counts();
         let dropped = [
             ("duplicate", counts.duplicates),
             ("too-late", counts.too_late),
             ("absurd-time", counts.absurd),
-            ("too-many-objects", self.state.pulse.untracked),
+            ("too-many-objects", self.layers.cluster.coverage().overflow().count),
         ];
-        Stats { quota: self.state.quota_rows(), objects: self.state.nodes.len(), dropped: dropped.into(), ..stats }
+        Stats { dropped: dropped.into(), ..self.layers.counter.stats(self.layers.reader()) }
     }
 
     /// Daily totals of the last 400 days, open findings included.
     pub fn waste(&self) -> Vec<WasteRow> {
-        self.state.waste_rows()
+        self.layers.reader().waste()
     }
 
     /// Once its rows are stored, they stand for everything that `handle` was given so far.
     pub fn checkpoint(&mut self) -> Checkpoint {
         let mut rows = Vec::from(self.window.save());
-        self.state.each_table(|tag, table| rows.push(table.save(tag)));
+        self.layers.each_table(&mut |part| {
+            if let Part::Stored(name, table) = part {
+                rows.push(table.save(name));
+            }
+        });
         Checkpoint(rows)
+    }
+
+    /// Adds the engine's tables, and the forms of their rows, to the description of the stored format.
+    #[cfg(test)]
+    pub fn describe_rows(schema: &mut crate::stored::Schema) {
+        let mut tables = Vec::from(Window::describe(schema));
+        Layers::new(Sym::default(), Arc::default(), Options::default()).each_table(&mut |part| {
+            if let Part::Stored(name, table) = part {
+                tables.push((name, table.describe(schema)));
+            }
+        });
+        tables.into_iter().for_each(|(name, rows)| _ = crate::stored::define(schema, name, rows));
     }
 }

@@ -13,7 +13,7 @@ use samples::Samples;
 
 use crate::{
     daemon::{ClusterView, Daemon, Measures, Overview, SourceProblem},
-    engine::Transition,
+    engine::Milestone,
     model::{BlindSpot, CAUSES, Confidence, Finding, Severity, State, Time, gpus},
 };
 
@@ -127,10 +127,10 @@ fn workloads(samples: &mut Samples, ClusterView { name, view, .. }: &ClusterView
     let stats = &view.stats;
     for ((transition, owner_kind, actor), count) in &stats.workloads {
         let metric = match transition {
-            Transition::Created => &CREATED,
-            Transition::Admitted => &ADMITTED,
-            Transition::Evicted => &EVICTED,
-            Transition::Deleted => &DELETED,
+            Milestone::Created => &CREATED,
+            Milestone::Admitted => &ADMITTED,
+            Milestone::Evicted => &EVICTED,
+            Milestone::Deleted => &DELETED,
         };
         samples.add(metric, &[name, owner_kind, actor.as_str()], *count as f64);
     }

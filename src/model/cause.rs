@@ -36,7 +36,6 @@ named!(FindingKind {
 });
 
 named!(
-    /// The leak causes are in order of precedence.
     Cause {
         #[default]
         Recreated = "recreated",

@@ -242,6 +242,23 @@ pub struct SortKey {
 /// An observation with its key, which costs least while the observation is still in the cache of the core that made it.
 pub type Keyed = (SortKey, Observation);
 
+impl What {
+    /// Whether it comes from an audit record, and so is dated by an API server's clock.
+    pub fn is_audited(&self) -> bool {
+        match self {
+            Self::Tick | Self::Heartbeat { .. } | Self::KueueLease(_) | Self::KueueUnreachable { .. } => true,
+            Self::Change(change) => matches!(change.origin, Origin::Audit { .. }),
+            Self::Event(_)
+            | Self::Listing { .. }
+            | Self::Listed { .. }
+            | Self::Lapsed { .. }
+            | Self::WatchTick
+            | Self::Verified { .. }
+            | Self::Gap => false,
+        }
+    }
+}
+
 impl Observation {
     pub fn new(time: Time, what: What) -> Self {
         Self { time, what }

@@ -1,4 +1,4 @@
-//! The owner table: the kinds that run Workloads, and how each says that it has ended.
+//! The owner table: the kinds that run Workloads, how each says that it has ended, and what else sets it apart.
 
 use std::sync::LazyLock;
 
@@ -24,6 +24,59 @@ pub struct OwnerKind {
     /// The dotted path of the boolean that suspends it; `spec.suspend` unless given.
     #[serde(default)]
     pub suspend: Option<String>,
+    /// How it differs from a plain kind. With `None`, a row that replaces a built-in one keeps that row's traits, and
+    /// any other has only [`Trait::OwnsPods`].
+    #[serde(default)]
+    pub traits: Option<Vec<Trait>>,
+    /// Whose spec and status it is laid out like. With `None`, it is that of the built-in row, if there is one.
+    #[serde(default)]
+    pub layout: Option<Layout>,
+}
+
+/// A way in which a kind behaves, and that the engine must allow for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trait {
+    /// Its pods name it as their controller. A kind without this trait makes its pods through other objects.
+    OwnsPods,
+    /// The Job controller runs it. It ends only after its pods have, and it backs off after a failed pod.
+    BatchJob,
+    /// It runs Jobs under its own Workload.
+    RunsChildJobs,
+    /// Kueue admits its pods as pod groups.
+    GroupsPods,
+    /// It has a Workload for each group, with the group's index in the name.
+    NumbersGroups,
+    /// It has extra groups for the length of a rollout.
+    SurgesPods,
+    /// Its operator writes its Workload, and names it `<kind>-<name>`.
+    WritesOwnWorkload,
+    /// Its PodSets may start one after the other, and its own spec does not say so.
+    StagesPodSets,
+    /// All of its PodSets have pods from the start.
+    StartsAllPodSets,
+    /// All of its PodSets keep their pods until the end.
+    KeepsAllPodSets,
+    /// It has no field that suspends it.
+    CannotSuspend,
+}
+
+/// Where a kind's spec and status say how many pods it runs, and whether a PodSet may be empty by design.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Layout {
+    Job,
+    Deployment,
+    LeaderWorkerSet,
+    JobSet,
+    PyTorchJob,
+    RayCluster,
+    RayJob,
+    SparkApplication,
+}
+
+/// Whether the Jobs that this kind creates are queued each on its own, so that it is no part of their story.
+pub fn makes_independent_jobs(kind: &Kind) -> bool {
+    kind.is("batch", "CronJob")
 }
 
 /// A test on an object. It matches if all the parts that it has do.
@@ -58,6 +111,14 @@ impl OwnerKind {
         self.suspend.as_deref().unwrap_or("spec.suspend")
     }
 
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.as_deref().unwrap_or(&[Trait::OwnsPods]).contains(&wanted)
+    }
+
+    fn with(self, layout: Option<Layout>, traits: &[Trait]) -> Self {
+        Self { layout, traits: Some(traits.to_vec()), ..self }
+    }
+
     pub fn as_kind(&self) -> Kind {
         Kind::new(&self.group, &self.kind)
     }
@@ -65,6 +126,7 @@ impl OwnerKind {
 
 pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
     static ROWS: LazyLock<Vec<OwnerKind>> = LazyLock::new(|| {
+        use Trait::*;
         let row = |group: &str, kind: &str, ended: Vec<Marker>| OwnerKind {
             group: group.into(),
             kind: kind.into(),
@@ -75,6 +137,7 @@ pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
         let at = |path: &str, values: &[&str]| vec![Marker::field(path, values)];
         let kubeflow = |kind: &str| OwnerKind {
             suspend: Some("spec.runPolicy.suspend".into()),
+            layout: Some(Layout::PyTorchJob),
             ..row("kubeflow.org", kind, when(&["Succeeded", "Failed"]))
         };
         let (ray_job, spark, kubeflow_spark) =
@@ -91,49 +154,49 @@ pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
             "DriverReadyTimedOut",
             "ExecutorsStartTimedOut",
         ];
+        let ray_job_row = OwnerKind {
+            attempt_ended: at(ray_job, &["Retrying"]),
+            ..row("ray.io", "RayJob", at(ray_job, &["Complete", "Failed", "ValidationFailed"]))
+        };
+        let ray_service =
+            OwnerKind { suspend: Some("spec.rayClusterConfig.suspend".into()), ..row("ray.io", "RayService", vec![]) };
+        let app_wrapper_ended = vec![Marker::field("status.phase", &["Succeeded"]), failed_and_cleaned_up];
+        let spark_ended = at(spark, &["ResourceReleased", "TerminatedWithoutReleaseResources"]);
+        let apache_spark = OwnerKind {
+            attempt_ended: at(spark, &spark_attempt_over),
+            ..row("spark.apache.org", "SparkApplication", spark_ended)
+        };
+        let kubeflow_spark_ended = at(kubeflow_spark, &["COMPLETED", "FAILED", "SUBMISSION_FAILED"]);
+        let kubeflow_spark = OwnerKind {
+            attempt_ended: at(kubeflow_spark, &["SUCCEEDING", "FAILING", "PENDING_RERUN", "INVALIDATING"]),
+            ..row("sparkoperator.k8s.io", "SparkApplication", kubeflow_spark_ended)
+        };
+        let (replicas, jobs, ray) = (Some(Layout::Deployment), Some(Layout::JobSet), Some(Layout::RayJob));
+        let spark = Some(Layout::SparkApplication);
         vec![
-            row("", "Pod", at("status.phase", &["Succeeded", "Failed"])),
-            row("batch", "Job", when(&["Complete", "Failed"])),
-            row("apps", "Deployment", vec![]),
-            row("apps", "ReplicaSet", vec![]),
-            row("apps", "StatefulSet", vec![]),
-            row("leaderworkerset.x-k8s.io", "LeaderWorkerSet", vec![]),
-            row("jobset.x-k8s.io", "JobSet", when(&["Completed", "Failed"])),
-            row("trainer.kubeflow.org", "TrainJob", when(&["Complete", "Failed"])),
+            row("", "Pod", at("status.phase", &["Succeeded", "Failed"])).with(None, &[OwnsPods, CannotSuspend]),
+            row("batch", "Job", when(&["Complete", "Failed"])).with(Some(Layout::Job), &[OwnsPods, BatchJob]),
+            row("apps", "Deployment", vec![]).with(replicas, &[OwnsPods, CannotSuspend]),
+            row("apps", "ReplicaSet", vec![]).with(replicas, &[OwnsPods, CannotSuspend]),
+            row("apps", "StatefulSet", vec![]).with(replicas, &[OwnsPods, GroupsPods, CannotSuspend]),
+            row("leaderworkerset.x-k8s.io", "LeaderWorkerSet", vec![])
+                .with(Some(Layout::LeaderWorkerSet), &[OwnsPods, GroupsPods, NumbersGroups, SurgesPods, CannotSuspend]),
+            row("jobset.x-k8s.io", "JobSet", when(&["Completed", "Failed"])).with(jobs, &[RunsChildJobs]),
+            row("trainer.kubeflow.org", "TrainJob", when(&["Complete", "Failed"]))
+                .with(jobs, &[RunsChildJobs, StagesPodSets]),
             kubeflow("PyTorchJob"),
             kubeflow("TFJob"),
             kubeflow("XGBoostJob"),
             kubeflow("PaddleJob"),
             kubeflow("JAXJob"),
             kubeflow("MPIJob"),
-            OwnerKind {
-                attempt_ended: at(ray_job, &["Retrying"]),
-                ..row("ray.io", "RayJob", at(ray_job, &["Complete", "Failed", "ValidationFailed"]))
-            },
-            row("ray.io", "RayCluster", vec![]),
-            OwnerKind { suspend: Some("spec.rayClusterConfig.suspend".into()), ..row("ray.io", "RayService", vec![]) },
-            row(
-                "workload.codeflare.dev",
-                "AppWrapper",
-                vec![Marker::field("status.phase", &["Succeeded"]), failed_and_cleaned_up],
-            ),
-            OwnerKind {
-                attempt_ended: at(spark, &spark_attempt_over),
-                ..row(
-                    "spark.apache.org",
-                    "SparkApplication",
-                    at(spark, &["ResourceReleased", "TerminatedWithoutReleaseResources"]),
-                )
-            },
-            row("spark.apache.org", "SparkCluster", vec![]),
-            OwnerKind {
-                attempt_ended: at(kubeflow_spark, &["SUCCEEDING", "FAILING", "PENDING_RERUN", "INVALIDATING"]),
-                ..row(
-                    "sparkoperator.k8s.io",
-                    "SparkApplication",
-                    at(kubeflow_spark, &["COMPLETED", "FAILED", "SUBMISSION_FAILED"]),
-                )
-            },
+            ray_job_row.with(ray, &[]),
+            row("ray.io", "RayCluster", vec![]).with(Some(Layout::RayCluster), &[OwnsPods]),
+            ray_service.with(ray, &[]),
+            row("workload.codeflare.dev", "AppWrapper", app_wrapper_ended).with(None, &[]),
+            apache_spark.with(spark, &[OwnsPods, WritesOwnWorkload, StartsAllPodSets, KeepsAllPodSets]),
+            row("spark.apache.org", "SparkCluster", vec![]).with(spark, &[WritesOwnWorkload, KeepsAllPodSets]),
+            kubeflow_spark.with(spark, &[OwnsPods, StartsAllPodSets, KeepsAllPodSets]),
         ]
     });
     &ROWS
@@ -149,9 +212,17 @@ pub struct OwnerTable {
 
 impl OwnerTable {
     pub fn new(configured: &[OwnerKind]) -> Self {
-        let replaced = |row: &OwnerKind| configured.iter().any(|own| own.group == row.group && own.kind == row.kind);
-        let rows: Vec<_> =
-            built_in_owner_kinds().iter().filter(|row| !replaced(row)).chain(configured).cloned().collect();
+        let is_same = |a: &OwnerKind, b: &OwnerKind| a.group == b.group && a.kind == b.kind;
+        let inherit = |own: &OwnerKind| match built_in_owner_kinds().iter().find(|row| is_same(row, own)) {
+            Some(row) => OwnerKind {
+                traits: own.traits.clone().or_else(|| row.traits.clone()),
+                layout: own.layout.or(row.layout),
+                ..own.clone()
+            },
+            None => own.clone(),
+        };
+        let kept = built_in_owner_kinds().iter().filter(|row| !configured.iter().any(|own| is_same(row, own)));
+        let rows: Vec<_> = kept.cloned().chain(configured.iter().map(inherit)).collect();
         let words = ["Complete", "Completed", "Succeeded", "Failed"];
         let ended = vec![Marker::conditions(&words), Marker::field("status.phase", &words)];
         let keys = rows.iter().map(|row| row.as_kind().key()).collect();
@@ -166,6 +237,11 @@ impl OwnerTable {
         self.keys.iter().position(|key| *key == kind.key()).map(|index| &self.rows[index])
     }
 
+    /// Whether the kind has a row with this trait.
+    pub fn has(&self, kind: &Kind, wanted: Trait) -> bool {
+        self.get(kind).is_some_and(|row| row.has(wanted))
+    }
+
     /// The kind's row, or the general rule for kinds that have none.
     pub fn rule(&self, kind: &Kind) -> &OwnerKind {
         self.get(kind).unwrap_or(&self.general)
@@ -175,5 +251,28 @@ impl OwnerTable {
 impl Default for OwnerTable {
     fn default() -> Self {
         Self::new(&[])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_configured_row_has_its_own_traits_or_else_those_of_the_row_that_it_replaces() {
+        let rows = r#"[
+            {"group": "batch", "kind": "Job"},
+            {"group": "example.com", "kind": "Plain"},
+            {"group": "example.com", "kind": "Sweep", "traits": ["runsChildJobs"], "layout": "JobSet"}
+        ]"#;
+        let table = OwnerTable::new(&serde_json::from_str::<Vec<OwnerKind>>(rows).unwrap());
+        let traits = |group, kind| {
+            [Trait::OwnsPods, Trait::BatchJob, Trait::RunsChildJobs].map(|it| table.has(&Kind::new(group, kind), it))
+        };
+        assert_eq!(traits("batch", "Job"), [true, true, false]);
+        assert_eq!(traits("example.com", "Plain"), [true, false, false]);
+        assert_eq!(traits("example.com", "Sweep"), [false, false, true]);
+        assert_eq!(traits("example.com", "Unlisted"), [false; 3]);
+        assert_eq!(table.rule(&Kind::new("batch", "Job")).layout, Some(Layout::Job));
     }
 }

@@ -74,6 +74,35 @@ fn top_level_modules_import_only_what_they_may() {
     assert_layers(&[], TOP_LEVEL);
 }
 
+/// What is known never calls what is concluded.
+const ENGINE: Layers = &[
+    ("undo", &[]),
+    ("order", &["undo"]),
+    ("cluster", &["undo"]),
+    ("rules", &["undo", "cluster"]),
+    ("findings", &["undo", "cluster", "rules"]),
+    ("output", &["undo", "cluster", "rules", "findings"]),
+    ("format_1", &["undo", "order", "cluster", "rules", "findings"]),
+    ("layers", &["undo", "order", "cluster", "rules", "findings", "output"]),
+];
+
+#[test]
+fn the_engines_layers_import_only_those_before_them() {
+    assert_layers(&["engine"], ENGINE);
+}
+
+#[test]
+fn no_rule_imports_another() {
+    let sources = Sources::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    let rule_of = |path| sources.layer_of(&["engine", "rules"], path).filter(|name| !["mod", "support"].contains(name));
+    let rules: Vec<_> = sources.0.iter().filter_map(|(module, paths)| Some((rule_of(module)?, paths))).collect();
+    assert!(rules.len() >= 12);
+    for (rule, paths) in rules {
+        let foreign: Vec<_> = paths.iter().filter(|path| rule_of(path).is_some_and(|other| other != rule)).collect();
+        assert!(foreign.is_empty(), "{rule} imports {foreign:?}");
+    }
+}
+
 /// Checks the children of the module at `parent`, such as `&["engine"]`.
 fn assert_layers(parent: &[&str], layers: Layers) {
     let sources = Sources::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));

@@ -98,7 +98,7 @@ impl<'a> Object<'a> {
             Role::Workload | Role::Pod if !self.spec.is_object() && !self.status.is_object() => Detail::Unchanged,
             Role::Workload => Detail::Workload(Box::new(workload::read(self, &tags))),
             Role::Pod => Detail::Pod(pod::read(self, &tags)),
-            Role::Owner => Detail::Owner(owner::read(self, &tags, &kind, owners.rule(&kind))),
+            Role::Owner => Detail::Owner(owner::read(self, &tags, owners.rule(&kind))),
             Role::ClusterQueue => Detail::ClusterQueue(Box::new(queue::cluster_queue(self))),
             Role::LocalQueue => queue::local_queue(self.spec),
             Role::Flavor => queue::flavor(self.spec),

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::{Json, MULTIKUEUE, Object, Tag, Tags, conditions};
-use crate::model::{Census, Counted, Helper, Kind, Marker, OwnerBody, OwnerFacts, OwnerKind, Sym};
+use crate::model::{Census, Counted, Helper, Layout, Marker, OwnerBody, OwnerFacts, OwnerKind, Sym, Trait};
 
-pub(super) fn read(owner: &Object, tags: &Tags, kind: &Kind, rule: &OwnerKind) -> OwnerBody {
+pub(super) fn read(owner: &Object, tags: &Tags, rule: &OwnerKind) -> OwnerBody {
     let [replicas, managed_by, run_policy] = owner.spec.pick(["replicas", "managedBy", "runPolicy"]);
     let [states, failed, current, update] =
         owner.status.pick(["conditions", "failed", "currentRevision", "updateRevision"]);
@@ -19,22 +19,22 @@ pub(super) fn read(owner: &Object, tags: &Tags, kind: &Kind, rule: &OwnerKind) -
         suspended: field(owner, rule.suspend_path()).is_true(),
         state: ended.or(attempt_ended).unwrap_or_default(),
         replicas: replicas.count(),
-        has_failed_pods: kind.is("batch", "Job") && failed.count().is_some_and(|failed| failed > 0),
+        has_failed_pods: rule.has(Trait::BatchJob) && failed.count().is_some_and(|failed| failed > 0),
         multikueue: managed_by.is(MULTIKUEUE) || run_policy.get("managedBy").is(MULTIKUEUE),
         elastic: tags.annotation(Tag::ElasticJob).is("true"),
         rolling: current.is_filled() && update.is_filled() && current.bytes() != update.bytes(),
-        scales_to_zero: scales_to_zero(kind, owner.spec),
-        facts: Some(facts(owner, tags, kind, replicas.count())),
+        scales_to_zero: scales_to_zero(rule.layout, owner.spec),
+        facts: Some(facts(owner, tags, rule.layout, replicas.count())),
     }
 }
 
-fn facts(owner: &Object, tags: &Tags, kind: &Kind, replicas: Option<u32>) -> OwnerFacts {
+fn facts(owner: &Object, tags: &Tags, layout: Option<Layout>, replicas: Option<u32>) -> OwnerFacts {
     let mut facts = OwnerFacts { priority_class: tags.label(Tag::PriorityClass).sym(), ..OwnerFacts::default() };
     // A status leaves out a count of zero.
     let count = |count: Json| count.count().unwrap_or(0);
     let census = |of, active, ready| owner.status.is_filled().then_some(Census { of, active, ready });
-    match (kind.group().as_str(), kind.name().as_str()) {
-        ("batch", "Job") => {
+    match layout {
+        Some(Layout::Job) => {
             let [active, ready, succeeded, failed, start, states] =
                 owner.status.pick(["active", "ready", "succeeded", "failed", "startTime", "conditions"]);
             facts.census = census(Counted::Pods, count(active), ready.count());
@@ -48,11 +48,11 @@ fn facts(owner: &Object, tags: &Tags, kind: &Kind, replicas: Option<u32>) -> Own
                 tags.label(Tag::RayOrigin).is("RayJob").then_some(Helper::RaySubmitter)
             };
         }
-        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
+        Some(Layout::Deployment) => {
             let [active, ready] = owner.status.pick(["replicas", "readyReplicas"]);
             facts.census = census(Counted::Pods, count(active), Some(count(ready)));
         }
-        ("leaderworkerset.x-k8s.io", _) => {
+        Some(Layout::LeaderWorkerSet) => {
             let [groups, ready, updated] = owner.status.pick(["replicas", "readyReplicas", "updatedReplicas"]);
             let most = owner.spec.at("rolloutStrategy.rollingUpdateConfiguration.maxSurge").numeral();
             facts.census = census(Counted::Groups, count(groups), Some(count(ready)));
@@ -60,7 +60,7 @@ fn facts(owner: &Object, tags: &Tags, kind: &Kind, replicas: Option<u32>) -> Own
             facts.updating = count(updated) < count(groups);
             facts.surge = if facts.may_surge { count(groups).saturating_sub(replicas.unwrap_or(1)) } else { 0 };
         }
-        ("jobset.x-k8s.io" | "trainer.kubeflow.org", _) => {
+        Some(Layout::JobSet) => {
             let [replicated, jobs, restarts] = owner.status.pick(["replicatedJobsStatus", "jobsStatus", "restarts"]);
             let (mut active, mut ready) = (0u32, 0u32);
             for entry in replicated.or(jobs).elements() {
@@ -70,16 +70,16 @@ fn facts(owner: &Object, tags: &Tags, kind: &Kind, replicas: Option<u32>) -> Own
             facts.census = census(Counted::Jobs, active, Some(ready));
             facts.restarts = count(restarts);
         }
-        ("kubeflow.org", _) => {
+        Some(Layout::PyTorchJob) => {
             let (statuses, mut active) = (owner.status.get("replicaStatuses"), 0u32);
             statuses.members(|_, status| active = active.saturating_add(count(status.get("active"))));
             facts.census = census(Counted::Pods, active, None).filter(|_| statuses.exists());
         }
-        ("ray.io", "RayCluster") => {
+        Some(Layout::RayCluster) => {
             let [running, ready] = owner.status.pick(["availableWorkerReplicas", "readyWorkerReplicas"]);
             facts.census = census(Counted::Workers, count(running), Some(count(ready)));
         }
-        _ => {}
+        Some(Layout::RayJob | Layout::SparkApplication) | None => {}
     }
     facts
 }
@@ -105,22 +105,22 @@ fn matches(marker: &Marker, owner: &Object, holds: impl Fn(&str) -> bool) -> Opt
     state.filter(|_| !marker.unless_condition.as_deref().is_some_and(holds)).map(|state| Sym::new(state))
 }
 
-fn scales_to_zero(kind: &Kind, spec: Json) -> bool {
-    match kind.group().as_str() {
-        "ray.io" => {
+fn scales_to_zero(layout: Option<Layout>, spec: Json) -> bool {
+    match layout {
+        Some(Layout::RayCluster | Layout::RayJob) => {
             let [job, service] = spec.pick(["rayClusterSpec", "rayClusterConfig"]);
             job.or(service).or(spec).get("enableInTreeAutoscaling").is_true()
         }
-        "spark.apache.org" | "sparkoperator.k8s.io" => {
+        Some(Layout::SparkApplication) => {
             let [settings, dynamic] = spec.pick(["sparkConf", "dynamicAllocation"]);
             settings.get("spark.dynamicAllocation.enabled").text().eq_ignore_ascii_case("true")
                 || dynamic.get("enabled").is_true()
         }
-        "jobset.x-k8s.io" => {
+        Some(Layout::JobSet) => {
             let [jobs, startup] = spec.pick(["replicatedJobs", "startupPolicy"]);
             startup.get("startupPolicyOrder").is("InOrder")
                 || jobs.elements().any(|job| job.get("dependsOn").is_filled())
         }
-        _ => false,
+        Some(Layout::Job | Layout::Deployment | Layout::LeaderWorkerSet | Layout::PyTorchJob) | None => false,
     }
 }

@@ -4,312 +4,398 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::{
+    CauseInfo, Claim, Description, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, counted,
+};
 use crate::{
     engine::{
-        case::{Case, Detail},
-        graph::MOMENT,
-        judge::{Claim, View},
-        ledger::{self, Amounts, Waiter},
-        node::{Has, Is, Marks, Node, WorkloadFacts},
-        state::{Key, State},
-        unit::{Class, Saw, Shape, Unit},
-        wording::{Words, counted},
+        cluster::{
+            Key, Knowledge, MOMENT, OwnerEvidence, Shape, TrackedJob, Workload,
+            quota::{Amounts, Queue, add, charge, exceeds, pods_charged},
+        },
+        undo::tables,
     },
-    model::{Amount, Cause, FindingKind, Kind, PodSet, Sym, Time},
+    model::{Amount, Cause, FindingKind, Kind, ObjectRef, Outcome, PodSet, Sym, Time, Trait},
+    stored::{choice, record},
 };
 
+const KIND: FindingKind = FindingKind::QuotaLeak;
 /// Kueue writes a queue's total about a second after the change that it reflects.
 const TOTAL_DELAY: Duration = Duration::from_secs(2);
-const BLOCKED_NAMES: usize = 20;
-/// With more controllers of other pods than this in a namespace, one is taken to be untraced.
-const LOOSE_UNITS: usize = 256;
+/// With more controllers of other pods than this in a namespace, one of them is taken to be untraced.
+const MAX_UNATTACHED: usize = 256;
 
-/// Since when pods must have been visible for their absence to mean anything.
-fn pods_horizon(view: &View<'_>, node: &Node, facts: &WorkloadFacts) -> Option<Time> {
-    // Pods may be older than the Workload: those of an earlier slice, of a serving group's earlier Workload, or of an
-    // operator that does not stop them to make a new one.
-    let serves = view.unit.shape == Shape::Group && !view.anchor.is.contains(Is::IMAGINED);
-    if serves || facts.marked(Marks::ELASTIC | Marks::FOREIGN) {
-        view.anchor.created
-    } else {
-        facts.reserved.max(node.created)
+#[derive(Default)]
+pub struct Leak;
+
+tables!(Leak {});
+
+#[derive(Clone, PartialEq)]
+pub enum Why {
+    EvictionStuck { reason: Sym },
+    OwnerFinished,
+    OwnerGone,
+    NoPods,
+    PodsNotRunning { pod_sets: Vec<Sym> },
+}
+
+choice!(Why as LeakWhyForm {
+    "evictionStuck" EvictionStuck { "reason" reason: Sym },
+    "ownerFinished" OwnerFinished,
+    "ownerGone" OwnerGone,
+    "noPods" NoPods,
+    "podsNotRunning" PodsNotRunning { "podSets" pod_sets: Vec<Sym> },
+});
+
+impl Why {
+    /// Where a job's Workloads leak for different causes, the lowest names the finding.
+    fn precedence(&self) -> u8 {
+        match self {
+            Self::EvictionStuck { .. } => 0,
+            Self::OwnerFinished => 1,
+            Self::OwnerGone => 2,
+            Self::NoPods => 3,
+            Self::PodsNotRunning { .. } => 4,
+        }
+    }
+
+    /// Whether it stands on the quota being held, and not on what the pods are doing.
+    fn is_about_quota(&self) -> bool {
+        matches!(self, Self::EvictionStuck { .. } | Self::OwnerFinished | Self::OwnerGone)
     }
 }
 
-/// Whether the namespace has live pods that cannot be traced to an owner, and could be this one's.
-fn may_have_untraced_pods(view: &View<'_>, facts: &WorkloadFacts) -> bool {
-    let (state, anchor) = (view.state, view.anchor);
-    let delegates = ["JobSet", "TrainJob", "RayJob", "RayService", "AppWrapper", "SparkCluster"];
-    let owns_directly =
-        state.settings.owners.get(&anchor.kind).is_some() && !delegates.contains(&anchor.kind.name().as_str());
-    // An orphaned Job's pods still name it in their labels.
-    let cut_off = (facts.marked(Marks::ORPHANED) || anchor.gone()) && !anchor.is_job();
-    if view.unit.saw.contains(Saw::POD) || view.unit.shape != Shape::Job || owns_directly && !cut_off {
+#[derive(Clone, PartialEq)]
+pub struct Detail {
+    pub why: Why,
+    pub workload: ObjectRef,
+    pub finalizers: Vec<Sym>,
+    /// Some of its pods are live and not gated.
+    pub in_use: bool,
+    pub orphaned: bool,
+    pub elastic: bool,
+}
+
+record!(Detail as LeakDetailForm {
+    "why" why: Why,
+    "workload" workload: ObjectRef,
+    "finalizers" finalizers: Vec<Sym>,
+    "inUse" in_use: bool,
+    "orphaned" orphaned: bool,
+    "elastic" elastic: bool,
+});
+
+/// Since when pods must have been visible for their absence to mean anything.
+fn pods_matter_since(job: &JobView<'_>, workload: Workload<'_>) -> Option<Time> {
+    // Pods may be older than the Workload: those of an earlier slice, of a serving group's earlier Workload, or of an
+    // operator that does not stop them to make a new one.
+    let serves = job.shape() == Shape::Group && !job.subject.is_pod_group();
+    if serves || workload.elastic || workload.foreign_creator {
+        job.subject.created
+    } else {
+        workload.reserved.max(workload.object.created)
+    }
+}
+
+/// Whether the namespace has live pods that cannot be traced to an owner, and could be this job's.
+fn may_have_untraced_pods(job: &JobView<'_>, workload: Workload<'_>) -> bool {
+    let subject = job.subject;
+    // An orphaned Job's pods still name it in their labels. Other owners' pods lose the link.
+    let is_cut_off = (workload.orphaned || subject.is_gone()) && !job.has_trait(subject, Trait::BatchJob);
+    let would_be_traced = job.has_trait(subject, Trait::OwnsPods) && !is_cut_off;
+    if job.history().had_pod || job.shape() != Shape::Owner || would_be_traced {
         return false;
     }
-    let born = anchor.created.or(view.workloads.first().and_then(|(_, node, _)| node.created)).unwrap_or_default();
-    let untraced = |unit: &Unit| {
-        let top = state.lineage(unit.anchor).last();
-        unit.newest_pod + MOMENT >= born && top.is_none_or(|(_, top)| cut_off || !top.is.contains(Is::KNOWN))
+    let born = subject.created.or(job.workloads.first().and_then(|first| first.object.created)).unwrap_or_default();
+    let is_untraced = |other: &TrackedJob| {
+        let top = job.cluster.objects().lineage(other.workload_owner).last();
+        other.history.newest_pod + MOMENT >= born && top.is_none_or(|(_, top)| is_cut_off || !top.was_read())
     };
-    let loose = state.loose.under(&anchor.namespace).filter_map(|unit| state.units.get(unit));
-    loose.enumerate().any(|(index, unit)| index >= LOOSE_UNITS || untraced(unit))
+    let unattached = job.cluster.jobs().unattached_in(&subject.namespace);
+    unattached.enumerate().any(|(index, other)| index >= MAX_UNATTACHED || is_untraced(other))
 }
 
 /// The PodSets that hold quota and have no running pod.
-fn idle_pod_sets<'a>(view: &View<'a>, facts: &'a WorkloadFacts) -> SmallVec<[&'a PodSet; 2]> {
-    let charged =
-        facts.pod_sets.iter().filter(|pod_set| ledger::pods_charged(pod_set) > 0 && !pod_set.amounts.is_empty());
-    let (tallies, running) = (&view.unit.tallies, view.count(Class::RUNNING));
+fn idle_pod_sets<'a>(job: &JobView<'a>, workload: Workload<'a>) -> SmallVec<[&'a PodSet; 2]> {
+    let pod_sets = &workload.facts.pod_sets;
+    let charged = pod_sets.iter().filter(|pod_set| pods_charged(pod_set) > 0 && !pod_set.amounts.is_empty());
+    let running = job.pods.perhaps_running();
     if running == 0 {
-        return if view.count(Class::FOREIGN_GATE) == 0 { charged.collect() } else { SmallVec::new() };
+        return if job.pods.foreign_gated == 0 { charged.collect() } else { SmallVec::new() };
     }
-    let is_known = |name: &Sym| facts.pod_sets.iter().any(|pod_set| pod_set.name == *name);
-    if tallies.iter().any(|tally| tally.count(Class::LIVE) > 0 && !is_known(&tally.pod_set)) {
+    let is_known = |name: &Sym| pod_sets.iter().any(|pod_set| pod_set.name == *name);
+    if job.tracked.pod_sets.iter().any(|pods| pods.counts.live() > 0 && !is_known(&pods.name)) {
         // The pods do not say which PodSet they are of. Their numbers may leave no doubt.
-        let (all, stuck) = (
-            facts.pod_sets.iter().map(ledger::pods_charged).sum::<u32>(),
-            view.count(Class::IN_USE).saturating_sub(running),
-        );
-        let fitting: SmallVec<[_; 2]> = charged.filter(|pod_set| ledger::pods_charged(pod_set) == stuck).collect();
-        return if fitting.len() == 1 && facts.pod_sets.len() == 2 && running + stuck == all {
-            fitting
-        } else {
-            SmallVec::new()
-        };
+        let (all, stuck) = (pod_sets.iter().map(pods_charged).sum::<u32>(), job.pods.pending);
+        let fitting: SmallVec<[_; 2]> = charged.filter(|pod_set| pods_charged(pod_set) == stuck).collect();
+        let is_certain = fitting.len() == 1 && pod_sets.len() == 2 && running + stuck == all;
+        return if is_certain { fitting } else { SmallVec::new() };
     }
     // A PodSet whose pods ran and went has done its work, and one that never had any may be meant to wait. A list
-    // cannot tell those apart. Spark needs no telling: its executors live as long as their driver.
-    let is_spark = view.anchor.kind.name().starts_with("Spark");
-    let must_start = view.anchor.fresh()
-        && !view.anchor.has(Has::SCALES_TO_ZERO)
-        && view.state.settings.owners.get(&view.anchor.kind).is_some_and(|row| row.kind != "TrainJob")
-        && (view.unit.saw.contains(Saw::BIRTH) || is_spark && !view.anchor.kind.is("spark.apache.org", "SparkCluster"));
-    let is_idle = |pod_set: &&PodSet| match tallies.iter().find(|tally| tally.pod_set == pod_set.name) {
-        Some(tally) if tally.count(Class::LIVE) > 0 => {
-            tally.count(Class::RUNNING) + tally.count(Class::FOREIGN_GATE) == 0
-        }
-        Some(tally) => must_start && (!tally.ran || is_spark),
+    // cannot tell those apart, except for kinds whose PodSets all run from the start to the end.
+    let subject = job.subject;
+    let must_start = subject.is_current()
+        && !subject.is_owner_that(|owner| owner.body.scales_to_zero)
+        && job.is_in_owner_table(subject)
+        && !job.has_trait(subject, Trait::StagesPodSets)
+        && (job.history().creation_witnessed || job.has_trait(subject, Trait::StartsAllPodSets));
+    let is_idle = |pod_set: &&PodSet| match job.tracked.pod_set(&pod_set.name) {
+        Some(pods) if pods.counts.live() > 0 => pods.counts.perhaps_running() + pods.counts.foreign_gated == 0,
+        Some(pods) => must_start && (!pods.ran || job.has_trait(subject, Trait::KeepsAllPodSets)),
         None => must_start,
     };
     charged.filter(is_idle).collect()
 }
 
-fn claim_for<'a>(view: &View<'a>, node: &Node, facts: &'a WorkloadFacts) -> Option<Claim> {
-    let (state, anchor, limits) = (view.state, view.anchor, view.limits);
-    let (live, in_use, saw) = (view.count(Class::LIVE), view.count(Class::IN_USE) > 0, view.unit.saw);
-    let horizon = pods_horizon(view, node, facts);
+fn judge<'a>(job: &JobView<'a>, workload: Workload<'a>) -> Option<(Why, Claim)> {
+    let (subject, limits, in_use) = (job.subject, job.limits, job.pods.in_use() > 0);
+    let needs_records_since = pods_matter_since(job, workload);
     // A prebuilt Workload or a MultiKueue copy may be named like an owner that is yet to come.
-    let is_own = facts.marked(Marks::LINKED)
-        || !facts.marked(Marks::COPY) && (facts.marked(Marks::NAMED) || anchor.is.contains(Is::SEEN));
-    let sees_pods =
-        || is_own && state.covers(&Kind::pod(), &node.namespace, horizon) && !may_have_untraced_pods(view, facts);
-    let leak = |cause, after| Claim::new(FindingKind::QuotaLeak, cause, after);
+    let is_own = match workload.link {
+        OwnerEvidence::Reference => true,
+        OwnerEvidence::OperatorName => !workload.multikueue_copy,
+        OwnerEvidence::Guess => !workload.multikueue_copy && subject.was_seen(),
+    };
+    let pods = || job.knowledge(&Kind::pod(), needs_records_since);
+    let sees_pods = || is_own && pods().is_complete() && !may_have_untraced_pods(job, workload);
 
-    if let Some((evicted, _)) = facts.evicted() {
+    if let Some((evicted, reason)) = &workload.evicted {
         // Replacements that wait behind a gate do not count.
-        let shutting_down = view.count(Class::TERMINATING) > 0 && view.count(Class::STAYING) == 0;
-        let floor = if shutting_down { view.unit.rare(|rare| rare.grace) } else { *evicted };
-        let doubtful = !in_use && !sees_pods() || view.is_remote();
-        return Some(Claim {
-            variant: shutting_down.into(),
-            floor,
-            doubtful,
-            ..leak(Cause::EvictionStuck, limits.eviction_stuck)
-        });
+        let is_shutting_down = job.pods.terminating() > 0 && job.pods.staying() == 0;
+        let claim = Claim {
+            variant: is_shutting_down.into(),
+            onset_not_before: if is_shutting_down { job.history().grace_ends } else { *evicted },
+            doubtful: !in_use && !sees_pods() || job.is_remote(),
+            ..Claim::new(KIND, Cause::EvictionStuck, limits.eviction_stuck)
+        };
+        return Some((Why::EvictionStuck { reason: reason.clone() }, claim));
     }
-    let ended = anchor.ended();
-    if !in_use && (ended || anchor.deleted() || node.deleted() || facts.marked(Marks::ORPHANED)) {
-        let claim = if ended {
-            leak(Cause::OwnerFinished, limits.owner_finished)
-        } else {
-            leak(Cause::OwnerGone, limits.owner_gone)
+    let has_ended = subject.has_ended();
+    if !in_use && (has_ended || subject.is_deleted() || workload.object.is_deleted() || workload.orphaned) {
+        let (why, claim) = match has_ended {
+            true => (Why::OwnerFinished, Claim::new(KIND, Cause::OwnerFinished, limits.owner_finished)),
+            false => (Why::OwnerGone, Claim::new(KIND, Cause::OwnerGone, limits.owner_gone)),
         };
         // A Job ends only after its pods do, and a pod is its own evidence.
-        if ended && anchor.is_job() || view.unit.shape == Shape::Pod && (ended || anchor.gone()) {
-            return Some(claim);
+        let pods_have_ended = has_ended && job.has_trait(subject, Trait::BatchJob)
+            || job.shape() == Shape::Pod && (has_ended || subject.is_gone());
+        if pods_have_ended {
+            return Some((why, claim));
         }
         if sees_pods() {
-            return Some(Claim { horizon, ..claim });
+            return Some((why, Claim { needs_records_since, ..claim }));
         }
-        // With no record of any pod, there are either none or none are logged.
-        let unsaid = state.sights.get(&Kind::pod().key()).is_none() && (state.logged_since(horizon) || ended);
-        return (unsaid && is_own).then_some(Claim { doubtful: true, ..claim });
+        let was_logged = job.cluster.coverage().is_logged_since(needs_records_since);
+        let is_suspect = is_own && pods() == Knowledge::Nothing && (was_logged || has_ended);
+        return is_suspect.then_some((why, Claim { doubtful: true, ..claim }));
     }
-    if facts.admitted.is_none() || view.is_remote() || view.unit.shape == Shape::Ownerless {
-        return None;
-    }
-    let floor = facts.admitted.unwrap_or_default();
-    if live == 0 {
+    let admitted = workload.admitted.filter(|_| !job.is_remote() && job.shape() != Shape::Ownerless)?;
+    if job.pods.live() == 0 {
         // The Job controller waits up to ten minutes before it replaces a failed pod.
-        let unseen_failure = (!saw.contains(Saw::POD) && anchor.has(Has::FAILED_PODS))
-            .then(|| anchor.owner().map(|facts| facts.stirred()));
-        let failed = view.unit.rare(|rare| rare.failed).or(unseen_failure.flatten().map(|stirred| stirred.max(floor)));
-        let earliest = failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default();
-        return sees_pods().then_some(Claim { horizon, floor, earliest, ..leak(Cause::NoPods, limits.no_pods) });
+        let unseen_failure = subject.owner().filter(|owner| !job.history().had_pod && owner.body.has_failed_pods);
+        let failed = job.history().pod_failed.or(unseen_failure.map(|owner| owner.listed_change.max(admitted)));
+        let claim = Claim {
+            needs_records_since,
+            onset_not_before: admitted,
+            fire_not_before: failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default(),
+            ..Claim::new(KIND, Cause::NoPods, limits.no_pods)
+        };
+        return sees_pods().then_some((Why::NoPods, claim));
     }
-    let first = idle_pod_sets(view, facts).first().map(|pod_set| Key::default().text(&pod_set.name))?;
-    let sees_phases =
-        state.sights.get(&Kind::pod().key()).is_some_and(|sight| sight.statuses || sight.listed.is_some());
-    let covered = sees_phases && state.covers(&Kind::pod(), &node.namespace, horizon);
-    covered.then_some(Claim {
-        variant: first.get(),
-        horizon,
-        floor,
-        ..leak(Cause::PodsNotRunning, limits.pods_not_running)
+    let pod_sets: Vec<_> = idle_pod_sets(job, workload).iter().map(|pod_set| pod_set.name.clone()).collect();
+    let claim = Claim {
+        variant: Key::default().text(pod_sets.first()?).get(),
+        needs_records_since,
+        onset_not_before: admitted,
+        // Pods that have appeared end a leak, even if they do not run yet.
+        carries_on: false,
+        ..Claim::new(KIND, Cause::PodsNotRunning, limits.pods_not_running)
+    };
+    pods().has_states().then_some((Why::PodsNotRunning { pod_sets }, claim))
+}
+
+/// The Workload's queue and Kueue's own total for it, once that has had time to reflect the ledger's last rise.
+/// A watch of Workloads needs no such witness.
+fn kueues_total<'a>(job: &JobView<'a>, workload: Workload<'_>) -> Option<(&'a Queue, &'a [Amount])> {
+    let queue = job.cluster.quota().queue(&workload.cluster_queue)?;
+    let is_settled = queue.seen > queue.rose && job.cluster.now() >= queue.seen + TOTAL_DELAY;
+    let total = queue.spec.as_ref()?.reserved.as_deref().filter(|_| is_settled)?;
+    (job.knowledge(&Kind::workload(), None) != Knowledge::Live).then_some((queue, total))
+}
+
+/// Whether Kueue's total leaves no room for what the Workload seems to hold, so that its release must have been lost.
+fn is_disproved(job: &JobView<'_>, workload: Workload<'_>) -> bool {
+    kueues_total(job, workload).is_some_and(|(_, total)| exceeds(&charge(workload.pod_sets.iter()), total))
+}
+
+fn leaking<'a>(job: &JobView<'a>) -> impl Iterator<Item = (Workload<'a>, Why, Claim)> {
+    let holds_some =
+        |pod_set: &PodSet| pods_charged(pod_set) > 0 && pod_set.amounts.iter().any(|amount| amount.value > 0);
+    job.holding().filter_map(move |workload| {
+        let (why, claim) = judge(job, workload)?;
+        (workload.pod_sets.iter().any(holds_some) && !is_disproved(job, workload)).then_some((workload, why, claim))
     })
 }
 
-/// Kueue's own total for the queue, once it has had time to reflect the ledger's last rise.
-fn kueues_total<'a>(view: &View<'a>, facts: &WorkloadFacts) -> Option<(&'a [Amount], &'a [Amount])> {
-    let (state, queue) = (view.state, view.state.queues.get(&facts.cluster_queue)?);
-    let settled = queue.seen > queue.rose && state.now >= queue.seen + TOTAL_DELAY;
-    let total = queue.spec.as_ref()?.reserved.as_deref().filter(|_| settled && !state.watches(&Kind::workload()))?;
-    Some((total, &queue.held))
+const fn info(cause: Cause, needs: &'static [Need], kueues_work: bool) -> CauseInfo {
+    CauseInfo { kind: KIND, cause, needs, kueues_work }
 }
 
-fn has_no_room(view: &View<'_>, facts: &WorkloadFacts) -> bool {
-    kueues_total(view, facts).is_some_and(|(total, _)| ledger::exceeds(&ledger::charge(facts.pod_sets.iter()), total))
-}
+impl Rule for Leak {
+    type Detail = Detail;
 
-/// Whether Kueue's total leaves no room for what the unit seems to hold, so its release must have been lost.
-pub fn is_disproved(view: &View<'_>) -> bool {
-    view.holding().any(|(_, facts)| has_no_room(view, facts))
-}
+    const CAUSES: &'static [CauseInfo] = &[
+        info(Cause::EvictionStuck, &[Need::Workloads], true),
+        info(Cause::OwnerFinished, &[Need::Workloads, Need::Pods, Need::Owners], true),
+        info(Cause::OwnerGone, &[Need::Workloads, Need::Pods], true),
+        info(Cause::NoPods, &[Need::Workloads, Need::Pods], true),
+        info(Cause::PodsNotRunning, &[Need::Workloads, Need::Pods], false),
+    ];
 
-fn leaking<'a>(view: &View<'a>) -> impl Iterator<Item = (Claim, &'a Node, &'a WorkloadFacts)> {
-    let claims = view.holding().filter_map(|(node, facts)| Some((claim_for(view, node, facts)?, node, facts)));
-    let holds_some =
-        |pod_set: &PodSet| ledger::pods_charged(pod_set) > 0 && pod_set.amounts.iter().any(|amount| amount.value > 0);
-    claims.filter(move |(.., facts)| facts.pod_sets.iter().any(holds_some) && !has_no_room(view, facts))
-}
-
-pub fn claim(view: &View<'_>) -> Option<Claim> {
-    let (mut claim, _, facts) = leaking(view).min_by_key(|(claim, ..)| claim.cause)?;
-    if let Some((total, held)) = kueues_total(view, facts) {
-        claim.doubtful |= ledger::exceeds(held, total);
-        // A total says that the quota is held, and nothing about pods.
-        let agrees = claim.cause < Cause::NoPods && !ledger::exceeds(held, total) && !ledger::exceeds(total, held);
-        claim.corroborated = view.state.queues.get(&facts.cluster_queue).map(|queue| queue.seen).filter(|_| agrees);
-    }
-    Some(claim)
-}
-
-pub fn describe(view: &View<'_>) -> (Amounts, Detail) {
-    let (mut held, mut detail) = (Amounts::new(), Detail::default());
-    for (claim, node, facts) in leaking(view) {
-        let mut pod_sets: SmallVec<[_; 2]> = facts.pod_sets.iter().collect();
-        detail.note = facts.evicted().map(|(_, reason)| reason.clone()).unwrap_or_default();
-        if claim.cause == Cause::PodsNotRunning {
-            pod_sets = idle_pod_sets(view, facts);
-            detail.note = pod_sets.iter().map(|pod_set| pod_set.name.as_str()).collect::<Vec<_>>().join(", ").into();
+    fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
+        let (workload, why, mut claim) = leaking(job).min_by_key(|(_, why, _)| why.precedence())?;
+        if let Some((queue, total)) = kueues_total(job, workload) {
+            claim.doubtful |= exceeds(&queue.held, total);
+            let agrees = !exceeds(&queue.held, total) && !exceeds(total, &queue.held);
+            claim.corroborated = (agrees && why.is_about_quota()).then_some(queue.seen);
         }
-        ledger::add(&mut held, &ledger::charge(pod_sets), 1);
-        (detail.object, detail.finalizers) = (Some(node.reference()), facts.finalizers.clone());
-        (detail.orphaned, detail.elastic) = (facts.marked(Marks::ORPHANED), facts.marked(Marks::ELASTIC));
+        Some(claim)
     }
-    (held, detail)
-}
 
-impl State {
-    /// Notes who waits for what a leak holds. Gives whether freeing it would let one of them fit.
-    pub fn note_blocked(&self, case: &mut Case) -> bool {
-        let peers = self.peers(&case.queue);
-        let (mut free, mut frees_one) = (Amounts::new(), false);
-        for queue in peers.iter().filter_map(|peer| self.queues.get(peer)) {
-            ledger::add(&mut free, queue.spec.as_ref().map_or(&[], |spec| &spec.nominal), 1);
-            ledger::add(&mut free, &queue.held, -1);
-        }
-        (case.blocked, case.blocked_count) = (vec![], 0);
-        for peer in &peers {
-            let spec = self.queues.get(peer).and_then(|queue| queue.spec.as_deref());
-            let same = |a: &Amount, b: &Amount| a.flavor == b.flavor && a.resource == b.resource;
-            let usable = |held: &&Amount| spec.is_none_or(|spec| spec.nominal.iter().any(|quota| same(quota, held)));
-            let wants = |waiter: &Waiter<'_>| {
-                let mut requests = waiter.facts.pod_sets.iter().flat_map(|pod_set| &pod_set.amounts);
-                requests.any(|want| case.held.iter().filter(usable).any(|held| held.resource == want.resource))
+    fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
+        let mut held = Amounts::new();
+        for (workload, why, _) in leaking(job) {
+            let is_leaked = |pod_set: &&PodSet| match &why {
+                Why::PodsNotRunning { pod_sets } => pod_sets.contains(&pod_set.name),
+                Why::EvictionStuck { .. } | Why::OwnerFinished | Why::OwnerGone | Why::NoPods => true,
             };
-            let room = |freed: &[Amount]| -> Vec<Amount> {
-                let Some(spec) = spec else { return freed.to_vec() };
-                let left =
-                    |quota: &Amount| ledger::value_of(&free, quota).saturating_add(ledger::value_of(freed, quota));
-                spec.nominal.iter().map(|quota| Amount { value: left(quota), ..quota.clone() }).collect()
-            };
-            let (before, after) = (room(&[]), room(&case.held));
-            let waiters = self.waiters(peer);
-            let (unexamined, examined) = (self.waiting_count(peer).saturating_sub(waiters.len() as u32), waiters.len());
-            let blocked: Vec<_> = waiters.into_iter().filter(wants).collect();
-            frees_one |= blocked.iter().any(|waiter| {
-                ledger::fits(&waiter.facts.pod_sets, &after) && !ledger::fits(&waiter.facts.pod_sets, &before)
-            });
-            // Those behind a line that is blocked throughout are blocked too.
-            case.blocked_count += blocked.len() as u32 + if blocked.len() == examined { unexamined } else { 0 };
-            case.blocked.extend(blocked.iter().take(BLOCKED_NAMES - case.blocked.len()).map(Waiter::label));
+            add(&mut held, &charge(workload.pod_sets.iter().filter(is_leaked)), 1);
         }
-        frees_one
+        let (workload, why, _) = leaking(job).min_by_key(|(_, why, _)| why.precedence())?;
+        let state = match why {
+            Why::OwnerFinished => Some(Evidence::state(job.subject, "has ended, and no pod uses its quota")),
+            Why::OwnerGone | Why::NoPods => Some(Evidence::state(workload.object, "holds quota that no pod uses")),
+            Why::EvictionStuck { .. } | Why::PodsNotRunning { .. } => None,
+        };
+        let detail = Detail {
+            why,
+            workload: workload.object.reference(),
+            finalizers: workload.finalizers.to_vec(),
+            in_use: job.pods.in_use() > 0,
+            orphaned: workload.orphaned,
+            elastic: workload.elastic,
+        };
+        let workloads = job.holding().map(|workload| workload.object.name.clone()).collect();
+        Some(Description { detail, held, workloads, state })
+    }
+
+    fn outcome(&self, job: &JobView<'_>) -> Outcome {
+        if job.holding().any(|workload| is_disproved(job, workload)) { Outcome::Retracted } else { job.plain_outcome() }
     }
 }
 
-pub fn word(case: &Case, words: &mut Words<'_>) -> String {
-    let (owner, amount, queue, age) = (words.owner(), words.amount(), words.queue(), words.age());
-    let (detail, firing) = (&case.detail, case.resolved.is_none());
-    let holds = if firing { "still holds" } else { "held" };
-    let (ago, held_for) =
-        if firing { (format!(" {age} ago"), String::new()) } else { (String::new(), format!(" for {age}")) };
-    let lead = match case.cause {
-        Cause::EvictionStuck => {
-            format!("{owner} was evicted ({}){ago} but {holds} {amount}{queue}{held_for}", detail.note)
-        }
-        Cause::OwnerFinished => format!("{owner} ended{ago} but {holds} {amount}{queue}{held_for}"),
-        Cause::OwnerGone if detail.subject_deleted || !detail.orphaned => {
-            let what = if detail.subject_deleted { words.subject() } else { format!("The Workload of {owner}") };
-            format!("{what} was deleted but {holds} {amount}{queue}, unused for {age}")
-        }
-        Cause::OwnerGone => {
-            format!("The Workload of {owner} was orphaned but {holds} {amount}{queue}, unused for {age}")
-        }
-        Cause::NoPods => format!("{owner} had no pod for {age} but {holds} {amount}{queue}"),
-        _ => {
-            format!("{owner} had no running pod in PodSet {} for {age} but {holds} {amount} for it{queue}", detail.note)
-        }
-    };
-    let waiting = match case.blocked_count {
-        0 => String::new(),
-        1 => format!("; 1 Workload {} waiting for that quota", if firing { "is" } else { "was" }),
-        count => {
-            format!("; {} {} waiting for that quota", counted(count, "Workload"), if firing { "are" } else { "were" })
-        }
-    };
+const ORPHANED_JOB: KnownBug = KnownBug {
+    title: "Deleting a Job with orphaning propagation leaves its Workload admitted",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/1789",
+    // 0.16.9 and 0.17.4 have the fix behind a feature gate that is off.
+    fixed_in: &[[0, 18, 0]],
+};
+const DELETED_PODS: KnownBug = KnownBug {
+    title: "The Workloads of a Deployment's deleted pods are admitted again",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/10407",
+    fixed_in: &[[0, 18, 0]],
+};
+const ENDED_SPARK: KnownBug = KnownBug {
+    title: "The Apache Spark operator keeps the Workload of an application that has ended",
+    url: "https://github.com/apache/spark-kubernetes-operator/pull/865",
+    fixed_in: &[],
+};
+const SHRUNK_JOB: KnownBug = KnownBug {
+    title: "An elastic Job that shrinks below its reclaimed count can no longer release its quota",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/12670",
+    fixed_in: &[[0, 18, 3]],
+};
 
-    words.show_workloads();
-    words.show_pods();
-    match case.cause {
-        Cause::PodsNotRunning => {
-            words.comment(
-                "See why its pods do not start (scheduling, image pull, or an operator that never made them):",
-            );
-            words.show_warnings();
-            words.comment("If that cannot be fixed, give up the job.");
-            words.delete_subject();
-        }
-        _ if detail.in_use => {
-            words.comment(
-                "Its pods still run, so leave the Workload alone: its controller has not acted on the eviction.",
-            );
-            words.stop_subject();
-        }
-        Cause::NoPods if !detail.imagined => {
-            words.comment("See why its controller makes no pods:");
-            words.show_warnings();
-            words.comment(
-                "If none will come, and still none runs, free the quota. The job loses its place, and may queue again.",
-            );
-            words.delete_workloads();
-        }
-        _ => {
-            words.comment("If none of its pods runs, free the quota. This destroys only the Workload.");
-            words.delete_workloads();
+impl Detail {
+    fn lead(&self, words: &Words<'_>) -> String {
+        let (owner, amount, queue, age) = (words.owner(), words.amount(), words.queue(), words.age());
+        let holds = words.tense("still holds", "held");
+        let (ago, held_for) = match words.finding.outcome {
+            None => (format!(" {age} ago"), String::new()),
+            Some(_) => (String::new(), format!(" for {age}")),
+        };
+        let unused = format!("but {holds} {amount}{queue}, unused for {age}");
+        match &self.why {
+            Why::EvictionStuck { reason } => {
+                format!("{owner} was evicted ({reason}){ago} but {holds} {amount}{queue}{held_for}")
+            }
+            Why::OwnerFinished => format!("{owner} ended{ago} but {holds} {amount}{queue}{held_for}"),
+            Why::OwnerGone if words.finding.subject.is_deleted => format!("{} was deleted {unused}", words.subject()),
+            Why::OwnerGone if self.orphaned => format!("The Workload of {owner} was orphaned {unused}"),
+            Why::OwnerGone => format!("The Workload of {owner} was deleted {unused}"),
+            Why::NoPods => format!("{owner} had no pod for {age} but {holds} {amount}{queue}"),
+            Why::PodsNotRunning { pod_sets } => {
+                let pod_sets = pod_sets.join(", ");
+                format!("{owner} had no running pod in PodSet {pod_sets} for {age} but {holds} {amount} for it{queue}")
+            }
         }
     }
-    format!("{lead}{waiting}.")
+
+    fn add_remedy(&self, words: &mut Words<'_>) {
+        words.show_workloads();
+        words.show_pods();
+        match self.why {
+            Why::PodsNotRunning { .. } => {
+                words.comment(
+                    "See why its pods do not start (scheduling, image pull, or an operator that never made them):",
+                );
+                words.show_warnings();
+                words.comment("If that cannot be fixed, give up the job.");
+                words.delete_subject();
+            }
+            _ if self.in_use => {
+                words.comment(
+                    "Its pods still run, so leave the Workload alone: its controller has not acted on the eviction.",
+                );
+                words.stop_subject();
+            }
+            Why::NoPods if !words.finding.subject.is_pod_group => {
+                words.comment("See why its controller makes no pods:");
+                words.show_warnings();
+                words.comment("If none will come, and still none runs, free the quota. The job loses its place, and may queue again.");
+                words.delete_workload(&self.workload, &self.finalizers);
+            }
+            Why::EvictionStuck { .. } | Why::OwnerFinished | Why::OwnerGone | Why::NoPods => {
+                words.comment("If none of its pods runs, free the quota. This destroys only the Workload.");
+                words.delete_workload(&self.workload, &self.finalizers);
+            }
+        }
+    }
+}
+
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        self.add_remedy(words);
+        let waiting = match words.finding.blocked_count {
+            0 => String::new(),
+            1 => format!("; 1 Workload {} waiting for that quota", words.tense("is", "was")),
+            count => format!("; {} {} waiting for that quota", counted(count, "Workload"), words.tense("are", "were")),
+        };
+        let retraction = match words.finding.outcome {
+            Some(Outcome::Retracted) => " Kueue's own total has since shown that the quota was freed.",
+            _ => "",
+        };
+        format!("{}{waiting}.{retraction}", self.lead(words))
+    }
+
+    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+        let subject_is = |group: &str, kind: &str| finding.subject.object.kind.is(group, kind);
+        let (is_gone, is_evicted) = (self.why == Why::OwnerGone, matches!(self.why, Why::EvictionStuck { .. }));
+        KnownBug::matching([
+            (is_gone && self.orphaned && subject_is("batch", "Job"), &ORPHANED_JOB),
+            (is_gone && subject_is("", "Pod") && finding.owner.kind == "Deployment", &DELETED_PODS),
+            (self.why == Why::OwnerFinished && subject_is("spark.apache.org", "SparkApplication"), &ENDED_SPARK),
+            (is_evicted && self.elastic && subject_is("batch", "Job"), &SHRUNK_JOB),
+        ])
+    }
 }

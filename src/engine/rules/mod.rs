@@ -1,97 +1,78 @@
-//! The rules, each in a file with its wording.
+//! The rules. Each is one file with its causes, state, detail, wording and tests, and knows nothing of the others.
 //!
-//! The timed rules look at a unit and claim that a condition holds; `judge` does the timing. The churn rules count
-//! what happens and raise their findings themselves.
+//! This file lists the rules and their thresholds. `support/` has what they are written with.
 
+mod support;
+
+use std::time::Duration;
+
+pub use self::support::*;
+use self::support::{registry::rules, settings::thresholds};
+
+rules! {
+    "recreated" recreated: Recreated,
+    "evictedRepeatedly" evicted_repeatedly: EvictedRepeatedly,
+    "writeStorm" write_storm: WriteStorm,
+    "writesRefused" writes_refused: WritesRefused,
+    "leak" leak: Leak,
+    "stuckGate" stuck_gate: StuckGate,
+    "unadmitted" unadmitted: Unadmitted,
+    "finalizer" finalizer: Finalizer,
+    "suspended" suspended: Suspended,
+    "admission" admission: Admission,
+    "admissionCheck" admission_check: AdmissionCheck,
+    "controller" controller: Controller,
+}
+
+pub mod admission;
+pub mod admission_check;
 pub mod controller;
-pub mod evicted;
-pub mod gate;
-mod leak;
+pub mod evicted_repeatedly;
+pub mod finalizer;
+pub mod leak;
 pub mod recreated;
-mod stalled;
-mod unadmitted;
-pub mod writes;
+pub mod stuck_gate;
+pub mod suspended;
+pub mod unadmitted;
+pub mod write_storm;
+pub mod writes_refused;
 
-use smallvec::SmallVec;
-
-use super::{
-    case::{Case, Detail},
-    judge::{Claim, View, plain_outcome},
-    ledger::Amounts,
-    story::Moment,
-    unit::{Class, Saw},
-    wording::Words,
-};
-use crate::model::{Cause, FindingKind, Outcome, Role, Time};
-
-pub fn claims(view: &View<'_>) -> SmallVec<[Claim; 2]> {
-    let rules = [
-        leak::claim,
-        gate::claim,
-        unadmitted::claim,
-        stalled::finalizer,
-        stalled::suspended,
-        stalled::admission,
-        stalled::admission_check,
-    ];
-    rules.into_iter().filter_map(|rule| rule(view)).collect()
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
 }
 
-/// The quota that a claim is about, and what its wording needs.
-pub fn describe(view: &View<'_>, kind: FindingKind, cause: Cause) -> (Amounts, Detail) {
-    match kind {
-        FindingKind::QuotaLeak => leak::describe(view),
-        FindingKind::StuckGate => gate::describe(view),
-        FindingKind::Unadmitted => unadmitted::describe(view),
-        FindingKind::Stalled => stalled::describe(view, cause),
-        FindingKind::Churn => Default::default(),
+thresholds! {
+    times {
+        recreated_within = minutes(5),
+        recreated_window = minutes(10),
+        eviction_window = minutes(60),
+        eviction_round = Duration::from_secs(10),
+        write_storm_window = minutes(1),
+        writes_refused_over = minutes(2),
+        eviction_stuck = minutes(2),
+        owner_finished = minutes(2),
+        owner_gone = minutes(2),
+        no_pods = minutes(5),
+        no_pods_backing_off = minutes(11),
+        pods_not_running = minutes(30),
+        stuck_gate = minutes(2),
+        unadmitted = minutes(2),
+        finalizer = minutes(5),
+        suspended = minutes(5),
+        admission = minutes(5),
+        admission_check = minutes(120),
+        controller = minutes(2),
+        churn_quiet = minutes(15),
+        relapse = minutes(15),
     }
-}
-
-/// The state that a claim rests on, as evidence. Its history may be older than the log.
-pub fn observe(view: &View<'_>, kind: FindingKind, cause: Cause, since: Time) -> Option<Moment> {
-    let (node, what) = match (kind, cause) {
-        (FindingKind::StuckGate, _) => {
-            let pod = view.held_back(Role::Pod)?;
-            (pod, format!("waiting behind {}", gate::gate_names(pod.pod()?.gates)))
-        }
-        (FindingKind::Unadmitted, _) => (view.anchor, "has running pods and holds no quota".into()),
-        (_, Cause::Suspended) => (view.held_back(Role::Owner)?, "suspended, with no Workload to resume it".into()),
-        (_, Cause::OwnerFinished) => (view.anchor, "has ended, and no pod uses its quota".into()),
-        (_, Cause::Admission) => (view.workloads.last()?.1, "fits its queue's unused quota".into()),
-        (_, Cause::NoPods | Cause::OwnerGone) => (view.holding().next()?.0, "holds quota that no pod uses".into()),
-        _ => return None,
-    };
-    Some(Moment {
-        time: since,
-        kind: node.kind.clone(),
-        name: node.name.clone(),
-        what: what.into(),
-        ..Moment::default()
-    })
-}
-
-/// How a finding ends, now that its claim no longer holds.
-pub fn outcome(view: &View<'_>, kind: FindingKind, cause: Cause) -> Outcome {
-    match (kind, cause) {
-        (FindingKind::QuotaLeak, _) if leak::is_disproved(view) => Outcome::Retracted,
-        (FindingKind::StuckGate, _) if view.unit.saw.contains(Saw::GATED_DEATH) => Outcome::KilledWhileStuck,
-        (_, Cause::Finalizer) => Outcome::Recovered,
-        (FindingKind::StuckGate, _) if view.count(Class::IN_USE) > 0 => Outcome::Recovered,
-        _ => plain_outcome(view),
-    }
-}
-
-/// The summary and the remedy.
-pub fn word(case: &Case, words: &mut Words<'_>) -> String {
-    match (case.kind, case.cause) {
-        (FindingKind::QuotaLeak, _) => leak::word(case, words),
-        (FindingKind::StuckGate, _) => gate::word(case, words),
-        (FindingKind::Unadmitted, _) => unadmitted::word(case, words),
-        (_, Cause::Controller) => controller::word(case, words),
-        (FindingKind::Stalled, _) => stalled::word(case, words),
-        (_, Cause::Recreated) => recreated::word(case, words),
-        (_, Cause::EvictedRepeatedly) => evicted::word(case, words),
-        (FindingKind::Churn, _) => writes::word(case, words),
+    counts {
+        recreations_holding_quota = 1,
+        recreations = 3,
+        eviction_rounds = 5,
+        readiness_timeouts = 3,
+        write_storm_writes = 120,
+        writes_refused = 5,
+        critical_recreations = 3,
+        critical_gpu_hours = 8,
     }
 }

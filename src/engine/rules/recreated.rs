@@ -2,344 +2,534 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::evicted::Attempt;
+use super::{
+    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, FindingFacts, KnownBug, Need, Occurrences,
+    Reporter, Rule, Subject, Words, counted,
+};
 use crate::{
     engine::{
-        case::{Case, Detail, Opening},
-        graph::MOMENT,
-        node::{Has, Is, Marks, Node},
-        state::{NodeId, State, UnitId},
-        story::{Act, Moment},
-        unit::{Class, Saw, Shape},
-        wording::{Words, counted},
+        cluster::{
+            Act, Deletion, JobId, MOMENT, Object, ObjectId, REACTION, Report, Shape, TrackedJob, Transition, Workload,
+            WorkloadChange,
+        },
+        undo::{Table, tables},
     },
-    model::{Actor, ActorClass, Cause, FindingKind, Kind, Sym, Time, spoken},
+    model::{Actor, ActorClass, Cause, FindingKind, Kind, Sym, Time, Trait, spoken},
+    stored::{choice, record},
 };
 
-const KEPT: usize = 16;
-/// A deletion this soon after an admission cannot be about pods that ran under it.
+const INFO: CauseInfo =
+    CauseInfo { kind: FindingKind::Churn, cause: Cause::Recreated, needs: &[Need::WorkloadWrites], kueues_work: false };
+const KEPT_LOSSES: usize = 16;
+/// Pods cannot have started, run and gone this soon after an admission, so a deletion by then is not their doing.
 const JUST_ADMITTED: Duration = Duration::from_secs(10);
-/// How long after its cause Kueue or the garbage collector may get round to a deletion.
-const RESTED: Duration = Duration::from_secs(60);
 
-/// How things stood when a Workload's deletion was asked for.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Loss {
-    anchor: NodeId,
-    /// The attempt that it cut short, if the Workload held quota.
-    attempt: Option<Attempt>,
-    /// Without the Workload's body: its owner or pods showed that it was admitted.
-    started: bool,
-    /// It still had Kueue's finalizer, which Kueue removes before it deletes.
-    protected: bool,
-    /// Its pods had all gone or were going.
-    podless: bool,
-    /// One of its pods had failed.
-    crashed: bool,
-    admitted_for: Option<Duration>,
+#[derive(Default)]
+pub struct Recreated {
+    /// By owner.
+    recreations: Table<ObjectId, Recreations>,
 }
+
+tables!(Recreated { stored { "recreations" recreations } });
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Detail {
+    /// The vanished pod for whose sake the garbage collector deleted the Workload.
+    pub collected_for: Option<Sym>,
+    /// The time from its admission to its deletion.
+    pub admitted_for: Option<Duration>,
+}
+
+record!(Detail as RecreatedDetailForm { "collectedFor" collected_for: Option<Sym>, "admittedFor" admitted_for: Option<Duration> });
 
 /// An owner's recent deletions and recreations.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Cycles {
-    /// Deleted Workloads that no new one has followed yet.
-    lost: Vec<NodeId>,
-    /// Recreations that have not made a finding yet.
-    cycles: Vec<Cycle>,
-    /// From Events alone: the Workload that was last created.
-    created: Option<(Sym, Time)>,
+#[derive(Clone, Default)]
+pub struct Recreations {
+    /// The deleted Workloads that no new one has followed yet.
+    pub losses: Vec<Loss>,
+    /// The recreations that have not been reported yet.
+    pub cycles: Vec<Cycle>,
+    /// From Events alone: the Workload that was last created, and when.
+    pub last_reported: Option<(Sym, Time)>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Cycle {
-    time: Time,
-    weight: Weight,
-    attempt: Option<Attempt>,
+record!(Recreations as RecreationsForm {
+    "losses" losses: Vec<Loss>, "cycles" cycles: Vec<Cycle>, "lastReported" last_reported: Option<(Sym, Time)>,
+});
+
+/// How things stood when a Workload's deletion was asked for.
+#[derive(Clone)]
+pub struct Loss {
+    pub workload: ObjectId,
+    /// The object that it was for.
+    pub subject: ObjectId,
+    /// The attempt that the deletion cut short, if the Workload held quota.
+    pub attempt: Option<Attempt>,
+    /// Its owner or its pods showed that it was admitted. This is what counts without the Workload's body.
+    pub started: bool,
+    /// It still had Kueue's finalizer, which Kueue removes before it deletes a Workload.
+    pub protected: bool,
+    /// Its pods had all gone, or were going.
+    pub podless: bool,
+    /// One of its pods had failed.
+    pub crashed: bool,
+    pub admitted_for: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
-enum Weight {
+record!(Loss as LossForm {
+    "workload" workload: ObjectId,
+    "subject" subject: ObjectId,
+    "attempt" attempt: Option<Attempt>,
+    "started" started: bool,
+    "protected" protected: bool,
+    "podless" podless: bool,
+    "crashed" crashed: bool,
+    "admittedFor" admitted_for: Option<Duration>,
+});
+
+/// One deletion and the creation that followed it.
+#[derive(Clone)]
+pub struct Cycle {
+    pub time: Time,
+    pub harm: Harm,
+    pub attempt: Option<Attempt>,
+}
+
+record!(Cycle as CycleForm { "time" time: Time, "harm" harm: Harm, "attempt" attempt: Option<Attempt> });
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Harm {
     /// Something that was not visible may explain it.
-    #[default]
     Unclear,
     /// Nothing explains it, and nothing was lost.
     Harmless,
-    /// Nothing explains it, and it held quota or a third party did it.
+    /// Nothing explains it, and the Workload held quota or a third party deleted it.
     Harmful,
 }
 
-fn is_third_party(deleter: &Actor, creators: [&Sym; 2]) -> bool {
-    !matches!(deleter.class, ActorClass::Kueue | ActorClass::GarbageCollector) && !creators.contains(&&deleter.name)
+choice!(Harm as HarmForm { "unclear" Unclear, "harmless" Harmless, "harmful" Harmful });
+
+/// Who deleted a Workload.
+#[derive(Clone, Copy, PartialEq)]
+enum Deleter {
+    /// No audit record says.
+    Unknown,
+    Kueue,
+    GarbageCollector,
+    /// The operator or person who created it, or its successor.
+    Creator,
+    ThirdParty,
 }
 
-impl State {
-    /// Notes a Workload's deletion, unless it is plain already that no recreation can follow from it.
-    pub fn note_loss(&mut self, unit_id: UnitId, id: NodeId, protected: bool) {
-        let (Some(unit), Some(node)) = (self.units.get(&unit_id), self.nodes.get(&id)) else { return };
-        let (Some(anchor), Some(facts), Some(end)) = (self.nodes.get(&unit.anchor), node.workload(), &node.end) else {
-            return;
-        };
-        let leaking = unit.watches.iter().any(|watch| watch.kind == FindingKind::QuotaLeak && watch.part.is_some());
-        let by_namespace = end.by.as_ref().is_some_and(|by| by.name.ends_with(":namespace-controller"));
-        let managed_elsewhere = facts.marked(Marks::COPY | Marks::VARIANT);
-        if facts.marked(Marks::FINISHED)
-            || managed_elsewhere
-            || anchor.deleted()
-            || anchor.resting()
-            || leaking
-            || by_namespace
-        {
-            return;
+impl Deleter {
+    fn of(deleter: Option<&Actor>, creators: [&Sym; 2]) -> Self {
+        match deleter {
+            None => Self::Unknown,
+            Some(actor) if actor.class == ActorClass::Kueue => Self::Kueue,
+            Some(actor) if actor.class == ActorClass::GarbageCollector => Self::GarbageCollector,
+            Some(actor) if creators.contains(&&actor.name) => Self::Creator,
+            Some(_) => Self::ThirdParty,
         }
-        let held = facts.reserved.filter(|_| node.fresh() && (facts.holds() || facts.marked(Marks::PARENT)));
-        let resumed = unit.shape == Shape::Job && anchor.fresh() && anchor.is_job() && !anchor.has(Has::SUSPENDED);
-        let loss = Loss {
-            anchor: unit.anchor,
-            attempt: held.map(|since| self.attempt(unit_id, &facts.cluster_queue, &facts.pod_sets, since)),
-            started: resumed || unit.saw.contains(Saw::START),
-            protected,
-            podless: unit.count(Class::STAYING) == 0,
-            crashed: unit.saw.contains(Saw::CRASH),
-            admitted_for: facts.admitted.map(|admitted| end.requested.since(admitted)),
-        };
-        let root = self.root(unit.anchor);
-        self.nodes.entry(&id).workload_mut().rare_mut().loss = Some(loss);
-        let lost = &mut self.cycles.entry(&root).lost;
-        lost.retain(|other| *other != id);
-        lost.drain(..lost.len().saturating_sub(KEPT - 1));
-        lost.push(id);
+    }
+}
+
+/// A lost Workload and the one that has followed it. Each method is one clause of the judgement.
+struct Replacement<'a> {
+    cx: Context<'a>,
+    old: Workload<'a>,
+    new: Workload<'a>,
+    deletion: &'a Deletion,
+    deleter: Deleter,
+    loss: &'a Loss,
+    /// The new Workload's job.
+    job: &'a TrackedJob,
+    /// The object that the old Workload was for.
+    subject: &'a Object,
+}
+
+impl Replacement<'_> {
+    fn sees_workload(&self) -> bool {
+        self.old.object.was_read()
     }
 
-    /// The words for a Workload's deletion, with the garbage collector's reason where that is known.
-    pub fn deletion_story(&self, id: NodeId, words: &str) -> String {
-        let Some((node, end)) = self.nodes.get(&id).and_then(|node| Some((node, node.end.as_ref()?))) else {
-            return words.into();
-        };
-        let Some(facts) = node.workload().filter(|_| words.starts_with("delet")) else { return words.into() };
-        let mut story = words.to_owned();
-        if let Some(admitted) = facts.admitted.filter(|_| facts.holds()) {
-            story += &format!(" {} after its admission", spoken(end.requested.since(admitted)));
-        }
-        if let Some(pod) = self.collected_for(node) {
-            story += &format!(", because only the vanished pod {pod} owned it");
-        }
-        story
+    fn sees_subject(&self) -> bool {
+        self.subject.is_current() || self.subject.is_pod_group()
     }
 
-    /// The vanished pod for whose sake the garbage collector deleted this Workload.
-    fn collected_for(&self, node: &Node) -> Option<Sym> {
-        let end = node
-            .end
-            .as_ref()
-            .filter(|end| end.by.as_ref().is_some_and(|by| by.class == ActorClass::GarbageCollector))?;
-        let rare = node.workload()?.rare.as_ref()?;
-        let (pod, seen) = &rare.vanished_holder;
-        self.vanished_holder(&rare.holders).or_else(|| pod.non_empty().filter(|_| end.requested.since(*seen) <= RESTED))
+    fn was_admitted(&self) -> bool {
+        if self.sees_workload() { self.old.ever_reserved } else { self.loss.started }
     }
 
-    /// How much a lost Workload's replacement by `new` counts, or `None` if something explains it.
-    fn weigh_loss(&self, old: &Node, new: &Node, unit_id: UnitId) -> Option<Weight> {
-        let (facts, end, unit) = (old.workload()?, old.end.as_ref()?, self.units.get(&unit_id)?);
-        let loss = facts.rare.as_ref()?.loss.as_ref()?;
-        let anchor = self.nodes.get(&loss.anchor)?;
-        let past = anchor.past().cloned().unwrap_or_default();
-        let deleter = end.by.as_ref();
-        let third_party =
-            deleter.is_some_and(|by| is_third_party(by, [&facts.creator, &new.workload().unwrap_or(facts).creator]));
-        let class = deleter.map(|by| by.class);
-        let by_creator = deleter.is_some()
-            && !third_party
-            && !matches!(class, Some(ActorClass::Kueue | ActorClass::GarbageCollector));
-        let (sees_workload, sees_owner) =
-            (old.is.contains(Is::KNOWN), anchor.fresh() || anchor.is.contains(Is::IMAGINED));
+    /// Kueue takes its finalizer off before it deletes, so an unknown deleter that did not is not Kueue.
+    fn is_from_outside(&self) -> bool {
+        self.deleter == Deleter::ThirdParty || self.deleter == Deleter::Unknown && self.loss.protected
+    }
 
-        if unit.shape == Shape::Pod {
-            // The pod was there when its Workload was deleted, or this would not have been noted.
-            return (third_party && sees_workload && loss.attempt.is_some()).then_some(Weight::Harmful);
-        }
-        let slack = if third_party || by_creator { Duration::ZERO } else { RESTED };
-        let rested = past.resting.is_some_and(|at| at + slack >= end.requested && Some(at) >= old.created);
-        if loss.anchor != unit.anchor
-            || anchor.deleted()
-            || anchor.resting()
-            || rested
-            || !sees_workload && old.name != new.name
-        {
-            return None;
-        }
+    /// Whether an edit came during the old Workload's life. An edit's record can be dated just before what it caused.
+    fn is_in_its_life(&self, edit: Option<Time>) -> bool {
+        edit.is_some_and(|edit| self.old.object.created.is_none_or(|created| edit + MOMENT / 2 >= created))
+    }
+
+    /// The new Workload is for another owner, or for another attempt of this one.
+    fn is_a_fresh_start(&self) -> bool {
+        let is_other_subject = self.loss.subject != self.job.workload_owner || self.subject.is_deleted();
+        // Without bodies, only a repeated name shows that two Workloads are for the same thing.
+        let is_other_name = !self.sees_workload() && self.old.object.name != self.new.object.name;
         // A plain group is its pods: if they are new, so is the owner.
-        if anchor.is.contains(Is::IMAGINED) && unit.count(Class::STAYING) == 0 && (sees_workload || !third_party) {
-            return None;
-        }
-        let admitted = if sees_workload { facts.marked(Marks::EVER_ADMITTED) } else { loss.started };
-        let since_creation = |time: Option<Time>| time.is_some_and(|time| Some(time + MOMENT / 2) >= old.created);
-        let (edited, spec_edited) = (since_creation(past.edited), since_creation(past.spec_edited));
-        let from_outside = third_party || deleter.is_none() && loss.protected;
-        let went_with_pods =
-            unit.shape == Shape::Group && loss.podless && loss.admitted_for.is_none_or(|span| span > JUST_ADMITTED);
-        let knows_admission = sees_workload || sees_owner;
+        let has_new_pods = self.subject.is_pod_group()
+            && self.job.pods().staying() == 0
+            && (self.sees_workload() || self.deleter != Deleter::ThirdParty);
+        is_other_subject || is_other_name || has_new_pods
+    }
+
+    /// The owner ended an attempt, was paused or was scaled to zero. Kueue and the garbage collector may act on that
+    /// only after it is over.
+    fn owner_rested(&self) -> bool {
+        let slack =
+            if matches!(self.deleter, Deleter::ThirdParty | Deleter::Creator) { Duration::ZERO } else { REACTION };
+        let is_its_cause = |at: Time| {
+            at + slack >= self.deletion.requested && self.old.object.created.is_none_or(|created| at >= created)
+        };
+        self.subject.is_resting() || self.subject.owner().and_then(|owner| owner.rest_changed).is_some_and(is_its_cause)
+    }
+
+    /// The owner was edited while the Workload still waited, so nothing was lost.
+    fn edited_while_waiting(&self) -> bool {
+        let knows_admission = self.sees_workload() || self.sees_subject();
+        self.is_in_its_life(self.subject.owner().and_then(|owner| owner.edited))
+            && knows_admission
+            && !self.was_admitted()
+    }
+
+    /// Kueue replaces a Workload that no longer matches its owner's spec. The garbage collector has no such reason.
+    fn replaced_after_spec_edit(&self) -> bool {
+        let was_collected = self.deleter == Deleter::GarbageCollector && self.sees_subject();
+        let was_edited = self.is_in_its_life(self.subject.owner().and_then(|owner| owner.spec_edited));
+        was_edited && !self.is_from_outside() && !was_collected
+    }
+
+    /// A group's Workload goes when all of the pods that ran under it have gone.
+    fn went_with_its_pods(&self) -> bool {
+        let had_time_to_run = self.loss.admitted_for.is_none_or(|span| span > JUST_ADMITTED);
+        self.job.shape == Shape::Group
+            && self.loss.podless
+            && had_time_to_run
+            && self.was_admitted()
+            && !self.is_from_outside()
+    }
+
+    /// An operator deletes its own Workload between attempts. That is taken on trust, unless all is visible and shows
+    /// that the attempt was still going on.
+    fn operator_ended_the_attempt(&self) -> bool {
+        let row = self.cx.settings.owners.get(&self.subject.kind);
+        let would_say_so = row.is_some_and(|row| !row.attempt_ended.is_empty());
+        let old = self.old.object;
+        let sees_pods = self.cx.cluster.coverage().knowledge(&Kind::pod(), &old.namespace, old.created).is_complete();
         // Where the owner has no way to say that an attempt is over, its pods do.
-        let says_so = self.settings.owners.get(&anchor.kind).is_some_and(|row| !row.attempt_ended.is_empty());
-        let sees_pods = self.covers(&Kind::pod(), &old.namespace, old.created);
-        let attempt_was_over = loss.crashed || !says_so && admitted && (!sees_pods || loss.started && loss.podless);
-        let explained = edited && !admitted && knows_admission
-            || !from_outside && spec_edited && (class != Some(ActorClass::GarbageCollector) || !sees_owner)
-            || !from_outside && admitted && went_with_pods
-            || by_creator && (!sees_workload || !sees_owner || attempt_was_over)
-            || deleter.is_none()
-                && !loss.protected
-                && (anchor.has(Has::SUSPENDED) || loss.podless && admitted && !anchor.is_job());
-        if explained {
+        let pods_say_so =
+            !would_say_so && self.was_admitted() && (!sees_pods || self.loss.started && self.loss.podless);
+        self.deleter == Deleter::Creator
+            && (!self.sees_workload() || !self.sees_subject() || self.loss.crashed || pods_say_so)
+    }
+
+    /// With no deleter named, a deletion in Kueue's manner is excused by a suspension, or by an attempt's end.
+    fn looks_orderly(&self) -> bool {
+        let is_suspended = self.subject.is_owner_that(|owner| owner.body.suspended);
+        let has_attempts = !self.cx.settings.owners.has(&self.subject.kind, Trait::BatchJob);
+        let attempt_is_over = has_attempts && self.loss.podless && self.was_admitted();
+        self.deleter == Deleter::Unknown && !self.loss.protected && (is_suspended || attempt_is_over)
+    }
+
+    /// How much the replacement counts, or `None` if something explains it.
+    fn harm(&self) -> Option<Harm> {
+        let by_third_party = self.deleter == Deleter::ThirdParty;
+        if self.job.shape == Shape::Pod {
+            // A pod's Workload goes with its pod. Only one that was taken from a live pod is a loss.
+            return (by_third_party && self.sees_workload() && self.loss.attempt.is_some()).then_some(Harm::Harmful);
+        }
+        let is_explained = self.is_a_fresh_start()
+            || self.owner_rested()
+            || self.edited_while_waiting()
+            || self.replaced_after_spec_edit()
+            || self.went_with_its_pods()
+            || self.operator_ended_the_attempt()
+            || self.looks_orderly();
+        if is_explained {
             return None;
         }
-        let witnessed = self.covers(&Kind::workload(), &old.namespace, old.created) || self.logged_since(old.created);
-        Some(match () {
-            () if third_party && !sees_workload => Weight::Harmful,
-            () if !from_outside && (!witnessed || !sees_owner) => Weight::Unclear,
-            () if loss.attempt.is_some() || !sees_workload && loss.started => Weight::Harmful,
-            () if sees_workload => Weight::Harmless,
-            () => Weight::Unclear,
+        let (coverage, old) = (self.cx.cluster.coverage(), self.old.object);
+        // An edit that would explain it may be older than anything seen.
+        let saw_its_life = coverage.is_logged_since(old.created)
+            || coverage.knowledge(&Kind::workload(), &old.namespace, old.created).is_complete();
+        Some(match self.sees_workload() {
+            false if by_third_party => Harm::Harmful,
+            _ if !self.is_from_outside() && (!saw_its_life || !self.sees_subject()) => Harm::Unclear,
+            _ if self.loss.attempt.is_some() => Harm::Harmful,
+            false if self.loss.started => Harm::Harmful,
+            false => Harm::Unclear,
+            true => Harm::Harmless,
         })
+    }
+}
+
+impl Recreated {
+    /// Notes a Workload's deletion, unless it is plain already that no recreation can follow from it.
+    fn note_loss(
+        &mut self,
+        cx: Context<'_>,
+        (id, job_id): (ObjectId, JobId),
+        protected: bool,
+        findings: &dyn Reporter,
+    ) -> Option<()> {
+        let objects = cx.cluster.objects();
+        let (job, workload) = (cx.cluster.jobs().get(job_id)?, objects.workload(id)?);
+        let (subject, deletion) = (objects.get(job.workload_owner)?, workload.object.deletion.as_ref()?);
+        let is_over = workload.finished.is_some() || subject.is_deleted() || subject.is_resting();
+        let is_managed_elsewhere = workload.multikueue_copy || workload.variant;
+        let goes_with_namespace = deletion.by.as_ref().is_some_and(|by| by.name.ends_with(":namespace-controller"));
+        let ends_a_leak = findings.leaking_since(job_id).is_some();
+        if is_over || is_managed_elsewhere || goes_with_namespace || ends_a_leak {
+            return None;
+        }
+        let held_since =
+            workload.reserved.filter(|_| workload.object.is_current() && (workload.holds() || workload.variant_parent));
+        let was_resumed = job.shape == Shape::Owner
+            && subject.is_current()
+            && objects.has_trait(subject, Trait::BatchJob)
+            && !subject.is_owner_that(|owner| owner.body.suspended);
+        let held = (&workload.cluster_queue, &*workload.pod_sets);
+        let loss = Loss {
+            workload: id,
+            subject: job.workload_owner,
+            attempt: held_since.map(|since| Attempt::ending(cx, findings, job_id, held, since)),
+            started: was_resumed || job.history.pod_started,
+            protected,
+            podless: job.pods().staying() == 0,
+            crashed: job.history.pod_crashed,
+            admitted_for: workload.admitted.map(|admitted| deletion.requested.since(admitted)),
+        };
+        let losses = &mut self.recreations.entry(&objects.owner_of(job.workload_owner)).losses;
+        losses.retain(|other| other.workload != id);
+        losses.drain(..losses.len().saturating_sub(KEPT_LOSSES - 1));
+        losses.push(loss);
+        Some(())
     }
 
     /// Looks for the lost Workload that a new one replaces.
-    pub fn follow_up(&mut self, unit_id: UnitId, id: NodeId, act: Act<'_>) {
-        let (Some(unit), Some(new)) = (self.units.get(&unit_id), self.nodes.get(&id)) else { return };
-        let root = self.root(unit.anchor);
-        let Some(cycles) = self.cycles.get(&root) else { return };
-        let precedes = |old: &&Node| {
-            let same_line = old.workload().is_some_and(|facts| facts.unit == Some(unit_id)) || unit.shape == Shape::Pod;
-            same_line && old.deleted()
-        };
-        let found = cycles.lost.iter().rev().find_map(|id| Some((*id, self.nodes.get(id).filter(precedes)?)));
-        let Some((old_id, old)) = found else { return };
-        let Some((facts, end)) = old.workload().zip(old.end.as_ref()) else { return };
-        let loss = facts.rare.as_ref().and_then(|rare| rare.loss.clone()).unwrap_or_default();
-        let queue = self.queue_of(&old.namespace, facts);
-        let recent = act.time.since(old.seen.max(end.requested))
-            <= self.settings.thresholds(&old.namespace, &queue).recreated_within;
-        let weight = self.weigh_loss(old, new, unit_id).filter(|_| recent);
-        let mut evidence =
-            facts.unit.and_then(|unit| self.units.get(&unit)).map(|unit| unit.moments.to_vec()).unwrap_or_default();
-        evidence.extend(unit.moments.last().cloned());
-        let detail = Detail {
-            subject: self.nodes.get(&unit.anchor).map(Node::reference).unwrap_or_default(),
-            object: Some(new.reference()),
-            note: self.collected_for(old).unwrap_or_default(),
-            span: loss.admitted_for,
-            ..Detail::default()
-        };
-        let workloads = vec![old.name.clone(), new.name.clone()];
-        let prompt = end.by.as_ref().is_some_and(|by| is_third_party(by, [&facts.creator, &facts.creator]));
-        let opening = Opening { root, queue, workloads, actor: end.by.clone(), detail, evidence, ..Opening::default() };
-        let cycle = weight.map(|weight| Cycle { time: end.requested, weight, attempt: loss.attempt });
-        let cycles = self.cycles.entry(&root);
-        cycles.lost.retain(|other| *other != old_id);
-        if let Some(cycle) = cycle {
-            self.count_cycle(cycle, opening, prompt);
+    fn match_recreation(
+        &mut self,
+        cx: Context<'_>,
+        (id, job_id): (ObjectId, JobId),
+        time: Time,
+        findings: &mut dyn Reporter,
+    ) -> Option<()> {
+        let (objects, job) = (cx.cluster.objects(), cx.cluster.jobs().get(job_id)?);
+        let owner = objects.owner_of(job.workload_owner);
+        let precedes =
+            |old: &Workload<'_>| (old.job == Some(job_id) || job.shape == Shape::Pod) && old.object.is_deleted();
+        let mut losses = self.recreations.get(&owner)?.losses.iter().enumerate().rev();
+        let (index, old) =
+            losses.find_map(|(index, loss)| Some((index, objects.workload(loss.workload).filter(precedes)?)))?;
+        let loss = self.recreations.entry(&owner).losses.remove(index);
+        let (new, deletion) = (objects.workload(id)?, old.object.deletion.as_deref()?);
+        let queue = cx.cluster.quota().queue_of(old);
+        let limits = cx.settings.thresholds(&old.object.namespace, &queue);
+        if time.since(old.object.seen.max(deletion.requested)) > limits.recreated_within {
+            return None;
         }
+        let deleter = Deleter::of(deletion.by.as_ref(), [&old.creator, &new.creator]);
+        let subject = objects.get(loss.subject)?;
+        let harm = Replacement { cx, old, new, deletion, deleter, loss: &loss, job, subject }.harm()?;
+
+        let detail = Detail { collected_for: objects.collected_for(old), admitted_for: loss.admitted_for };
+        let draft = Draft {
+            subject: Subject { object: objects.get(job.workload_owner)?.reference(), ..Subject::default() },
+            queue,
+            workloads: vec![old.object.name.clone(), new.object.name.clone()],
+            actor: deletion.by.clone(),
+            jobs: old.job.into_iter().chain([job_id]).collect(),
+            ..Draft::new(Culprit::Owner(owner), &INFO, deletion.requested, detail)
+        };
+        // No late record can excuse a third party.
+        let prompt = Deleter::of(deletion.by.as_ref(), [&old.creator; 2]) == Deleter::ThirdParty;
+        self.count(
+            cx,
+            owner,
+            Cycle { time: deletion.requested, harm, attempt: loss.attempt },
+            (draft, prompt),
+            findings,
+        );
+        Some(())
     }
 
-    fn count_cycle(&mut self, cycle: Cycle, mut opening: Opening, prompt: bool) {
-        let (root, kind, cause) = (opening.root, FindingKind::Churn, Cause::Recreated);
-        let namespace = self.nodes.get(&root).map(|node| node.namespace.clone()).unwrap_or_default();
-        let limits = self.settings.thresholds(&namespace, &opening.queue).clone();
-        let firing = self.latest_case(root, kind, cause).is_some_and(|(_, case)| case.resolved.is_none());
-        let cycles = &mut self.cycles.entry(&root).cycles;
-        cycles.retain(|earlier| cycle.time.since(earlier.time) <= limits.recreated_window);
+    fn count(
+        &mut self,
+        cx: Context<'_>,
+        owner: ObjectId,
+        cycle: Cycle,
+        (draft, prompt): (Draft, bool),
+        findings: &mut dyn Reporter,
+    ) {
+        let limits = cx.settings.thresholds(&draft.subject.object.namespace, &draft.queue);
+        let (cycles, latest) = (&mut self.recreations.entry(&owner).cycles, cycle.time);
+        cycles.retain(|earlier| latest.since(earlier.time) <= limits.recreated_window);
         cycles.push(cycle);
-        let at_least = |weight: Weight| cycles.iter().filter(|cycle| cycle.weight >= weight).count() as u32;
-        let confirmed = at_least(Weight::Harmful) >= limits.recreations_holding_quota
-            || at_least(Weight::Harmless) >= limits.recreations;
-        if !firing && !confirmed && at_least(Weight::Unclear) < limits.recreations.max(limits.recreations_holding_quota)
-        {
+        let count = |test: fn(Harm) -> bool| cycles.iter().filter(|cycle| test(cycle.harm)).count() as u32;
+        let confirmed = count(|harm| harm == Harm::Harmful) >= limits.recreations_holding_quota
+            || count(|harm| harm != Harm::Unclear) >= limits.recreations;
+        let suspected = count(|_| true) >= limits.recreations.max(limits.recreations_holding_quota);
+        if !confirmed && !suspected && findings.open(&draft.culprit, &INFO).is_none() {
             return;
         }
         let cycles = std::mem::take(cycles);
-        (opening.kind, opening.cause, opening.since) = (kind, cause, cycles[0].time);
-        let quiet_at = cycles[cycles.len() - 1].time.max(self.now - limits.churn_quiet) + limits.churn_quiet;
-        self.raise(opening, cycles.len() as u32, |case| {
-            cycles.iter().filter_map(|cycle| cycle.attempt.as_ref()).for_each(|attempt| attempt.discard(case));
-            (case.quiet_at, case.prompt) = (Some(quiet_at), prompt);
-            case.confirmed |= confirmed;
-        });
+        let draft = Draft { since: cycles.first().map_or(latest, |first| first.time), ..draft };
+        let occurrences = Occurrences {
+            count: cycles.len() as u32,
+            confirmed,
+            prompt,
+            quiet_at: Some((latest + limits.churn_quiet).max(cx.cluster.now())),
+            critical_from: Some(limits.critical_recreations),
+            discarded: cycles.into_iter().filter_map(|cycle| cycle.attempt).collect(),
+            fired: None,
+        };
+        findings.raise(cx, draft, occurrences);
     }
 
-    /// The audit record of a deletion has come after a watch showed the recreation.
-    pub fn name_deleter(&mut self, unit: UnitId, id: NodeId) {
-        let Some(root) = self.units.get(&unit).map(|unit| self.root(unit.anchor)) else { return };
-        let Some(node) = self.nodes.get(&id) else { return };
-        let deleter = node.end.as_ref().and_then(|end| end.by.clone());
-        let lacks_it = |(_, case): &(_, &Case)| case.actor.is_none() && case.workloads.contains(&node.name);
-        if let Some((case, _)) = self.latest_case(root, FindingKind::Churn, Cause::Recreated).filter(lacks_it) {
-            self.cases.entry(&case).actor = deleter;
-        }
+    /// The audit record of a deletion has come after a watch, or the successor, showed it.
+    fn name_deleter(
+        &mut self,
+        cx: Context<'_>,
+        act: Act<'_>,
+        (id, job): (ObjectId, JobId),
+        protected: bool,
+        findings: &mut dyn Reporter,
+    ) -> Option<()> {
+        let object = cx.cluster.objects().get(id)?;
+        findings.name_actor(&Culprit::Owner(cx.cluster.owner_of_job(job)?), &INFO, &object.name, object.deleter()?);
+        // A slow delete can be logged after the create that it made room for.
+        let was_overtaken = object.deletion.as_ref()?.inferred;
+        let successor = cx.cluster.workloads_of(job).next_back().filter(|_| was_overtaken)?;
+        self.note_loss(cx, (id, job), protected, findings);
+        self.match_recreation(cx, (successor.id, job), act.time, findings)
     }
 
     /// A `CreatedWorkload` Event, where nothing else shows Workloads. A repeated name means that one was deleted.
-    pub fn creation_event(&mut self, owner: NodeId, workload: &Sym, act: Act<'_>) {
-        let Some(node) = self.nodes.get(&owner) else { return };
-        let (root, subject) = (self.root(owner), node.reference());
-        let evidence: Vec<Moment> = vec![act.moment(node, "Event CreatedWorkload, for the same name again")];
-        let within = self.settings.thresholds(&node.namespace, "").recreated_window;
-        let previous = self.cycles.entry(&root).created.replace((workload.clone(), act.time));
-        if previous.is_some_and(|(name, time)| name == *workload && act.time.since(time) <= within) {
-            let detail = Detail { subject, ..Detail::default() };
-            let opening = Opening { root, workloads: vec![workload.clone()], detail, evidence, ..Opening::default() };
-            self.count_cycle(Cycle { time: act.time, ..Cycle::default() }, opening, false);
+    fn count_event(
+        &mut self,
+        cx: Context<'_>,
+        act: Act<'_>,
+        id: ObjectId,
+        workload: &Sym,
+        findings: &mut dyn Reporter,
+    ) -> Option<()> {
+        let (subject, owner) = (cx.cluster.objects().get(id)?, cx.cluster.objects().owner_of(id));
+        let window = cx.settings.thresholds(&subject.namespace, "").recreated_window;
+        let previous = self.recreations.entry(&owner).last_reported.replace((workload.clone(), act.time));
+        previous.filter(|(name, time)| name == workload && act.time.since(*time) <= window)?;
+        let draft = Draft {
+            subject: Subject { object: subject.reference(), ..Subject::default() },
+            workloads: vec![workload.clone()],
+            evidence: vec![Evidence::new(
+                act,
+                &subject.kind,
+                &subject.name,
+                "Event CreatedWorkload, for the same name again",
+            )],
+            ..Draft::new(Culprit::Owner(owner), &INFO, act.time, Detail::default())
+        };
+        self.count(cx, owner, Cycle { time: act.time, harm: Harm::Unclear, attempt: None }, (draft, false), findings);
+        Some(())
+    }
+}
+
+impl Rule for Recreated {
+    type Detail = Detail;
+
+    const CAUSES: &'static [CauseInfo] = &[INFO];
+
+    fn observe(&mut self, cx: Context<'_>, act: Act<'_>, transition: &Transition, findings: &mut dyn Reporter) {
+        match *transition {
+            Transition::Workload { id, job, ref change } => match *change {
+                WorkloadChange::Created if act.is_witnessed() => {
+                    _ = self.match_recreation(cx, (id, job), act.time, findings)
+                }
+                WorkloadChange::DeletionAsked { protected } => _ = self.note_loss(cx, (id, job), protected, findings),
+                WorkloadChange::DeleterNamed { protected } => {
+                    _ = self.name_deleter(cx, act, (id, job), protected, findings)
+                }
+                _ => {}
+            },
+            Transition::Reported { id, ref workload, report: Report::Created } => {
+                _ = self.count_event(cx, act, id, workload, findings)
+            }
+            Transition::Forgotten(id) => _ = self.recreations.remove(&id),
+            _ => {}
         }
     }
 }
 
-pub fn word(case: &Case, words: &mut Words<'_>) -> String {
-    let (owner, detail) = (words.owner(), &case.detail);
-    let class = case.actor.as_ref().map(|actor| actor.class);
-    let by = match &case.actor {
-        Some(actor) if actor.class == ActorClass::GarbageCollector => " by the garbage collector (not Kueue)".into(),
-        Some(actor) => format!(" by {}", actor.name),
-        None => String::new(),
-    };
-    let when = match detail.span {
-        _ if case.count > 1 => format!(" {}", counted(case.count, "time")),
-        Some(span) => format!(" {} after its admission", spoken(span)),
-        None => String::new(),
-    };
-    let why = detail
-        .note
-        .non_empty()
-        .map(|pod| format!(", because only the vanished Pod/{pod} owned it"))
-        .unwrap_or_default();
+const OWNED_ONLY_BY_PODS: KnownBug = KnownBug {
+    title: "A StatefulSet's Workload is owned only by its pods, and is deleted when they are replaced",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/6883",
+    fixed_in: &[[0, 14, 6], [0, 15, 1]],
+};
 
+fn add_remedy(words: &mut Words<'_>) {
     words.show_workloads();
-    match class {
-        Some(ActorClass::GarbageCollector) => {
+    match words.finding.actor {
+        Some(actor) if actor.class == ActorClass::GarbageCollector => {
             words.comment(
                 "Its owner references named only objects that were gone. If the job has not come back by itself, look",
             );
             words.comment("for a pod that is held by a finalizer:");
             words.show_pod_list();
         }
-        Some(ActorClass::Kueue) => {
+        Some(actor) if actor.class == ActorClass::Kueue => {
             words.comment("Kueue replaces a Workload that no longer matches its owner. Look for a webhook or controller that keeps");
             words.comment("changing the owner's pod template, and stop it. Nothing has to be deleted.");
             words.show_kueue_log();
         }
-        Some(_) => {
+        Some(actor) => {
             words.comment("Each deletion stops the job and loses its progress. Make the deleter leave Workloads alone: in a GitOps");
             words.comment(
                 "tool, exclude workloads.kueue.x-k8s.io from pruning; otherwise take away its right to delete them:",
             );
-            let user = case.actor.as_ref().map(|actor| format!("--as={}", actor.name)).unwrap_or_default();
-            words.kubectl(&["auth", "can-i", "delete", "workloads.kueue.x-k8s.io", &user]);
+            words.kubectl(&["auth", "can-i", "delete", "workloads.kueue.x-k8s.io", &format!("--as={}", actor.name)]);
         }
         None => {
             words.comment("Only the audit log names the deleter. Once it is known, stop it from deleting Workloads.")
         }
     }
-    format!("The Workload of {owner} was deleted{by}{when}{why}, and created again.")
+}
+
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        add_remedy(words);
+        let by = match words.finding.actor {
+            Some(actor) if actor.class == ActorClass::GarbageCollector => {
+                " by the garbage collector (not Kueue)".into()
+            }
+            Some(actor) => format!(" by {}", actor.name),
+            None => String::new(),
+        };
+        let when = match (words.finding.count, self.admitted_for) {
+            (count @ 2.., _) => format!(" {}", counted(count, "time")),
+            (_, Some(span)) => format!(" {} after its admission", spoken(span)),
+            (_, None) => String::new(),
+        };
+        let why = self.collected_for.as_ref().map(|pod| format!(", because only the vanished Pod/{pod} owned it"));
+        format!(
+            "The Workload of {} was deleted{by}{when}{}, and created again.",
+            words.owner(),
+            why.unwrap_or_default()
+        )
+    }
+
+    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+        let was_collected = finding.actor.is_some_and(|actor| actor.class == ActorClass::GarbageCollector);
+        KnownBug::matching([(
+            was_collected && finding.subject.object.kind.is("apps", "StatefulSet"),
+            &OWNED_ONLY_BY_PODS,
+        )])
+    }
 }

@@ -1,69 +1,88 @@
 //! `unadmitted`: pods run for an owner that holds no quota.
 
+use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words, counted};
 use crate::{
     engine::{
-        case::{Case, Detail},
-        judge::{Claim, View},
-        ledger::Amounts,
-        node::{Has, Is, Marks, Node, WorkloadFacts},
-        state::{State, UnitId},
-        unit::{Class, Saw},
-        wording::{Words, counted},
+        cluster::{Object, Workload},
+        undo::tables,
     },
-    model::{Cause, FindingKind, Time},
+    model::{Cause, FindingKind, Trait},
+    stored::record,
 };
 
-pub fn claim(view: &View<'_>) -> Option<Claim> {
-    let (anchor, saw) = (view.anchor, view.unit.saw);
-    let charged = |(_, _, facts): &(_, _, &WorkloadFacts)| {
-        facts.holds() || facts.marked(Marks::PARENT) && facts.reserved.is_some() && !facts.marked(Marks::FINISHED)
-    };
-    if view.count(Class::WORKING) == 0 || !saw.contains(Saw::WORKLOAD) || view.workloads.iter().any(charged) {
-        return None;
+const fn info(cause: Cause) -> CauseInfo {
+    CauseInfo {
+        kind: FindingKind::Unadmitted,
+        cause,
+        needs: &[Need::Workloads, Need::Pods, Need::Owners],
+        kueues_work: true,
     }
+}
+
+#[derive(Default)]
+pub struct Unadmitted;
+
+tables!(Unadmitted {});
+
+#[derive(Clone, PartialEq)]
+pub struct Detail {
+    pub pods: u32,
+}
+
+record!(Detail as UnadmittedDetailForm { "pods" pods: u32 });
+
+/// Whether pods may rightly run on without quota, or it cannot be seen whether they may.
+fn is_excused(job: &JobView<'_>) -> bool {
+    let (subject, history) = (job.subject, job.history());
+    let is_visible = subject.is_pod_group() || job.cluster.coverage().trusts(subject);
     // The pods of a StatefulSet's outgoing revision are ungated whatever its Workload says.
-    let excused = |node: &Node| node.ended() || node.deleted() || node.has(Has::ROLLING);
-    let visible = anchor.is.contains(Is::IMAGINED) || view.state.trusts(anchor);
-    if !visible
-        || excused(anchor)
-        || excused(view.root())
-        || anchor.kind.name() == "LeaderWorkerSet" && view.has_unfinished_workload()
-    {
-        return None;
-    }
-    let last = view.workloads.last().map(|(.., facts)| *facts);
-    let finished = last.is_some_and(|facts| facts.marked(Marks::FINISHED));
-    // Kueue's word that the owner has ended is better than the general rule's, unless pods were made since.
-    if view.unit.rare(|rare| rare.ran_out) >= Some(view.unit.newest_pod) {
-        return None;
-    }
-    let cause = if finished { Cause::FinishedWorkload } else { Cause::NoWorkload };
-    view.knows_workloads().then(|| Claim::new(FindingKind::Unadmitted, cause, view.limits.unadmitted))
+    let winds_down =
+        |object: &Object| object.has_ended() || object.is_deleted() || object.is_owner_that(|owner| owner.body.rolling);
+    let surges = job.has_trait(subject, Trait::SurgesPods) && job.has_unfinished_workload();
+    // For a kind that the owner table does not have, Kueue knows better whether it has ended, unless pods were made since.
+    let ended_by_kueue = (subject.is_pod_group() || !job.is_in_owner_table(subject))
+        && history.ended_by_kueue >= Some(history.newest_pod);
+    !is_visible || winds_down(subject) || winds_down(job.owner()) || surges || ended_by_kueue
 }
 
-impl State {
-    /// Notes that a Workload was finished because its owner succeeded or failed.
-    pub fn note_running_out(&mut self, unit: UnitId, at: Time) {
-        let anchor = self.units.get(&unit).and_then(|unit| self.nodes.get(&unit.anchor));
-        if anchor
-            .is_some_and(|anchor| anchor.is.contains(Is::IMAGINED) || self.settings.owners.get(&anchor.kind).is_none())
+impl Rule for Unadmitted {
+    type Detail = Detail;
+
+    const CAUSES: &'static [CauseInfo] = &[info(Cause::FinishedWorkload), info(Cause::NoWorkload)];
+
+    fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
+        // The parent in a concurrent admission is not charged, but its variant is.
+        let has_quota = |workload: &Workload<'_>| {
+            workload.holds() || workload.variant_parent && workload.reserved.is_some() && workload.finished.is_none()
+        };
+        if job.pods.running == 0
+            || !job.history().had_workload
+            || job.workloads.iter().any(has_quota)
+            || is_excused(job)
         {
-            self.units.entry(&unit).rare_mut().ran_out = Some(at);
+            return None;
         }
+        let is_finished = job.workloads.last().is_some_and(|last| last.finished.is_some());
+        let cause = if is_finished { Cause::FinishedWorkload } else { Cause::NoWorkload };
+        job.knows_workloads().then(|| Claim::new(FindingKind::Unadmitted, cause, job.limits.unadmitted))
+    }
+
+    fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
+        let state = Some(Evidence::state(job.subject, "has running pods and holds no quota"));
+        Some(Description { state, ..Description::new(job, Detail { pods: job.pods.running }) })
     }
 }
 
-pub fn describe(view: &View<'_>) -> (Amounts, Detail) {
-    (Amounts::new(), Detail { number: view.count(Class::WORKING), ..Detail::default() })
-}
-
-pub fn word(case: &Case, words: &mut Words<'_>) -> String {
-    words.show_workloads();
-    words.show_pods();
-    words.comment("Kueue may give the same machines to others. To bring the job back under quota, submit it again.");
-    words.delete_subject();
-    let why =
-        if case.cause == Cause::FinishedWorkload { "its Workload is Finished" } else { "it has no admitted Workload" };
-    let ran = if case.resolved.is_some() { "ran" } else { "has run" };
-    format!("{} {ran} {} without quota for {}: {why}.", words.owner(), counted(case.detail.number, "pod"), words.age())
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        words.show_workloads();
+        words.show_pods();
+        words
+            .comment("Kueue may give the same machines to others. To bring the job back under quota, submit it again.");
+        words.delete_subject();
+        let is_finished = words.finding.cause == Cause::FinishedWorkload;
+        let why = if is_finished { "its Workload is Finished" } else { "it has no admitted Workload" };
+        let (owner, has_run) = (words.owner(), words.tense("has run", "ran"));
+        format!("{owner} {has_run} {} without quota for {}: {why}.", counted(self.pods, "pod"), words.age())
+    }
 }

@@ -1,0 +1,137 @@
+//! Owners, and the objects between them and their pods.
+
+use super::Write;
+use crate::{
+    engine::cluster::{Cluster, ObjectId, OwnerChange, TrackedOwner, Transition},
+    model::{ActorClass, Detail, OwnerBody, Role, Time, Trait, Verb},
+};
+
+/// Updates the facts from a write. Gives whether someone other than Kueue changed the spec.
+fn read(facts: &mut TrackedOwner, write: &Write<'_>, is_deleted: bool) -> bool {
+    let class = write.act.actor().map(|actor| actor.class);
+    let by_outsider = class.is_some_and(|class| !matches!(class, ActorClass::Kueue | ActorClass::GarbageCollector));
+    let outsider_updated = by_outsider && *write.verb == Verb::Update;
+    let spec_edited = match (write.meta, write.detail, write.verb) {
+        (Some(meta), Some(Detail::Owner(body)), _) => {
+            let old_generation = facts.generation.replace(meta.generation);
+            let flipped = old_generation.is_some() && facts.body.suspended != body.suspended;
+            facts.paused = body.suspended && (facts.paused || flipped && by_outsider);
+            (facts.body, facts.replicas, facts.queue) = (OwnerBody::clone(body), body.replicas, meta.queue.clone());
+            let has_new_spec = !write.created && !is_deleted && old_generation != Some(meta.generation);
+            // Without an actor, a change that comes with a suspension or a start is taken for Kueue's.
+            has_new_spec && (outsider_updated || class.is_none() && old_generation.is_some() && !flipped)
+        }
+        (_, _, Verb::Scale { replicas }) => {
+            facts.replicas = replicas.or(facts.replicas);
+            true
+        }
+        // Without a body, any update may have changed the spec. A watch tells whether it did.
+        (None, _, Verb::Update) => by_outsider && !write.watched,
+        _ => false,
+    };
+    if spec_edited || outsider_updated && !is_deleted {
+        facts.edited = facts.edited.max(Some(write.act.time));
+    }
+    if spec_edited {
+        facts.spec_edited = facts.spec_edited.max(Some(write.act.time));
+    }
+    spec_edited
+}
+
+/// The one change that tells most about a write.
+fn main_change(write: &Write<'_>, old: &TrackedOwner, new: &TrackedOwner, spec_edited: bool) -> Option<OwnerChange> {
+    let (was, is) = (&old.body, &new.body);
+    // Only kinds with replicas may change their queue after they start.
+    let requeued = new.replicas.is_some() && !old.queue.is_empty() && old.queue != new.queue;
+    let scaled = new.replicas.filter(|_| old.replicas.is_some() && old.replicas != new.replicas);
+    Some(match write.deletion_step() {
+        Some(step) => OwnerChange::Deletion(step),
+        None if is.ended && !was.ended => OwnerChange::Ended(is.state.clone()),
+        None if is.attempt_ended && !was.attempt_ended => OwnerChange::AttemptEnded(is.state.clone()),
+        None if write.introduces() => OwnerChange::Created,
+        None if requeued => OwnerChange::QueueChanged { from: old.queue.clone(), to: new.queue.clone() },
+        None if is.suspended && !was.suspended => OwnerChange::Suspended,
+        None if was.suspended && !is.suspended => OwnerChange::Resumed,
+        None if (was.ended, was.attempt_ended) != (is.ended, is.attempt_ended) => OwnerChange::StartedAgain,
+        None if let Some(replicas) = scaled => OwnerChange::Scaled(replicas),
+        None if spec_edited => OwnerChange::Edited,
+        None => return None,
+    })
+}
+
+/// The flags that decide whether a claim holds. When one changes, the time of a new claim starts then.
+fn judged(facts: &TrackedOwner) -> [bool; 9] {
+    let OwnerBody { ended, attempt_ended, suspended, has_failed_pods, multikueue, elastic, rolling, .. } = facts.body;
+    [
+        ended,
+        attempt_ended,
+        suspended,
+        has_failed_pods,
+        multikueue,
+        elastic,
+        rolling,
+        facts.body.scales_to_zero,
+        facts.paused,
+    ]
+}
+
+impl Cluster {
+    pub(super) fn apply_owner(&mut self, write: &Write<'_>) -> bool {
+        let (id, act) = (write.id, write.act);
+        let Some(object) = self.objects.get_mut(id) else { return false };
+        let (is_deleted, created) = (object.is_deleted(), object.created);
+        let facts = object.owner_mut();
+        let old = facts.clone();
+        let spec_edited = read(facts, write, is_deleted);
+        if old.is_resting() != facts.is_resting() {
+            facts.rest_changed = Some(act.time);
+        }
+        let change = main_change(write, &old, facts, spec_edited);
+        let concerns_jobs = change.is_some() || write.first || judged(&old) != judged(facts);
+
+        self.count_if_suspended(id, act.time);
+        if !act.is_witnessed() && write.meta.is_some() {
+            self.note_listed_change(id, act.time);
+        }
+        if concerns_jobs {
+            self.jobs.under(id).into_iter().for_each(|job| self.jobs.note_change(job, act.time));
+        }
+        let Some(change) = change else { return false };
+        let act = if matches!(change, OwnerChange::Created) { act.dated(created) } else { act };
+        self.transitions.push(act, Transition::Owner { id, change });
+        true
+    }
+
+    /// Notes when a listed object last changed. What a list shows of its owners has lasted no longer than that.
+    fn note_listed_change(&mut self, id: ObjectId, at: Time) {
+        let owners = self.objects.lineage(id).filter(|(_, object)| object.role() == Role::Owner).map(|(id, _)| id);
+        for owner in owners.collect::<Vec<_>>() {
+            if let Some(facts) = self.objects.get_mut(owner).map(|object| object.owner_mut()) {
+                facts.listed_change = facts.listed_change.max(at);
+            }
+            self.jobs.under(owner).into_iter().for_each(|job| self.jobs.note_change(job, at));
+        }
+    }
+
+    /// Counts a suspended Job in the tracked job whose Workload could resume it.
+    fn count_if_suspended(&mut self, id: ObjectId, at: Time) {
+        let Some((object, facts)) = self.objects.get(id).and_then(|object| Some((object, object.owner()?))) else {
+            return;
+        };
+        let waits = facts.body.suspended && object.is_current() && !object.has_ended() && !object.is_deleted();
+        let (old, waits) = (facts.suspended_in, waits && self.objects.has_trait(object, Trait::BatchJob));
+        if waits == old.is_some() {
+            return;
+        }
+        let on_its_own = object.controller.is_none() && object.queued;
+        let new = waits.then(|| match on_its_own {
+            true => self.jobs.own_job(&mut self.objects, id),
+            false => self.jobs.job_under(&mut self.objects, id, None),
+        });
+        if let Some(object) = self.objects.get_mut(id) {
+            object.owner_mut().suspended_in = new;
+        }
+        self.jobs.recount_suspended(&self.objects, id, old, new);
+        new.or(old).into_iter().for_each(|job| self.jobs.note_change(job, at));
+    }
+}

@@ -1,0 +1,97 @@
+//! The Workloads, pods and suspended Jobs that come into a job and leave it.
+
+use super::Jobs;
+use crate::{
+    engine::cluster::{JobId, ObjectId, Objects, PodState, TrackedPod},
+    model::Sym,
+};
+
+/// Where and how a pod is counted.
+#[derive(Clone, PartialEq)]
+pub struct Counted {
+    pub job: JobId,
+    pub pod_set: Sym,
+    pub state: PodState,
+}
+
+impl Counted {
+    pub fn of(pod: &TrackedPod) -> Option<Self> {
+        Some(Self { job: pod.job?, pod_set: pod.pod_set.clone(), state: pod.state })
+    }
+}
+
+impl Jobs {
+    pub(in crate::engine::cluster) fn join(&mut self, id: JobId) {
+        if let Some(job) = self.get_mut(id) {
+            job.members += 1;
+        }
+    }
+
+    pub(in crate::engine::cluster) fn leave(&mut self, id: JobId) {
+        if let Some(job) = self.get_mut(id) {
+            job.members = job.members.saturating_sub(1);
+            self.touch(id);
+        }
+    }
+
+    fn move_member(&mut self, old: Option<JobId>, new: Option<JobId>) {
+        if old != new {
+            new.into_iter().for_each(|job| self.join(job));
+            old.into_iter().for_each(|job| self.leave(job));
+        }
+    }
+
+    pub(in crate::engine::cluster) fn drop_workload(&mut self, id: JobId, workload: ObjectId) {
+        if self.get(id).is_some_and(|job| job.workloads.contains(&workload)) {
+            self.rows.entry(&id).workloads.retain(|other| *other != workload);
+            self.touch(id);
+        }
+    }
+
+    /// Moves a pod from the counts that it was in to those that it is in now.
+    pub(in crate::engine::cluster) fn recount_pod(
+        &mut self,
+        objects: &Objects,
+        pod: ObjectId,
+        old: Option<&Counted>,
+        new: Option<&Counted>,
+    ) {
+        if old != new {
+            old.into_iter().for_each(|counted| self.count_pod(objects, pod, counted, -1));
+            new.into_iter().for_each(|counted| self.count_pod(objects, pod, counted, 1));
+            self.move_member(old.map(|counted| counted.job), new.map(|counted| counted.job));
+        }
+    }
+
+    pub(super) fn count_pod(&mut self, objects: &Objects, pod: ObjectId, counted: &Counted, change: i32) {
+        let id = self.resolve(counted.job);
+        let Some(job) = self.get_mut(id) else { return };
+        if counted.state.is_live() {
+            job.pod_set_mut(&counted.pod_set).counts.add(counted.state, change);
+        }
+        if counted.state == PodState::Gated {
+            let created = objects.get(pod).and_then(|pod| pod.created).unwrap_or_default();
+            self.gated_pods.set((id, (created, pod)), change > 0);
+        }
+        self.index_if_unattached(objects, id);
+        self.touch(id);
+    }
+
+    /// Moves a suspended Job from the job that it was counted in to the one that it is counted in now.
+    pub(in crate::engine::cluster) fn recount_suspended(
+        &mut self,
+        objects: &Objects,
+        member: ObjectId,
+        old: Option<JobId>,
+        new: Option<JobId>,
+    ) {
+        let entry = (objects.get(member).and_then(|object| object.created).unwrap_or_default(), member);
+        for (id, is_in) in [(old, false), (new, true)] {
+            if let Some(id) = id.map(|id| self.resolve(id)) {
+                self.suspended_jobs.set((id, entry), is_in);
+                self.touch(id);
+            }
+        }
+        self.move_member(old, new);
+    }
+}

@@ -1,0 +1,115 @@
+//! The words for each transition, as evidence and timelines give them. Nothing reads these words back.
+
+use crate::{
+    engine::{
+        cluster::{
+            Cluster, DeletionStep, Object, OwnerChange, PodChange, Transition, Workload, WorkloadChange, WriteVerb,
+        },
+        rules::{gate_list, refusal_words},
+    },
+    model::{Phase, Sym, spoken},
+};
+
+/// `None` if the transition is no part of the story.
+pub fn words(cluster: &Cluster, transition: &Transition) -> Option<Sym> {
+    Some(match transition {
+        Transition::Workload { id, change, .. } => workload_words(cluster, cluster.objects().workload(*id)?, change)?,
+        Transition::Pod { id, change, .. } => pod_words(cluster.objects().get(*id)?, change)?,
+        Transition::Owner { change, .. } => owner_words(change),
+        Transition::Written { write, .. } => match write.kind {
+            WriteVerb::Create => "created".into(),
+            WriteVerb::Status => "status written".into(),
+            WriteVerb::Delete => "delete requested".into(),
+            WriteVerb::Update | WriteVerb::Other => "written".into(),
+        },
+        Transition::Refused(refused) => refusal_words(&refused.refusal).into(),
+        Transition::Event { reason, note, count, .. } => {
+            let note = if note.is_empty() { String::new() } else { format!(": {note}") };
+            let times = if *count > 1 { format!(" ({count} times)") } else { String::new() };
+            format!("Event {reason}{note}{times}").into()
+        }
+        Transition::Accepted { .. }
+        | Transition::Reported { .. }
+        | Transition::Verified(_)
+        | Transition::Forgotten(_)
+        | Transition::Retired(_) => return None,
+    })
+}
+
+fn deletion_words(step: DeletionStep) -> &'static str {
+    match step {
+        DeletionStep::Requested => "deletion requested",
+        DeletionStep::Deleted => "deleted",
+        DeletionStep::Removed => "removed",
+        DeletionStep::FoundGone => "found gone",
+    }
+}
+
+fn workload_words(cluster: &Cluster, workload: Workload<'_>, change: &WorkloadChange) -> Option<Sym> {
+    Some(match change {
+        WorkloadChange::Created => "created".into(),
+        WorkloadChange::OwnedByVanishedPod(pod) => format!("owned only by pod {pod}, which is gone").into(),
+        WorkloadChange::Orphaned => "orphaned: its owner references were removed".into(),
+        WorkloadChange::KueueFinalizerRemoved => "Kueue's finalizer removed".into(),
+        WorkloadChange::Moved { from, to } => format!("moved from queue {from} to {to}").into(),
+        WorkloadChange::QuotaReserved => format!("quota reserved in {}", workload.cluster_queue).into(),
+        WorkloadChange::Admitted { .. } => format!("admitted to {}", workload.cluster_queue).into(),
+        WorkloadChange::Evicted { reason, .. } => format!("evicted: {reason}").into(),
+        WorkloadChange::QuotaReleased => "quota released".into(),
+        WorkloadChange::Deactivated => "deactivated".into(),
+        WorkloadChange::Reactivated => "reactivated".into(),
+        WorkloadChange::Finished { reason } => format!("finished: {reason}").into(),
+        WorkloadChange::Deletion(step @ (DeletionStep::Removed | DeletionStep::FoundGone)) => {
+            deletion_words(*step).into()
+        }
+        WorkloadChange::Deletion(step @ (DeletionStep::Requested | DeletionStep::Deleted)) => {
+            let requested = workload.object.deletion.as_ref()?.requested;
+            let admitted = workload.admitted.filter(|_| workload.holds());
+            let when = admitted.map(|admitted| format!(" {} after its admission", spoken(requested.since(admitted))));
+            let pod = cluster.objects().collected_for(workload);
+            let why = pod.map(|pod| format!(", because only the vanished pod {pod} owned it"));
+            format!("{}{}{}", deletion_words(*step), when.unwrap_or_default(), why.unwrap_or_default()).into()
+        }
+        WorkloadChange::CreatorNamed
+        | WorkloadChange::PodsReady
+        | WorkloadChange::DeletionAsked { .. }
+        | WorkloadChange::DeleterNamed { .. } => return None,
+    })
+}
+
+fn pod_words(object: &Object, change: &PodChange) -> Option<Sym> {
+    let pod = object.pod()?;
+    let phase = match pod.phase {
+        Phase::Pending if !pod.gates.is_empty() => "gated",
+        Phase::Pending => "pending",
+        Phase::Running => "running",
+        Phase::Succeeded => "succeeded",
+        Phase::Failed => "failed",
+    };
+    Some(match change {
+        PodChange::Deletion(step) => deletion_words(*step).into(),
+        PodChange::Created if pod.gates.is_empty() => "created".into(),
+        PodChange::Created => format!("created behind {}", gate_list(pod.gates)).into(),
+        PodChange::Phase => phase.into(),
+        PodChange::Gates { .. } if pod.gates.is_empty() => "ungated".into(),
+        PodChange::Gates { .. } => format!("still behind {}", gate_list(pod.gates)).into(),
+        PodChange::LastToEnd => {
+            format!("{}, leaving no live pod", if object.is_gone() { "gone" } else { phase }).into()
+        }
+    })
+}
+
+fn owner_words(change: &OwnerChange) -> Sym {
+    match change {
+        OwnerChange::Created => "created".into(),
+        OwnerChange::Ended(state) => format!("ended: {state}").into(),
+        OwnerChange::AttemptEnded(state) => format!("attempt ended: {state}").into(),
+        OwnerChange::StartedAgain => "started again".into(),
+        OwnerChange::QueueChanged { from, to } => format!("queue label changed from {from} to {to}").into(),
+        OwnerChange::Suspended => "suspended".into(),
+        OwnerChange::Resumed => "resumed".into(),
+        OwnerChange::Scaled(replicas) => format!("scaled to {replicas}").into(),
+        OwnerChange::Edited => "edited".into(),
+        OwnerChange::Deletion(step) => deletion_words(*step).into(),
+    }
+}

@@ -1,0 +1,124 @@
+//! Resource time lost to leaks and churn, by finding and by day.
+
+use std::collections::BTreeMap;
+
+use super::{FindingRecord, Findings};
+use crate::{
+    engine::cluster::quota::base_units,
+    model::{Amount, Cause, Outcome, Quantities, Sym, Time},
+    stored::record,
+};
+
+const DAY_MICROS: i64 = 86_400_000_000;
+const DAYS_KEPT: i64 = 400;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WasteKey {
+    /// Days since 1970.
+    pub day: i64,
+    pub namespace: Sym,
+    pub queue: Sym,
+    pub flavor: Sym,
+    pub resource: Sym,
+    pub cause: Cause,
+}
+
+record!(WasteKey as WasteKeyForm {
+    "day" day: i64,
+    "namespace" namespace: Sym,
+    "queue" queue: Sym,
+    "flavor" flavor: Sym,
+    "resource" resource: Sym,
+    "cause" cause: Cause,
+});
+
+impl WasteKey {
+    pub fn start(&self) -> Time {
+        Time::from_micros(self.day.saturating_mul(DAY_MICROS))
+    }
+
+    pub fn expires(&self) -> Time {
+        Time::from_micros(self.day.saturating_add(DAYS_KEPT + 1).saturating_mul(DAY_MICROS))
+    }
+}
+
+/// One finding's waste, in base units times seconds.
+#[derive(Clone, Default, PartialEq)]
+pub struct Spending {
+    /// What a leak holds has been counted up to here.
+    pub until: Time,
+    pub totals: Quantities,
+    /// The part that is not in the daily table yet, by day, flavor and resource.
+    pub unbooked: BTreeMap<(i64, Sym, Sym), f64>,
+}
+
+record!(Spending as SpendingForm {
+    "until" until: Time, "totals" totals: Quantities, "unbooked" unbooked: BTreeMap<(i64, Sym, Sym), f64>,
+});
+
+impl Spending {
+    /// Counts `amounts` as wasted from `from` to `to`.
+    pub(super) fn add(&mut self, amounts: &[Amount], from: Time, to: Time) {
+        let (from, to) = (from.micros(), to.micros());
+        for amount in amounts.iter().filter(|_| from < to) {
+            let spent = |from: i64, to: i64| base_units(amount) * (to - from) as f64 / 1e6;
+            *self.totals.entry(amount.resource.clone()).or_default() += spent(from, to);
+            for day in (from / DAY_MICROS).max(to / DAY_MICROS - DAYS_KEPT)..=(to - 1) / DAY_MICROS {
+                let key = (day, amount.flavor.clone(), amount.resource.clone());
+                *self.unbooked.entry(key).or_default() +=
+                    spent(from.max(day * DAY_MICROS), to.min((day + 1) * DAY_MICROS));
+            }
+        }
+    }
+}
+
+impl FindingRecord {
+    /// Counts what a firing leak has held since it was last counted.
+    pub(super) fn accrue(&mut self, now: Time) {
+        if self.is_firing_leak() {
+            self.spending.add(&self.held, self.spending.until, now);
+        }
+        self.spending.until = now;
+    }
+
+    /// Its waste up to `now`.
+    pub fn wasted(&self, now: Time) -> Quantities {
+        let mut totals = self.spending.totals.clone();
+        for amount in self.held.iter().filter(|_| self.is_firing_leak()) {
+            let seconds = now.since(self.spending.until).as_secs_f64();
+            *totals.entry(amount.resource.clone()).or_default() += base_units(amount) * seconds;
+        }
+        totals
+    }
+
+    fn take_unbooked(&mut self) -> impl Iterator<Item = (WasteKey, f64)> + use<> {
+        let (namespace, queue, cause) = (self.namespace.clone(), self.queue.clone(), self.cause);
+        std::mem::take(&mut self.spending.unbooked).into_iter().map(move |((day, flavor, resource), seconds)| {
+            (WasteKey { day, namespace: namespace.clone(), queue: queue.clone(), flavor, resource, cause }, seconds)
+        })
+    }
+}
+
+impl Findings {
+    /// Moves a finding's waste into the daily table, unless the finding was retracted.
+    pub(super) fn book_waste(&mut self, record: &mut FindingRecord) {
+        let unbooked = record.take_unbooked();
+        if record.outcome() == Some(Outcome::Retracted) {
+            return record.spending.totals.clear();
+        }
+        unbooked.for_each(|(key, seconds)| *self.waste.renew(&key, key.expires()) += seconds);
+    }
+
+    /// The daily totals up to `now`, firing leaks included.
+    pub fn waste(&self, now: Time) -> BTreeMap<WasteKey, f64> {
+        let mut sums: BTreeMap<_, _> = self.waste.iter().map(|(key, seconds)| (key.clone(), *seconds)).collect();
+        // Sums of fractions depend on their order.
+        let mut leaks: Vec<_> = self.iter().filter(|(_, record)| record.is_firing_leak()).collect();
+        leaks.sort_by_key(|(id, _)| *id);
+        for mut leak in leaks.into_iter().map(|(_, leak)| leak.clone()) {
+            leak.accrue(now);
+            leak.take_unbooked().for_each(|(key, seconds)| *sums.entry(key).or_default() += seconds);
+        }
+        sums
+    }
+}

@@ -1,0 +1,273 @@
+//! The steps that can still be undone, and the merging of late observations into them.
+
+use std::{collections::VecDeque, ops::Range, time::Duration};
+
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
+
+use super::{
+    Replay,
+    clock_filter::{ClockFilter, Clocks, Counts, stands_alone},
+};
+use crate::{
+    engine::undo::{Row, Rows, decode, encode_row, encode_rows},
+    model::{Keyed, Observation, SortKey, Time},
+    stored::{Stored, record},
+};
+
+pub const HEAD_TABLE: &str = "window";
+const STEPS_TABLE: &str = "window-steps";
+
+/// Steps can be undone for this long.
+const SPAN: Duration = Duration::from_secs(15 * 60);
+/// An audit record that is later than this is dropped, since its object's deletion may have been forgotten.
+const LATEST_USABLE: Duration = Duration::from_secs(30 * 60);
+/// Observations in a step. A row that several of them change is copied once.
+const STEP: usize = 64;
+
+/// An observation and its place, which is its own key unless it came too late for that.
+pub type Placed = (SortKey, Observation);
+
+/// Observations that are undone together, packed to a quarter of their size.
+#[derive(Clone, Default)]
+struct Step {
+    places: Vec<SortKey>,
+    packed: Vec<u8>,
+}
+
+impl Step {
+    fn push(&mut self, (place, observation): &Placed) {
+        self.places.push(*place);
+        self.packed =
+            postcard::to_extend(observation, std::mem::take(&mut self.packed)).expect("plain data always encodes");
+        if self.places.len() == STEP {
+            self.packed = self.packed.as_slice().into();
+        }
+    }
+
+    fn unpack(self) -> Vec<Placed> {
+        let mut reader = postcard::Deserializer::from_bytes(&self.packed);
+        let mut next = || Observation::deserialize(&mut reader).expect("packed by `push`");
+        self.places.into_iter().map(|place| (place, next())).collect()
+    }
+
+    fn last(&self) -> SortKey {
+        self.places.last().copied().unwrap_or_default()
+    }
+}
+
+/// A step as it is stored: the forms of its observations, compressed.
+pub fn step_row(number: u64, observations: Vec<Placed>) -> Row {
+    let forms = rmp_serde::to_vec_named(&observations.store()).expect("plain data always encodes");
+    let compressed = zstd::bulk::compress(&forms, 1).expect("compressing in memory cannot fail");
+    encode_row(STEPS_TABLE, &number, Some(&ByteBuf::from(compressed)))
+}
+
+/// The part of the window that is stored as one row.
+#[derive(Clone, Default)]
+pub struct Head {
+    /// The number of the first step that can be undone.
+    pub first_step: u64,
+    /// The last place before that step.
+    pub settled: Option<SortKey>,
+    pub filter: ClockFilter,
+}
+
+record!(Head as WindowHeadForm { "firstStep" first_step: u64, "settled" settled: Option<SortKey>, "filter" filter: ClockFilter });
+
+#[derive(Default)]
+pub struct Window {
+    head: Head,
+    steps: VecDeque<Step>,
+    /// How many observations stay open to reordering.
+    capacity: usize,
+    /// The steps that have rows in the store.
+    stored: Range<u64>,
+    /// The first step that has changed since the last checkpoint.
+    unsaved_from: u64,
+    /// Steps that were loaded and are yet to be applied.
+    loaded: Vec<(u64, Vec<Placed>)>,
+}
+
+impl Window {
+    pub fn set_capacity(&mut self, observations: usize) {
+        self.capacity = observations;
+    }
+
+    pub fn first_step(&self) -> u64 {
+        self.head.first_step
+    }
+
+    /// The step after the last observation's. The clock runs on in it during a silence.
+    pub fn next_step(&self) -> u64 {
+        self.head.first_step + self.steps.len() as u64
+    }
+
+    /// The time of the last observation.
+    pub fn clock(&self) -> Option<Time> {
+        self.steps.back().map(Step::last).or(self.head.settled).map(|key| key.time)
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.head.filter.counts
+    }
+
+    /// The index of the first step that has a place at or after this one.
+    fn step_at(&self, place: SortKey) -> usize {
+        self.steps.partition_point(|step| step.last() < place)
+    }
+
+    fn screen(&mut self, state: &impl Replay, batch: Vec<Keyed>, wall: Option<Time>, last: bool) -> Vec<Keyed> {
+        let clocks = Clocks { cluster: self.clock(), wall, has_heartbeats: state.has_heartbeats() };
+        self.head.filter.screen(clocks, batch, last)
+    }
+
+    /// Applies a batch that follows all that came before. Nothing is kept for undoing.
+    pub fn apply_sorted(&mut self, state: &mut impl Replay, batch: Vec<Keyed>, last: bool) {
+        for (key, observation) in self.screen(state, batch, None, last) {
+            let head = &mut self.head;
+            if head.settled == Some(key) {
+                head.filter.counts.duplicates += u64::from(observation.matters());
+                continue;
+            }
+            head.filter.counts.used += u64::from(observation.matters());
+            let place = head.settled.map_or(key, |settled| settled.max(key));
+            head.settled = Some(place);
+            state.apply(place.time, &observation);
+        }
+    }
+
+    /// Gives the part of a screened batch that is new, in order and with its places, and how late it is at worst.
+    fn place(&mut self, batch: Vec<Keyed>) -> (Vec<Placed>, Duration) {
+        let clock = self.clock().unwrap_or_default();
+        let (mut fresh, mut stragglers, mut lateness) = (vec![], vec![], Duration::ZERO);
+        for (place, observation) in batch {
+            let (matters, audited) = (u64::from(observation.matters()), observation.what.is_audited());
+            let is_in = |step: &Step| step.places.binary_search(&place).is_ok();
+            if self.head.settled.is_some_and(|settled| place <= settled) {
+                if stands_alone(&observation) && (!audited || clock.since(place.time) < LATEST_USABLE) {
+                    stragglers.push(observation);
+                } else {
+                    self.head.filter.counts.too_late += matters;
+                }
+            } else if place.time <= clock && self.steps.get(self.step_at(place)).is_some_and(is_in) {
+                self.head.filter.counts.duplicates += matters;
+            } else {
+                if matters > 0 && audited {
+                    lateness = lateness.max(clock.since(place.time));
+                }
+                fresh.push((place, observation));
+            }
+        }
+        // What missed its place goes at the end, where versions keep it from undoing anything newer.
+        let mut time = fresh.last().map_or(clock, |(place, _)| place.time.max(clock));
+        for observation in stragglers {
+            time = time + Duration::from_micros(1);
+            let mut place = observation.sort_key();
+            place.time = time;
+            fresh.push((place, observation));
+        }
+        self.head.filter.counts.used += fresh.iter().filter(|(_, observation)| observation.matters()).count() as u64;
+        (fresh, lateness)
+    }
+
+    /// Merges a batch into the window, and gives how late the latest of its audit records was.
+    pub fn merge(&mut self, state: &mut impl Replay, batch: Vec<Keyed>, wall: Option<Time>, last: bool) -> Duration {
+        let batch = self.screen(state, batch, wall, last);
+        let (fresh, lateness) = self.place(batch);
+        if fresh.is_empty() && !last {
+            return lateness;
+        }
+        let index = fresh.first().map_or(self.steps.len(), |(place, _)| self.step_at(*place));
+        let mut again = self.steps.split_off(index).into_iter().flat_map(Step::unpack).peekable();
+        state.note_changes_since(self.next_step());
+        state.roll_back(self.next_step(), self.clock().unwrap_or_default());
+
+        let is_open = self.steps.back().is_some_and(|step| step.places.len() < STEP);
+        let (mut fresh, mut unnoted) = (fresh.into_iter().peekable(), self.next_step() - u64::from(is_open));
+        self.unsaved_from = self.unsaved_from.min(unnoted);
+        state.begin(unnoted);
+        while let Some(placed) = match (again.peek(), fresh.peek()) {
+            (Some((old, _)), Some((new, _))) if new < old => fresh.next(),
+            _ => again.next().or_else(|| fresh.next()),
+        } {
+            self.apply(state, &placed);
+            // A very large batch is settled as it goes, so that the journals stay bounded.
+            if self.steps.len() * STEP >= self.capacity + 16 * STEP {
+                state.note_changes_since(std::mem::replace(&mut unnoted, self.next_step() - 1));
+                self.settle_old(state);
+            }
+        }
+        state.note_changes_since(unnoted);
+        self.settle_old(state);
+        lateness
+    }
+
+    fn apply(&mut self, state: &mut impl Replay, placed: &Placed) {
+        if self.steps.back().is_none_or(|step| step.places.len() == STEP) {
+            state.begin(self.next_step());
+            self.steps.push_back(Step::default());
+        }
+        state.apply(placed.0.time, &placed.1);
+        self.steps.back_mut().into_iter().for_each(|step| step.push(placed));
+    }
+
+    /// Gives up undoing the steps that are too old or too many.
+    fn settle_old(&mut self, state: &mut impl Replay) {
+        self.settle(state, self.capacity.div_ceil(STEP) + 1);
+    }
+
+    pub fn settle_all(&mut self, state: &mut impl Replay) {
+        self.settle(state, 0);
+    }
+
+    fn settle(&mut self, state: &mut impl Replay, steps_to_keep: usize) {
+        let oldest = self.clock().unwrap_or_default() - SPAN;
+        while self.steps.len() > steps_to_keep || self.steps.front().is_some_and(|step| step.last().time < oldest) {
+            self.head.settled = self.steps.pop_front().map(|step| step.last());
+            self.head.first_step += 1;
+        }
+        state.settle(self.head.first_step);
+    }
+
+    pub fn save(&mut self) -> [Rows; 3] {
+        let present = self.head.first_step..self.next_step();
+        let expired = self.stored.clone().filter(|number| !present.contains(number)).map(|number| (number, None::<()>));
+        let expired = encode_rows(STEPS_TABLE, expired.collect());
+        let unsaved = present.clone().zip(&self.steps).filter(|(number, _)| *number >= self.unsaved_from);
+        let unsaved: Vec<_> = unsaved.map(|(number, step)| (number, step.clone())).collect();
+        let unsaved = Box::new(unsaved.into_iter().map(|(number, step)| step_row(number, step.unpack())));
+        (self.unsaved_from, self.stored) = (present.end, present);
+        [expired, unsaved, encode_rows(HEAD_TABLE, vec![((), Some(self.head.clone()))])]
+    }
+
+    /// Puts back a row, and gives whether it was one of the window's.
+    pub fn load(&mut self, table: &str, key: &[u8], value: &[u8]) -> anyhow::Result<bool> {
+        match table {
+            HEAD_TABLE => self.head = decode(value)?,
+            STEPS_TABLE => {
+                let forms = zstd::decode_all(decode::<ByteBuf>(value)?.as_slice())?;
+                self.loaded.push((decode(key)?, decode(&forms)?));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Applies the loaded steps to the loaded state, which is as it was before the first of them.
+    pub fn resume(&mut self, state: &mut impl Replay) {
+        let mut loaded = std::mem::take(&mut self.loaded);
+        loaded.sort_by_key(|(number, _)| *number);
+        self.stored = self.head.first_step..self.head.first_step + loaded.len() as u64;
+        state.roll_back(self.head.first_step, self.clock().unwrap_or_default());
+        loaded.into_iter().flat_map(|(_, observations)| observations).for_each(|placed| self.apply(state, &placed));
+    }
+
+    #[cfg(test)]
+    pub fn describe(schema: &mut crate::stored::Schema) -> [(&'static str, String); 2] {
+        [
+            (HEAD_TABLE, Head::describe(schema)),
+            (STEPS_TABLE, format!("u64 => zstd of {}", <Vec<Placed>>::describe(schema))),
+        ]
+    }
+}

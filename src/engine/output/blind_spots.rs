@@ -1,0 +1,210 @@
+//! Blind spots: the causes that the input cannot show, and what would fix that.
+//!
+//! This file works out which of the rules' needs go unmet. The rules themselves say which causes have which needs.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crate::{
+    engine::{
+        cluster::{Cluster, Feed, KindCoverage, Knowledge, LogLevel, SILENCE},
+        rules::{CauseInfo, Context, Need, Rules},
+    },
+    model::{BlindSpot, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
+};
+
+const LIST: &str = "Run `kueuewatch serve --watch` or `kueuewatch analyze --live`, or add a snapshot from `kueuewatch setup snapshot`.";
+const LOG_BODIES: &str = "Or log bodies, with the rules from `kueuewatch setup audit-policy`.";
+const AUDIT: &str = "Add the audit log; `kueuewatch setup audit-policy` prints the rules that it needs.";
+/// An API server is named as silent once its heartbeat is this overdue.
+const UNHEARD: Duration = Duration::from_secs(90);
+
+struct Survey<'a> {
+    cluster: &'a Cluster,
+    workloads: KindCoverage,
+    pods: KindCoverage,
+    spots: Vec<BlindSpot>,
+}
+
+/// `too_late` is how many records came too late to be used.
+pub fn blind_spots(cx: Context<'_>, too_late: u64) -> Vec<BlindSpot> {
+    let cluster = cx.cluster;
+    let (workloads, pods) = (coverage_of(cluster, &Kind::workload()), coverage_of(cluster, &Kind::pod()));
+    let mut survey = Survey { cluster, workloads, pods, spots: vec![] };
+    if cluster.coverage().sources().first.is_none() {
+        survey.add_for_all(
+            "Too little has been read to tell anything.",
+            "Check that a source is configured and delivers.",
+        );
+        return survey.spots;
+    }
+    survey.check_workloads_and_pods();
+    survey.check_other_kinds();
+    survey.check_audit_log();
+    survey.check_continuity();
+    if too_late > 0 {
+        let why = format!("{too_late} records came too late to be put in order, and were not used.");
+        survey.add_for_all(why, "Feed each cluster's records in time order, and each cluster under its own name.");
+    }
+    if cluster.coverage().overflow().count > 0 {
+        let why = format!(
+            "The limit of {} tracked objects was reached, and newer objects were ignored.",
+            cx.settings.max_objects
+        );
+        survey.add_for_all(why, "Raise the limit in the configuration's `limits`.");
+    }
+    survey.spots
+}
+
+fn coverage_of(cluster: &Cluster, kind: &Kind) -> KindCoverage {
+    cluster.coverage().kinds().find(|coverage| coverage.kind == *kind).cloned().unwrap_or_default()
+}
+
+impl Survey<'_> {
+    fn push(&mut self, is_hidden: impl Fn(&CauseInfo) -> bool, why: String, fix: String) {
+        let causes: BTreeSet<_> = Rules::causes().filter(|info| is_hidden(info)).map(|info| info.cause).collect();
+        self.spots.push(BlindSpot {
+            cluster: self.cluster.name().clone(),
+            causes: causes.into_iter().collect(),
+            why,
+            fix,
+        });
+    }
+
+    /// Adds a blind spot for the causes that have one of these needs.
+    fn add(&mut self, unmet: &[Need], why: impl Into<String>, fix: impl Into<String>) {
+        self.push(|info| info.needs.iter().any(|need| unmet.contains(need)), why.into(), fix.into());
+    }
+
+    fn add_for_all(&mut self, why: impl Into<String>, fix: &str) {
+        self.push(|_| true, why.into(), fix.into());
+    }
+
+    fn check_workloads_and_pods(&mut self) {
+        let (coverage, either) = (self.cluster.coverage(), format!("{LIST} {LOG_BODIES}"));
+        if coverage.is_listing() {
+            self.add(&[Need::Workloads], "The objects are still being listed.", "Wait for the list to end.");
+        }
+        for (kind, name, need) in
+            [(self.workloads.clone(), "Workload", Need::Workloads), (self.pods.clone(), "pod", Need::Pods)]
+        {
+            match (kind.listed, kind.log) {
+                (None, LogLevel::Metadata) => {
+                    self.add(&[need], format!("The audit log has no {name} bodies."), &either)
+                }
+                (None, LogLevel::Unlogged) if kind.feed == Feed::None => {
+                    self.add(&[need], format!("The input holds no {name}."), &either);
+                }
+                (None, LogLevel::Mixed) => {
+                    let why = format!("Some {name} records have no body, being truncated or logged at Metadata level.");
+                    self.add(&[need], why, &either);
+                }
+                (Some(listed), LogLevel::Metadata)
+                    if !kind.feed.follows_list() && coverage.sources().audit_last > listed =>
+                {
+                    self.add(
+                        &[need],
+                        format!("The audit log has no {name} bodies, and goes on after the snapshot."),
+                        LIST,
+                    );
+                }
+                _ => {}
+            }
+        }
+        let is_unlisted = |kind: &KindCoverage| kind.listed.is_none() && kind.log.has_bodies();
+        if let Some(start) =
+            coverage.sources().audit_first.filter(|_| is_unlisted(&self.workloads) || is_unlisted(&self.pods))
+        {
+            let why =
+                format!("The log starts at {start}. Objects that are older, and were not written since, are unknown.");
+            self.add(&[Need::Workloads], why, LIST);
+        }
+    }
+
+    fn check_other_kinds(&mut self) {
+        let is_visible = |kind: &KindCoverage| kind.listed.is_some() || kind.log.has_bodies();
+        let workloads = &self.workloads;
+        let is_snapshot =
+            !workloads.feed.follows_list() && workloads.namespaces.is_some() && self.pods.listed.is_some();
+        if is_snapshot && !is_visible(&coverage_of(self.cluster, &Kind::new(KUEUE_GROUP, "ResourceFlavor"))) {
+            self.add(
+                &[Need::Queues],
+                "The snapshot holds no ResourceFlavor.",
+                "Take it with `kueuewatch setup snapshot`.",
+            );
+        }
+
+        let mut kinds: Vec<_> = self.cluster.coverage().kinds().collect();
+        kinds.sort_by_key(|coverage| coverage.kind.qualified());
+        let opaque =
+            kinds.iter().filter(|kind| kind.owns_workloads && !is_visible(kind) && kind.feed.lapse().is_none());
+        let opaque: Vec<_> = opaque.map(|coverage| coverage.kind.qualified()).collect();
+        if !opaque.is_empty() && is_visible(&self.workloads) {
+            let fix = format!("{LIST} {LOG_BODIES} Name kinds of your own under `ownerKinds` in the configuration.");
+            self.add(&[Need::Owners], format!("The state of these owners is not visible: {}.", opaque.join(", ")), fix);
+        }
+        for (kind, why) in kinds.iter().filter_map(|coverage| Some((&coverage.kind, coverage.feed.lapse()?))) {
+            let unmet: &[Need] = match kind.role() {
+                Role::Workload => &[Need::Workloads],
+                Role::Pod => &[Need::Pods],
+                Role::Owner if kind.name() == "Event" => &[],
+                Role::Owner => &[Need::Owners],
+                _ => &[Need::Queues],
+            };
+            let fix = "Check the connection to the API server, and grant the role from `kueuewatch setup rbac`.";
+            self.add(unmet, format!("{} cannot be read: {}.", kind.qualified(), why.trim_end_matches('.')), fix);
+        }
+    }
+
+    fn check_audit_log(&mut self) {
+        let (sources, is_watched) = (self.cluster.coverage().sources(), self.workloads.feed.follows_list());
+        let unlogged = "Without the audit log, refused writes, Kueue's lease and who did what are not visible.";
+        if sources.audit_first.is_none() && is_watched {
+            self.add(&[Need::Refusals, Need::KueueSigns], unlogged, AUDIT);
+        } else if sources.audit_first.is_none() {
+            let why = format!("{unlogged} Recreations show only as far as Events do, and only as suspected.");
+            self.add(&[Need::Refusals, Need::KueueSigns, Need::WorkloadWrites], why, AUDIT);
+        } else {
+            if self.workloads.log == LogLevel::Unlogged {
+                self.add(&[Need::WorkloadWrites, Need::Refusals], "The audit log holds no write to a Workload.", AUDIT);
+            }
+            if !self.cluster.kueue().has_lease {
+                let why =
+                    "Kueue's lease is not in the audit log, so an outage shows only if calls to its webhooks fail.";
+                self.add(
+                    &[Need::KueueSigns],
+                    why,
+                    "Log writes to leases at Metadata level, as `kueuewatch setup audit-policy` does.",
+                );
+            }
+        }
+        if !is_watched && !self.workloads.log.has_bodies() && !sources.saw_events {
+            let why = "The input holds neither Workloads' changes nor any of Kueue's Events.";
+            self.add(&[Need::Evictions], why, "Run `kueuewatch serve --watch`, or add Events.");
+        }
+    }
+
+    fn check_continuity(&mut self) {
+        let (coverage, now) = (self.cluster.coverage(), self.cluster.now());
+        let sources = coverage.sources();
+        // A watch of Workloads makes up for audit records that were lost.
+        if coverage.knowledge(&Kind::workload(), "", None) != Knowledge::Live {
+            if let Some(gap) = sources.gap.filter(|gap| self.workloads.listed.is_none_or(|listed| listed < *gap)) {
+                let why = format!(
+                    "Audit records before {gap} may have been lost, so findings that rest on that time are only suspected."
+                );
+                self.add(&[Need::Workloads], why, LIST);
+            }
+            let is_overdue = |(last, _): &&(Time, Sym)| now.since(*last) > UNHEARD;
+            if let Some((last, lease)) = sources.unheard.as_ref().filter(is_overdue) {
+                let why = format!("Nothing has come from the API server with Lease/{lease} since {last}.");
+                self.add_for_all(why, "If it still runs, check its audit webhook or forwarder.");
+            }
+        }
+        let latest = sources.audit_first.map(|_| sources.audit_last).max(sources.watch_last);
+        if let Some(silence) =
+            latest.map(|latest| now.since(latest)).filter(|silence| *silence > SILENCE && self.cluster.is_coasting())
+        {
+            self.add_for_all(format!("Nothing has arrived for {}.", spoken(silence)), "Check the sources' health.");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Turns the state into the report's findings, queues and waste.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    engine::{
+        cluster::{
+            Workload,
+            quota::{Amounts, Queue, add, base_units, quantities},
+        },
+        findings::{FindingId, FindingRecord, Findings},
+        rules::{self, Context, Explain, Rules, Words},
+    },
+    model::{Confidence, Evidence, Finding, Quantities, QueueReport, Severity, State, Sym, WasteRow},
+};
+
+/// Any job is pending for a moment, so a report shows only those nearest to firing.
+const PENDING: usize = 200;
+const RELATED: usize = 50;
+const WAITING_NAMES: usize = 20;
+
+/// All the state, for reading.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub cx: Context<'a>,
+    pub rules: &'a Rules,
+    pub findings: &'a Findings,
+}
+
+fn evidence(kept: &rules::Evidence) -> Evidence {
+    Evidence {
+        time: kept.time,
+        actor: kept.actor.non_empty(),
+        what: kept.what.clone(),
+        object: format!("{}/{}", kept.kind.name(), kept.name),
+        audit_id: kept.audit_id.clone(),
+    }
+}
+
+impl Reader<'_> {
+    pub fn finding(&self, id: FindingId, record: &FindingRecord) -> Finding {
+        let now = self.cx.cluster.now();
+        let facts = record.facts(now);
+        let mut words = Words::new(self.cx, &facts);
+        let summary = record.detail.explain(&mut words);
+        let mut wasted_seconds = record.wasted(now);
+        wasted_seconds.values_mut().for_each(|seconds| *seconds = (*seconds * 1000.0).round() / 1000.0);
+        let is_overrated = !record.confirmed && record.severity == Severity::Critical;
+        Finding {
+            id: id.to_string(),
+            kind: record.kind,
+            cause: record.cause,
+            state: if record.resolved.is_some() { State::Resolved } else { State::Firing },
+            outcome: record.outcome(),
+            severity: if is_overrated { Severity::Warning } else { record.severity },
+            confidence: if record.confirmed { Confidence::Confirmed } else { Confidence::Suspected },
+            cluster: self.cx.cluster.name().clone(),
+            namespace: record.namespace.non_empty(),
+            cluster_queue: record.queue.non_empty(),
+            owner: record.owner.clone(),
+            workloads: record.workloads.clone(),
+            count: record.count,
+            actor: record.actor.as_ref().and_then(|actor| actor.name.non_empty()),
+            related: self.findings.related(id, record).take(RELATED).map(|other| other.to_string()).collect(),
+            explained_by: record.explained_by.map(|outage| outage.to_string()),
+            since: record.since,
+            fired_at: Some(record.fired),
+            resolved_at: record.resolved.map(|(at, _)| at),
+            held: quantities(&record.held),
+            wasted_seconds,
+            blocked: record.blocked.clone(),
+            blocked_count: record.blocked_count,
+            summary,
+            remedy: words.remedy(),
+            known_issue: record.detail.known_bugs(&facts).into_iter().find_map(|bug| bug.affecting(record.kueue)),
+            evidence: record.evidence.iter().map(evidence).collect(),
+            ..Finding::default()
+        }
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let pending = self.findings.pending(self.cx, self.rules, PENDING).into_iter();
+        let pending =
+            pending.map(|(id, record)| Finding { state: State::Pending, fired_at: None, ..self.finding(id, &record) });
+        self.findings.iter().map(|(id, record)| self.finding(id, record)).chain(pending).collect()
+    }
+
+    pub fn queues(&self) -> Vec<QueueReport> {
+        let mut leaked = BTreeMap::<_, Amounts>::new();
+        self.findings.firing_leaks().for_each(|leak| add(leaked.entry(&leak.queue).or_default(), &leak.held, 1));
+        let queues = self.cx.cluster.quota().queues();
+        let shown = queues.filter(|(name, queue)| !name.is_empty() && (queue.spec.is_some() || !queue.held.is_empty()));
+        shown.map(|(name, queue)| self.queue(name, queue, quantities(leaked.get(name).into_iter().flatten()))).collect()
+    }
+
+    fn queue(&self, name: &Sym, queue: &Queue, leaked: Quantities) -> QueueReport {
+        let cluster = self.cx.cluster;
+        let mut flavors = BTreeMap::<_, Quantities>::new();
+        for amount in &queue.held {
+            flavors.entry(amount.flavor.clone()).or_default().insert(amount.resource.clone(), base_units(amount));
+        }
+        QueueReport {
+            cluster: cluster.name().clone(),
+            name: name.clone(),
+            cohort: queue.spec.as_ref().and_then(|spec| spec.cohort.non_empty()),
+            held: quantities(&queue.held),
+            leaked,
+            flavors,
+            nominal: queue.spec.as_ref().map(|spec| quantities(&spec.nominal)),
+            waiting: cluster.waiters(name).iter().take(WAITING_NAMES).map(Workload::label).collect(),
+            waiting_count: cluster.quota().waiting_count(name),
+        }
+    }
+
+    pub fn waste(&self) -> Vec<WasteRow> {
+        let rows = self.findings.waste(self.cx.cluster.now()).into_iter().map(|(key, seconds)| WasteRow {
+            day: key.start().utc().date_naive(),
+            cluster: self.cx.cluster.name().clone(),
+            namespace: key.namespace,
+            queue: key.queue,
+            flavor: key.flavor,
+            cause: key.cause,
+            resource: key.resource,
+            seconds,
+        });
+        rows.collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! `stalled/admission-check`: quota is reserved behind an admission check that stays Pending.
+
+use super::{CauseInfo, Claim, Description, Explain, JobView, Need, Rule, Words};
+use crate::{
+    engine::{
+        cluster::{Workload, quota::charge},
+        undo::tables,
+    },
+    model::{Cause, FindingKind, ObjectRef, Sym},
+    stored::record,
+};
+
+const INFO: CauseInfo = CauseInfo {
+    kind: FindingKind::Stalled,
+    cause: Cause::AdmissionCheck,
+    needs: &[Need::Workloads],
+    kueues_work: false,
+};
+
+#[derive(Default)]
+pub struct AdmissionCheck;
+
+tables!(AdmissionCheck {});
+
+#[derive(Clone, PartialEq)]
+pub struct Detail {
+    pub workload: ObjectRef,
+    pub check: Sym,
+}
+
+record!(Detail as AdmissionCheckDetailForm { "workload" workload: ObjectRef, "check" check: Sym });
+
+fn checked<'a>(job: &JobView<'a>) -> Option<Workload<'a>> {
+    job.holding().find(|held| held.admitted.is_none() && held.evicted.is_none() && !held.pending_check.is_empty())
+}
+
+impl Rule for AdmissionCheck {
+    type Detail = Detail;
+
+    const CAUSES: &'static [CauseInfo] = &[INFO];
+
+    fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
+        let onset_not_before = checked(job)?.reserved?;
+        Some(Claim { onset_not_before, ..Claim::new(INFO.kind, INFO.cause, job.limits.admission_check) })
+    }
+
+    fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
+        let workload = checked(job)?;
+        let detail = Detail { workload: workload.object.reference(), check: workload.pending_check.clone() };
+        Some(Description { held: charge(workload.pod_sets.iter()), ..Description::new(job, detail) })
+    }
+}
+
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        let target = Words::target(&self.workload);
+        words.comment("Check its state and Events:");
+        words.kubectl(&["describe", &target]);
+        words.cluster_kubectl(&["describe", &format!("admissionchecks.kueue.x-k8s.io/{}", self.check)]);
+        words.comment(
+            "If the check cannot pass, free the quota. The job stays queued but inactive until this is undone.",
+        );
+        words.kubectl(&["patch", &target, "--type=merge", r#"--patch={"spec":{"active":false}}"#]);
+        let (owner, has_waited, age) = (words.owner(), words.tense("has waited", "waited"), words.age());
+        format!(
+            "{owner} {has_waited} {age} for AdmissionCheck/{}, reserving {}{}.",
+            self.check,
+            words.amount(),
+            words.queue()
+        )
+    }
+}

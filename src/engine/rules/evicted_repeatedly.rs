@@ -1,0 +1,326 @@
+//! `churn/evicted-repeatedly`: an owner is admitted and evicted round after round.
+
+use super::{
+    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, JobView, Need, Occurrences, Reporter, Rule,
+    Subject, Thresholds, Words, counted,
+};
+use crate::{
+    engine::{
+        cluster::{
+            Act, DeletionStep, Finish, JobId, ObjectId, OwnerChange, Report, Shape, Transition, WorkloadChange,
+            quota::add,
+        },
+        undo::{Table, tables},
+    },
+    model::{Cause, FindingKind, Kind, Outcome, Role, Sym, Time},
+    stored::{choice, record},
+};
+
+const INFO: CauseInfo = CauseInfo {
+    kind: FindingKind::Churn,
+    cause: Cause::EvictedRepeatedly,
+    needs: &[Need::Evictions],
+    kueues_work: false,
+};
+const KEPT_EVIDENCE: usize = 8;
+const KEPT_ROUNDS: usize = 64;
+
+#[derive(Default)]
+pub struct EvictedRepeatedly {
+    /// By owner.
+    evictions: Table<ObjectId, Evictions>,
+    /// The owner of each pod that has an unfinished Workload of its own.
+    pod_jobs: Table<JobId, ObjectId>,
+}
+
+tables!(EvictedRepeatedly { stored { "evictions" evictions, "eviction-pod-jobs" pod_jobs } });
+
+/// The reasons for an eviction that count. The others are someone's deliberate act, such as stopping a queue.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reason {
+    Preempted,
+    PodsReadyTimeout,
+    NodeFailures,
+}
+
+choice!(Reason as EvictionReasonForm { "preempted" Preempted, "podsReadyTimeout" PodsReadyTimeout, "nodeFailures" NodeFailures });
+
+impl Reason {
+    pub fn parse(reason: &str) -> Option<Self> {
+        match reason {
+            "Preempted" => Some(Self::Preempted),
+            "PodsReadyTimeout" => Some(Self::PodsReadyTimeout),
+            "NodeFailures" => Some(Self::NodeFailures),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Detail {
+    /// The reason for the latest round.
+    pub reason: Reason,
+}
+
+record!(Detail as EvictedRepeatedlyDetailForm { "reason" reason: Reason });
+
+/// An owner's recent evictions.
+#[derive(Clone, Default)]
+pub struct Evictions {
+    /// How many of its pods have an unfinished Workload of their own.
+    pub pod_jobs: u32,
+    pub latest: Option<Round>,
+    /// The rounds that count and have not been reported yet.
+    pub counted: Vec<Round>,
+    /// The readiness timeouts since it was last ready.
+    pub timeouts: u32,
+    pub evidence: Vec<Evidence>,
+}
+
+record!(Evictions as EvictionsForm {
+    "podJobs" pod_jobs: u32,
+    "latest" latest: Option<Round>,
+    "counted" counted: Vec<Round>,
+    "timeouts" timeouts: u32,
+    "evidence" evidence: Vec<Evidence>,
+});
+
+/// The evictions of an owner's Workloads at about one time.
+#[derive(Clone, Default)]
+pub struct Round {
+    pub time: Time,
+    pub evicted: u32,
+    /// How many evictions make it count.
+    pub needed: u32,
+    /// What its Workloads held together, from the latest of their admissions.
+    pub attempt: Attempt,
+}
+
+record!(Round as EvictionRoundForm { "time" time: Time, "evicted" evicted: u32, "needed" needed: u32, "attempt" attempt: Attempt });
+
+impl Evictions {
+    /// Adds an eviction to the latest round, or starts a new one.
+    fn add(&mut self, time: Time, needed: u32, attempt: &Attempt, limits: &Thresholds) -> Round {
+        self.latest.take_if(|round| time.since(round.time) > limits.eviction_round);
+        let round = self.latest.get_or_insert(Round { time, needed, ..Round::default() });
+        let mut held = std::mem::take(&mut round.attempt.held);
+        add(&mut held, &attempt.held, 1);
+        round.attempt = Attempt { held, from: round.attempt.from.max(attempt.from), ..attempt.clone() };
+        round.evicted += 1;
+        round.clone()
+    }
+
+    fn count(&mut self, round: Round, reason: Reason, evidence: Evidence, limits: &Thresholds) {
+        self.timeouts += u32::from(reason == Reason::PodsReadyTimeout);
+        // The rounds of an unbroken run of timeouts stay, however old they are.
+        let before_run = self.counted.len().saturating_sub(self.timeouts.saturating_sub(1) as usize);
+        let is_stale = |old: &&Round| evidence.time.since(old.time) > limits.eviction_window;
+        let stale = self.counted[..before_run].iter().filter(is_stale).count();
+        let surplus = self.counted.len().saturating_sub(KEPT_ROUNDS.max(limits.eviction_rounds as usize));
+        self.counted.drain(..stale.max(surplus));
+        self.counted.push(round);
+        self.evidence.drain(..self.evidence.len().saturating_sub(KEPT_EVIDENCE - 1));
+        self.evidence.push(evidence);
+    }
+}
+
+struct Eviction<'a> {
+    /// The object that the evicted Workload is for.
+    subject: ObjectId,
+    workload: &'a Sym,
+    reason: &'a Sym,
+    attempt: Attempt,
+}
+
+impl EvictedRepeatedly {
+    fn count(
+        &mut self,
+        cx: Context<'_>,
+        act: Act<'_>,
+        eviction: Eviction<'_>,
+        findings: &mut dyn Reporter,
+    ) -> Option<()> {
+        let Eviction { subject: subject_id, workload, attempt, .. } = eviction;
+        let (objects, reason, time) = (cx.cluster.objects(), Reason::parse(eviction.reason)?, act.time);
+        let owner_id = objects.owner_of(subject_id);
+        let (subject, owner, culprit) = (objects.get(subject_id)?, objects.get(owner_id)?, Culprit::Owner(owner_id));
+        let limits = cx.settings.thresholds(&owner.namespace, &attempt.queue);
+        let is_per_pod = subject.pod().is_some() && owner_id != subject_id;
+        let replicas = owner.owner().and_then(|facts| facts.replicas);
+
+        let evictions = self.evictions.entry(&owner_id);
+        // Where each pod has its own Workload, a round counts only if it takes at least half of them.
+        let needed = if is_per_pod { evictions.pod_jobs.max(replicas.unwrap_or(0)).div_ceil(2).max(1) } else { 1 };
+        let round = evictions.add(time, needed, &attempt, limits);
+        if round.evicted > round.needed {
+            // The round has counted already, so this only adds to its waste.
+            match evictions.counted.last_mut().filter(|last| last.time == round.time) {
+                Some(last) => *last = round,
+                None => findings.discard(cx, &culprit, &INFO, &attempt),
+            }
+            return None;
+        }
+        if round.evicted < round.needed {
+            return None;
+        }
+        let evidence = Evidence::new(act, &Kind::workload(), workload, format!("evicted: {}", eviction.reason));
+        evictions.count(round, reason, evidence, limits);
+        let recent = evictions.counted.iter().filter(|round| time.since(round.time) <= limits.eviction_window).count();
+        let is_never_ready = evictions.timeouts >= limits.readiness_timeouts;
+        if !is_never_ready && recent < limits.eviction_rounds as usize && findings.open(&culprit, &INFO).is_none() {
+            return None;
+        }
+
+        let rounds = std::mem::take(&mut evictions.counted);
+        let draft = Draft {
+            subject: Subject { is_deleted: false, ..Subject::of(subject) },
+            queue: attempt.queue.clone(),
+            workloads: vec![workload.clone()],
+            evidence: std::mem::take(&mut evictions.evidence),
+            ..Draft::new(culprit, &INFO, rounds.first()?.time, Detail { reason })
+        };
+        let workloads = cx.cluster.coverage().knowledge(&Kind::workload(), &owner.namespace, owner.created);
+        let occurrences = Occurrences {
+            count: rounds.len() as u32,
+            // Half of an unknown number is a guess.
+            confirmed: !is_per_pod || replicas.is_some() || workloads.is_complete(),
+            prompt: !is_per_pod && !is_never_ready,
+            quiet_at: (!is_never_ready).then(|| (time + limits.churn_quiet).max(cx.cluster.now())),
+            discarded: rounds.into_iter().map(|round| round.attempt).collect(),
+            ..Occurrences::default()
+        };
+        findings.raise(cx, draft, occurrences);
+        Some(())
+    }
+
+    /// Ends an owner's run of readiness timeouts, and with it a finding that rests on that run.
+    fn end_timeouts(&mut self, cx: Context<'_>, owner: ObjectId, outcome: Outcome, findings: &mut dyn Reporter) {
+        if self.evictions.get(&owner).is_none_or(|evictions| evictions.timeouts == 0) {
+            return;
+        }
+        self.evictions.entry(&owner).timeouts = 0;
+        let culprit = Culprit::Owner(owner);
+        if findings.open(&culprit, &INFO).is_some_and(|open| !open.resolves_when_quiet) {
+            findings.resolve(cx, &culprit, &INFO, outcome);
+        }
+    }
+
+    fn observe_workload(
+        &mut self,
+        cx: Context<'_>,
+        act: Act<'_>,
+        (id, job, change): (ObjectId, JobId, &WorkloadChange),
+        findings: &mut dyn Reporter,
+    ) -> Option<()> {
+        let cluster = cx.cluster;
+        let outcome = match change {
+            WorkloadChange::Evicted { reason, ended } if act.is_witnessed() => {
+                let workload = cluster.objects().workload(id).filter(|workload| !workload.variant_parent)?;
+                let attempt = ended
+                    .as_ref()
+                    .map(|held| Attempt::ending(cx, findings, job, (&held.queue, &held.pod_sets), held.since));
+                let (subject, attempt) = (cluster.jobs().get(job)?.workload_owner, attempt.unwrap_or_default());
+                return self.count(
+                    cx,
+                    act,
+                    Eviction { subject, workload: &workload.object.name, reason, attempt },
+                    findings,
+                );
+            }
+            _ if self.evictions.is_empty() => return None,
+            WorkloadChange::PodsReady | WorkloadChange::Deactivated => Outcome::Recovered,
+            WorkloadChange::Finished { .. } if cluster.objects().workload(id)?.finished == Some(Finish::OwnerEnded) => {
+                Outcome::Recovered
+            }
+            WorkloadChange::Deletion(step) if *step != DeletionStep::Requested => {
+                // A plain pod or pod group has no object of its own whose deletion would say that it is over.
+                let owner = cluster.objects().get(cluster.owner_of_job(job)?)?;
+                (owner.is_deleted() || owner.role() == Role::Pod).then_some(Outcome::Removed)?
+            }
+            _ => return None,
+        };
+        self.end_timeouts(cx, cluster.owner_of_job(job)?, outcome, findings);
+        Some(())
+    }
+}
+
+impl Rule for EvictedRepeatedly {
+    type Detail = Detail;
+
+    const CAUSES: &'static [CauseInfo] = &[INFO];
+
+    fn observe(&mut self, cx: Context<'_>, act: Act<'_>, transition: &Transition, findings: &mut dyn Reporter) {
+        match transition {
+            Transition::Workload { id, job, change } => {
+                _ = self.observe_workload(cx, act, (*id, *job, change), findings)
+            }
+            Transition::Reported { id, workload, report: Report::Evicted { reason } } => {
+                let job = cx.cluster.job_of(*id).and_then(|job| cx.cluster.jobs().get(job));
+                let subject = job.map_or(*id, |job| job.workload_owner);
+                self.count(cx, act, Eviction { subject, workload, reason, attempt: Attempt::default() }, findings);
+            }
+            Transition::Owner { id, change: OwnerChange::Ended(_) } => {
+                self.end_timeouts(cx, *id, Outcome::Recovered, findings)
+            }
+            Transition::Owner { id, change: OwnerChange::Deletion(_) } => {
+                if cx.cluster.objects().get(*id).is_some_and(|owner| owner.is_deleted()) {
+                    self.end_timeouts(cx, *id, Outcome::Removed, findings);
+                }
+            }
+            Transition::Forgotten(id) => {
+                self.end_timeouts(cx, *id, Outcome::Removed, findings);
+                self.evictions.remove(id);
+            }
+            _ => {}
+        }
+    }
+
+    /// Keeps count of each owner's pods that have a Workload of their own.
+    fn follow(&mut self, job: &JobView<'_>) {
+        if job.shape() != Shape::Pod {
+            return;
+        }
+        let is_unfinished = job.cluster.workloads_of(job.id).any(|workload| workload.finished.is_none());
+        let new =
+            job.cluster.owner_of_job(job.id).filter(|owner| is_unfinished && *owner != job.tracked.workload_owner);
+        if self.pod_jobs.get(&job.id).copied() == new {
+            return;
+        }
+        if let Some(evictions) = self.pod_jobs.remove(&job.id).and_then(|old| self.evictions.get_mut(&old)) {
+            evictions.pod_jobs = evictions.pod_jobs.saturating_sub(1);
+        }
+        if let Some(owner) = new {
+            self.pod_jobs.insert(job.id, owner);
+            self.evictions.entry(&owner).pod_jobs += 1;
+        }
+    }
+}
+
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        words.show_workloads();
+        let why = match self.reason {
+            Reason::PodsReadyTimeout => {
+                words.comment("See why its pods do not get ready:");
+                words.show_warnings();
+                words.comment(
+                    "Fix that, or limit the retries with waitForPodsReady.requeuingStrategy.backoffLimitCount.",
+                );
+                "its pods do not get ready in time"
+            }
+            Reason::Preempted => {
+                words.comment("The Preempted condition names the preemptor. If it is the same each time, that one never gets to run.");
+                words.comment("Raise this job's priority or its queue's nominal quota.");
+                "it keeps being preempted"
+            }
+            Reason::NodeFailures => {
+                words.comment("Look for nodes that come and go:");
+                words.cluster_kubectl(&["get", "nodes"]);
+                "its nodes keep failing"
+            }
+        };
+        words.comment("To end the loop now, give up the job.");
+        words.delete_owner();
+        format!("{} was evicted {}{}: {why}.", words.owner(), counted(words.finding.count, "time"), words.queue())
+    }
+}

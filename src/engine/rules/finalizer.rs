@@ -1,0 +1,82 @@
+//! `stalled/finalizer`: a deleted Workload that holds no quota is kept by a finalizer.
+
+use super::{CauseInfo, Claim, Description, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words};
+use crate::{
+    engine::{
+        cluster::{Workload, has_kueue_finalizer},
+        undo::tables,
+    },
+    model::{Cause, FindingKind, ObjectRef, Outcome, Sym},
+    stored::record,
+};
+
+const INFO: CauseInfo =
+    CauseInfo { kind: FindingKind::Stalled, cause: Cause::Finalizer, needs: &[Need::Workloads], kueues_work: true };
+
+#[derive(Default)]
+pub struct Finalizer;
+
+tables!(Finalizer {});
+
+#[derive(Clone, PartialEq)]
+pub struct Detail {
+    pub workload: ObjectRef,
+    pub finalizers: Vec<Sym>,
+    pub elastic: bool,
+}
+
+record!(Detail as FinalizerDetailForm {
+    "workload" workload: ObjectRef, "finalizers" finalizers: Vec<Sym>, "elastic" elastic: bool,
+});
+
+fn kept<'a>(job: &JobView<'a>) -> Option<Workload<'a>> {
+    job.find_workload(|workload| workload.object.is_deleted() && !workload.holds() && !workload.finalizers.is_empty())
+}
+
+impl Rule for Finalizer {
+    type Detail = Detail;
+
+    const CAUSES: &'static [CauseInfo] = &[INFO];
+
+    fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
+        let onset_not_before = kept(job)?.object.deletion.as_ref()?.requested;
+        Some(Claim { onset_not_before, ..Claim::new(INFO.kind, INFO.cause, job.limits.finalizer) })
+    }
+
+    fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
+        let kept = kept(job)?;
+        let (workload, finalizers) = (kept.object.reference(), kept.finalizers.to_vec());
+        Some(Description::new(job, Detail { workload, finalizers, elastic: kept.elastic }))
+    }
+
+    /// The Workload's going is what was waited for.
+    fn outcome(&self, _: &JobView<'_>) -> Outcome {
+        Outcome::Recovered
+    }
+}
+
+const REPLACED_SLICE: KnownBug = KnownBug {
+    title: "A replaced Workload slice keeps Kueue's finalizer",
+    url: "https://github.com/kubernetes-sigs/kueue/pull/11181",
+    fixed_in: &[[0, 16, 9], [0, 17, 4]],
+};
+
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        words.comment("Check its state and Events:");
+        words.kubectl(&["describe", &Words::target(&self.workload)]);
+        words.comment(
+            "If the finalizer's controller is gone for good, remove it. This skips the clean-up that it stands for.",
+        );
+        words.remove_finalizers(&self.workload, &self.finalizers);
+        let (owner, has_been, age) = (words.owner(), words.tense("has been", "was"), words.age());
+        format!(
+            "The deleted Workload of {owner} {has_been} kept for {age} by the finalizer {}.",
+            self.finalizers.join(" and ")
+        )
+    }
+
+    fn known_bugs(&self, _: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+        KnownBug::matching([(self.elastic && has_kueue_finalizer(&self.finalizers), &REPLACED_SLICE)])
+    }
+}

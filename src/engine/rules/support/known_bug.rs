@@ -1,0 +1,32 @@
+//! Public bugs whose signature a finding can match.
+
+use crate::model::{KnownIssue, Version};
+
+pub struct KnownBug {
+    pub title: &'static str,
+    pub url: &'static str,
+    /// The first release with the fix on each of Kueue's branches, oldest first. It is empty if there is none.
+    pub fixed_in: &'static [Version],
+}
+
+impl KnownBug {
+    fn is_fixed_in(&self, version: Version) -> bool {
+        self.fixed_in.last().is_some_and(|last| version >= *last)
+            || self.fixed_in.iter().any(|fix| version[..2] == fix[..2] && version >= *fix)
+    }
+
+    /// The bug as the report gives it, unless this version of Kueue has its fix.
+    pub fn affecting(&self, version: Option<Version>) -> Option<KnownIssue> {
+        if version.is_some_and(|version| self.is_fixed_in(version)) {
+            return None;
+        }
+        let fix = self.fixed_in.iter().find(|fix| version.is_none_or(|version| **fix > version));
+        let fixed_in = fix.map(|[major, minor, patch]| format!("v{major}.{minor}.{patch}"));
+        Some(KnownIssue { title: self.title.into(), url: self.url.into(), fixed_in })
+    }
+
+    /// The bugs whose test holds.
+    pub fn matching<const N: usize>(tests: [(bool, &'static Self); N]) -> Vec<&'static Self> {
+        tests.into_iter().filter_map(|(matches, bug)| matches.then_some(bug)).collect()
+    }
+}

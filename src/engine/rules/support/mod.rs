@@ -1,0 +1,18 @@
+//! What the rules are written with, and what the layers above call them through.
+
+mod finding;
+mod known_bug;
+pub(super) mod registry;
+mod rule;
+pub(super) mod settings;
+mod view;
+mod wording;
+
+pub use self::{
+    finding::*,
+    known_bug::KnownBug,
+    rule::*,
+    settings::Settings,
+    view::JobView,
+    wording::{FindingFacts, Words, counted, gate_list, gate_names, refusal_words},
+};

@@ -1,0 +1,148 @@
+//! `churn/writes-refused`: a controller's write to one object is refused again and again.
+
+use std::time::Duration;
+
+use super::{
+    CauseInfo, Context, Draft, Evidence, Explain, FindingFacts, KnownBug, Need, Occurrences, Reporter, Rule, Words,
+    counted, refusal_words,
+};
+use crate::{
+    engine::{
+        cluster::{Act, KUEUE_GATES, Key, NameId, Object, Refused, Transition, identifier},
+        undo::{Expiring, tables},
+    },
+    model::{Actor, ActorClass, Cause, FindingKind, ObjectRef, Role, Sym, Time},
+    stored::record,
+};
+
+const INFO: CauseInfo =
+    CauseInfo { kind: FindingKind::Churn, cause: Cause::WritesRefused, needs: &[Need::Refusals], kueues_work: false };
+/// Controllers back off for at most about 17 minutes, so a run that is quiet for this long is over.
+const MEMORY: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct WritesRefused {
+    runs: Expiring<WriteId, Run>,
+}
+
+tables!(WritesRefused { stored { "refused-writes" runs } });
+
+identifier! {
+    /// One actor's write to one object, or to its status.
+    WriteId
+}
+
+impl WriteId {
+    fn new(object: NameId, actor: &Actor, to_status: bool) -> Self {
+        Self(Key::new(object.number()).text(&actor.name).number(to_status.into()))
+    }
+}
+
+/// The refusals of one write, with no success between them.
+#[derive(Clone, Default)]
+pub struct Run {
+    pub count: u32,
+    pub first: Evidence,
+    /// It has counted towards a finding.
+    pub reported: bool,
+}
+
+record!(Run as RefusalRunForm { "count" count: u32, "first" first: Evidence, "reported" reported: bool });
+
+#[derive(Clone, PartialEq)]
+pub struct Detail {
+    pub object: ObjectRef,
+    pub refusals: u32,
+    /// The webhook, the field and the rule. It is empty if none is known.
+    pub why: Sym,
+}
+
+record!(Detail as WritesRefusedDetailForm { "object" object: ObjectRef, "refusals" refusals: u32, "why" why: Sym });
+
+/// Of the writes to a pod, only the removal of a gate is judged.
+fn is_judged(cx: Context<'_>, refused: &Refused) -> bool {
+    let is_ungated = |pod: &Object| pod.is_current() && pod.pod().is_some_and(|pod| !pod.gates.intersects(KUEUE_GATES));
+    let object = refused.id.and_then(|id| cx.cluster.objects().get(id));
+    refused.object.kind.role() != Role::Pod || !refused.refusal.status && !object.is_some_and(is_ungated)
+}
+
+impl WritesRefused {
+    fn count(&mut self, cx: Context<'_>, act: Act<'_>, refused: &Refused, findings: &mut dyn Reporter) -> Option<()> {
+        let Refused { object, refusal, .. } = refused;
+        // A person who is refused reads the answer, and does not retry for ever.
+        let actor = act.actor().filter(|actor| actor.class != ActorClass::User && act.time >= cx.cluster.now())?;
+        let id = WriteId::new(NameId::of(object), actor, refusal.status);
+        let is_new = self.runs.get(&id).is_none();
+        if !is_judged(cx, refused) || is_new && self.runs.len() >= cx.settings.max_objects {
+            return None;
+        }
+        let evidence = Evidence::new(act, &object.kind, &object.name, refusal_words(refusal));
+        let run = self.runs.renew(&id, act.time + MEMORY);
+        if is_new {
+            run.first = evidence.clone();
+        }
+        run.count = run.count.saturating_add(1);
+
+        let detail = Detail { object: object.clone(), refusals: run.count, why: refusal.why.clone() };
+        let draft = Draft::about(cx, refused.concerns?, &INFO, run.first.time, detail)?;
+        let limits = cx.settings.thresholds(&object.namespace, &draft.queue);
+        if run.count < limits.writes_refused || act.time.since(run.first.time) < limits.writes_refused_over {
+            return None;
+        }
+        let was_reported = std::mem::replace(&mut run.reported, true) && findings.open(&draft.culprit, &INFO).is_some();
+        let quiet_at = Some(cx.cluster.now() + limits.churn_quiet);
+        let draft = Draft { actor: Some(actor.clone()), evidence: vec![run.first.clone(), evidence], ..draft };
+        findings.raise(
+            cx,
+            draft,
+            Occurrences { count: (!was_reported).into(), confirmed: true, quiet_at, ..Occurrences::default() },
+        );
+        Some(())
+    }
+}
+
+impl Rule for WritesRefused {
+    type Detail = Detail;
+
+    const CAUSES: &'static [CauseInfo] = &[INFO];
+
+    fn observe(&mut self, cx: Context<'_>, act: Act<'_>, transition: &Transition, findings: &mut dyn Reporter) {
+        match (transition, act.actor()) {
+            (Transition::Refused(refused), _) => _ = self.count(cx, act, refused, findings),
+            (Transition::Accepted { name, to_status }, Some(actor)) if !self.runs.is_empty() => {
+                self.runs.remove(&WriteId::new(*name, actor, *to_status));
+            }
+            _ => {}
+        }
+    }
+
+    fn expire(&mut self, now: Time) {
+        self.runs.expire(now);
+    }
+}
+
+const RECLAIMABLE_PODS: KnownBug = KnownBug {
+    title: "Kueue's webhook refuses Kueue's own update of reclaimablePods, which then blocks eviction",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/14811",
+    fixed_in: &[],
+};
+
+impl Explain for Detail {
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        words.show_writers(&self.object);
+        words.comment("The writer will retry for ever. Undo the change that it is trying to pass on, or fix the rule that refuses it.");
+        words.comment("Otherwise, submit the job again.");
+        words.delete_subject();
+        let why = self.why.non_empty().map(|why| format!(" ({why})")).unwrap_or_default();
+        let actor = words.finding.actor.map_or("a controller", |actor| &actor.name);
+        format!(
+            "{} in a row by {actor} to {} were refused{why}.",
+            counted(self.refusals, "write"),
+            words.object(&self.object)
+        )
+    }
+
+    fn known_bugs(&self, _: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+        KnownBug::matching([(self.why.contains("reclaimablePods"), &RECLAIMABLE_PODS)])
+    }
+}
