@@ -1,19 +1,17 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t kueuewatch:0.1.0 .
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --release --locked \
     && install -D target/release/kueuewatch /out/usr/local/bin/kueuewatch
-# The base image below has glibc, OpenSSL and the public CAs, but no zlib.
-RUN lib="/usr/lib/$(gcc -print-multiarch)" \
-    && install -D -m 644 "$lib/libz.so.1" "/out$lib/libz.so.1" \
-    && install -D -m 644 LICENSE /out/usr/share/doc/kueuewatch/LICENSE \
+RUN install -D -m 644 LICENSE /out/usr/share/doc/kueuewatch/LICENSE \
     && mkdir /state
 
-FROM gcr.io/distroless/cc-debian12:nonroot AS runtime
+# This image has all that the program needs: glibc, OpenSSL, zlib and the public CAs.
+FROM gcr.io/distroless/cc-debian13:nonroot AS runtime
 COPY --from=build /out/ /
 # A new Docker volume takes its owner from this folder.
 COPY --from=build --chown=65532:65532 /state /var/lib/kueuewatch

@@ -14,12 +14,17 @@ config:
   cluster: default
   watch:
     enabled: true
-  # Any pod may read findings and metrics, over plain HTTP, and none may post records.
-  # To take audit records, add `tls` and `writers`; see docs/access.md.
-  access:
-    allowInsecure: true
-    readers:
-      - anonymous: true
+  # While this is empty, any pod may read findings and metrics over plain HTTP, and none may post records.
+  # Once it has `tls`, `writers` or `readers`, only the readers that it names may read. See docs/access.md.
+  access: {}
+
+# An anonymous reader beside `tls` or `writers` is refused without this, since the port is then likely to be published.
+allowAnonymousReaders: false
+
+# While Kueue is down, its webhooks refuse every new pod in the namespaces that they cover, and that is when kueuewatch
+# is needed most. So the chart installs only into these, which Kueue leaves out by default. Add the namespace that Kueue
+# runs in if it is another, or one that you have taken out of the webhooks' namespaceSelector.
+namespacesWithoutKueueWebhooks: [kueue-system, kube-system]
 
 # Names of existing Secrets. Each is mounted at /etc/kueuewatch/secrets/NAME, for the files that `config` names.
 secrets: []

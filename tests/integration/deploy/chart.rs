@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{container::Container, documents, items, of_kind, output_of, read, repository, text};
 use crate::support::{
     control_plane::{ADMIN, ControlPlane, Options, WATCHER},
-    eventually, kueuewatch,
+    eventually, free_port, kueuewatch,
 };
 
 const CHART: &str = "deploy/helm/kueuewatch";
@@ -20,9 +20,11 @@ const EVERY_OPTION: [&str; 2] = [
         "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}]}"#,
 ];
 
+const EXEMPT_NAMESPACE: [&str; 2] = ["--namespace=kueuewatch", "--set=namespacesWithoutKueueWebhooks={kueuewatch}"];
+
 fn template(release: &str, args: &[&str]) -> Command {
     let mut helm = Command::new("helm");
-    helm.args(["template", release]).arg(repository(CHART)).args(["--namespace", "kueuewatch"]).args(args);
+    helm.args(["template", release]).arg(repository(CHART)).args(EXEMPT_NAMESPACE).args(args);
     helm.env("KUBECONFIG", "/dev/null");
     helm
 }
@@ -49,7 +51,13 @@ fn it_has_the_programs_version_and_the_resources_of_setup_rbac() {
 fn it_passes_lint_and_refuses_replicas_that_could_not_share_the_work() {
     for args in [&[][..], &EVERY_OPTION] {
         let mut helm = Command::new("helm");
-        output_of(helm.args(["lint", "--strict"]).arg(repository(CHART)).args(args).env("KUBECONFIG", "/dev/null"));
+        output_of(
+            helm.args(["lint", "--strict"])
+                .arg(repository(CHART))
+                .args(EXEMPT_NAMESPACE)
+                .args(args)
+                .env("KUBECONFIG", "/dev/null"),
+        );
     }
     let refused = template("kueuewatch", &["--set", "replicas=2"]).output().unwrap();
     assert!(String::from_utf8_lossy(&refused.stderr).contains("only through Kafka"));
@@ -59,6 +67,76 @@ fn it_passes_lint_and_refuses_replicas_that_could_not_share_the_work() {
     for name in ["overview", "queue", "health"] {
         let shipped = rendered.iter().find_map(|object| object["data"][format!("kueuewatch-{name}.json")].as_str());
         assert_eq!(shipped.map(str::trim), Some(read(&format!("dashboards/{name}.json")).trim()));
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn anonymous_reads_end_as_soon_as_anything_is_secured() {
+    let access = |values: Value| {
+        let output = template("kueuewatch", &["--set-json", &values.to_string()]).output().unwrap();
+        if !output.status.success() {
+            return Err(String::from_utf8(output.stderr).unwrap());
+        }
+        let objects = documents(&String::from_utf8(output.stdout).unwrap());
+        Ok(documents(text(&of_kind(&objects, "ConfigMap")["data"]["config.yaml"]))[0]["access"].clone())
+    };
+    let with = |access: &Value| json!({"config": {"access": access}});
+    let open = json!({"allowInsecure": true, "readers": [{"anonymous": true}]});
+    assert_eq!(access(json!({})), Ok(open.clone()));
+
+    let (tls, writers) = (json!({"certFile": "c", "keyFile": "k"}), json!([{"cluster": "a", "tokenFile": "t"}]));
+    for given in [json!({"tls": tls, "writers": writers}), json!({"allowInsecure": true, "writers": writers})] {
+        assert_eq!(access(with(&given)), Ok(given));
+    }
+    let variable = json!({"name": "KUEUEWATCH_READ_TOKEN_FILE", "value": "t"});
+    for values in [json!({"extraArgs": ["--write-token-file=t"]}), json!({"extraEnv": [variable]})] {
+        assert_eq!(access(values), Ok(json!({})));
+    }
+    assert!(access(with(&json!({"tls": tls}))).unwrap_err().contains("no credentials"));
+    assert!(access(with(&json!({"writers": writers}))).unwrap_err().contains("needs `tls`"));
+
+    // This is what `helm upgrade --reuse-values` makes of an earlier chart's defaults.
+    let mut reused = with(&open);
+    reused["config"]["access"]["writers"] = writers;
+    assert!(access(reused.clone()).unwrap_err().contains("would publish"));
+    reused["allowAnonymousReaders"] = true.into();
+    assert_eq!(access(reused).unwrap()["readers"], open["readers"]);
+}
+
+#[test]
+#[ignore = "needs helm, etcd and kube-apiserver"]
+fn it_installs_only_where_its_pod_can_be_created_while_kueue_is_down() {
+    let plane = ControlPlane::start(Options::default());
+    let names = ["kueue-system", "monitoring"];
+    for name in names {
+        plane.create(ADMIN, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    }
+    // Kueue's webhook for pods, with nothing behind it.
+    let exempt =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", "kueue-system"]});
+    let webhook = json!({
+        "name": "mpod.kb.io", "failurePolicy": "Fail", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", free_port())},
+        "namespaceSelector": {"matchExpressions": [exempt]},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+    });
+    let (version, kind) = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
+    plane.create(
+        ADMIN,
+        &json!({"apiVersion": version, "kind": kind, "metadata": {"name": "kueue"}, "webhooks": [webhook]}),
+    );
+    let takes_pods = |namespace: &str| {
+        let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+        plane.request(ADMIN, "POST", &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), Some(&pod)).0 == 201
+    };
+    eventually("the webhook to be called", || (!takes_pods("monitoring")).then_some(()));
+    for name in names {
+        let mut helm = Command::new("helm");
+        helm.args(["template", "kueuewatch", "--namespace", name])
+            .arg(repository(CHART))
+            .env("KUBECONFIG", "/dev/null");
+        assert_eq!(helm.output().unwrap().status.success(), takes_pods(name), "{name}");
     }
 }
 

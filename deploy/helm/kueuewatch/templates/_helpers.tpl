@@ -39,6 +39,25 @@ labels:
 {{- if (.Values.config.access).tls }}https{{ else }}http{{ end -}}
 {{- end -}}
 
+{{/* Not empty if a flag or a variable gives the daemon TLS or credentials. */}}
+{{- define "kueuewatch.securedByFlags" -}}
+{{- $given := list .Values.extraArgs .Values.extraEnv | toJson | lower -}}
+{{- if regexMatch "(--|kueuewatch_)(tls.cert|client.ca|write.token|read.token).file" $given }}true{{ end -}}
+{{- end -}}
+
+{{/* The `access` section. It is open for reading only while the user has set up nothing, and not a default that Helm
+would merge into whatever the user adds. */}}
+{{- define "kueuewatch.access" -}}
+{{- $access := .Values.config.access | default dict -}}
+{{- if or $access.tls $access.writers $access.readers (include "kueuewatch.securedByFlags" .) -}}
+{{- toYaml $access -}}
+{{- else -}}
+{{- dict "allowInsecure" (dig "allowInsecure" true $access) "readers" (list (dict "anonymous" true)) | toYaml -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "kueuewatch.config" -}}
-{{- merge (dict "listen" "0.0.0.0:9797" "stateDir" "/var/lib/kueuewatch/state") .Values.config | toYaml -}}
+{{- $ours := dict "listen" "0.0.0.0:9797" "stateDir" "/var/lib/kueuewatch/state" -}}
+{{- $_ := set $ours "access" (include "kueuewatch.access" . | fromYaml) -}}
+{{- merge $ours (omit .Values.config "access") | toYaml -}}
 {{- end -}}

@@ -1,7 +1,4 @@
-{{- if and (gt (int .Values.replicas) 1) (or (not .Values.config.kafka) (include "kueuewatch.watches" .)) }}
-{{- fail "analyzers share their work only through Kafka: with more than one replica, set config.kafka, and config.watch.enabled to false" }}
-{{- end }}
-{{- $scheme := include "kueuewatch.scheme" . | upper }}
+{{- $scheme := include "kueuewatch.scheme" . | upper -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
