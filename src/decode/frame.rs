@@ -87,14 +87,18 @@ fn unusual_opening(sink: &mut Sink, line: &[u8]) -> Option<usize> {
     None
 }
 
-/// A row of a log console's CSV export, with the record in one of its fields.
+/// A row of a log console's CSV export, with the record in one of its fields. The line holds several rows if a
+/// spreadsheet ended them with CR alone.
 fn csv_row(sink: &mut Sink, line: &[u8]) {
     let quote = memmem::find(line, b"\"{\"\"").unwrap_or(0);
     let delimiter = quote.checked_sub(1).map_or(b',', |at| line[at]);
-    let mut reader = csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(&line[quote..]);
-    match reader.byte_records().next() {
-        Some(Ok(row)) => envelope::text(sink, row.get(0).unwrap_or_default()),
-        _ => sink.flaw(Flaw::NotJson),
+    let mut builder = csv::ReaderBuilder::new();
+    for row in builder.has_headers(false).flexible(true).delimiter(delimiter).from_reader(&line[quote..]).byte_records()
+    {
+        match row.iter().flatten().find(|field| field.starts_with(b"{")) {
+            Some(record) => envelope::text(sink, record),
+            None => sink.flaw(Flaw::NotJson),
+        }
     }
 }
 

@@ -115,3 +115,11 @@ fn a_body_of_junk_is_given_up_but_a_file_is_read_to_its_end() {
         assert_eq!(Decoder::default().text(text.as_bytes()).batch.records(), 1);
     }
 }
+
+#[test]
+fn csv_rows_may_end_in_any_way() {
+    let row = format!("08:00;\"{}\";x", native().replace('"', "\"\""));
+    for end in ["\n", "\r\n", "\r"] {
+        assert_eq!(outcome(&format!("{row}{end}").repeat(3)), (3, vec![]), "{end:?}");
+    }
+}

@@ -122,7 +122,8 @@ impl Policy {
 
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         // A file that is given by mistake may hold credentials, so no line of it is quoted.
-        let policy: Self = serde_saphyr::from_str(text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
+        let policy: Self = serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
+            .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
         let Self { api_version, kind, .. } = &policy;
         ensure!(
             api_version == API_VERSION && kind == "Policy",

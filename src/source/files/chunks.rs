@@ -145,7 +145,7 @@ impl<'a> Chunks<'a> {
             let more = read_into(&mut reader, text, filled);
             if is_first && chunk.looks_like.is_none() {
                 chunk.yaml = decode::is_yaml(text);
-                chunk.looks_like = Some(if chunk.yaml { "YAML of another kind" } else { looks_like(text) });
+                chunk.looks_like = Some(if chunk.yaml { "YAML" } else { looks_like(text) });
             }
             if !more? {
                 return self.plain.as_ref().map_or(Ok(()), Plain::check_end).map(|()| None);

@@ -89,3 +89,18 @@ fn the_watch_does_not_overtake_the_backlog_of_a_tail() {
     assert_eq!(daemon.metric("kueuewatch_source_records_total", &["tail"]), recordings::lines(recording).len() as f64);
     assert_eq!(daemon.metric("kueuewatch_dropped_total", &["too-late"]), 0.0);
 }
+
+#[test]
+fn a_tail_that_stops_before_its_first_line_still_reads_what_is_rotated_meanwhile() {
+    let (folder, lines) = (tempfile::tempdir().unwrap(), recordings::lines(RACE));
+    let path = folder.path().join("audit.log");
+    std::fs::write(&path, "").unwrap();
+    let mut daemon = Daemon::launch().durable().args(["--tail"]).args([&path]).start();
+    eventually("the cluster", || daemon.json("/api/v1/status")["clusters"].get(0).cloned());
+    assert!(daemon.stop().success());
+
+    std::fs::write(folder.path().join("audit.log.1"), lines[..100].join("\n") + "\n").unwrap();
+    std::fs::write(&path, lines[100..150].join("\n") + "\n").unwrap();
+    daemon.restart();
+    eventually("both files", || (daemon.report()["input"]["records"] == 150).then_some(()));
+}
