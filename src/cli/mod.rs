@@ -13,6 +13,8 @@ use std::{io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
+use crate::telemetry::logging;
+
 /// Finds Kueue Workload churn, quota leaks and stuck scheduling gates.
 #[derive(Debug, Parser)]
 #[command(name = "kueuewatch", version)]
@@ -56,11 +58,12 @@ pub fn run() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Generate(args) => generate::run(args),
     };
-    result.unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
-    })
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    let (status, last_words) = match result {
+        Ok(status) => (status, String::new()),
+        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => (ExitCode::SUCCESS, String::new()),
+        Err(error) => (ExitCode::from(2), format!("error: {error:#}\n")),
+    };
+    logging::finish(&last_words);
+    status
 }
