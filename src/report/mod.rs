@@ -2,6 +2,7 @@
 
 pub mod explain;
 pub mod html;
+mod incidents;
 pub mod redact;
 pub mod text;
 pub mod waste;

@@ -7,9 +7,8 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 
-use crate::model::{
-    Confidence, Finding, FindingKind, Outcome, Quantities, Report, Severity, State, Sym, Time, gpus, spoken,
-};
+use super::incidents::incidents;
+use crate::model::{Confidence, Finding, FindingKind, Outcome, Quantities, Report, Severity, State, Sym, Time, spoken};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -44,9 +43,8 @@ fn amounts(quantities: &Quantities) -> String {
     quantities.iter().map(amount).collect::<Vec<_>>().join(", ")
 }
 
-/// One line: severity, kind and cause, and the summary.
-pub fn headline(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
-    let (style, label) = match (finding.state, finding.confidence, finding.severity) {
+fn label(finding: &Finding) -> (Style, &'static str) {
+    match (finding.state, finding.confidence, finding.severity) {
         (State::Resolved, ..) if finding.outcome.is_some_and(Outcome::is_failure) => (YELLOW, "failed"),
         (State::Resolved, ..) => (GREEN, "resolved"),
         (State::Pending, ..) => (DIM, "pending"),
@@ -54,14 +52,17 @@ pub fn headline(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
         (.., Severity::Critical) => (RED, "critical"),
         (.., Severity::Warning) => (YELLOW, "warning"),
         (.., Severity::Info) => (BOLD, "info"),
-    };
-    writeln!(
-        out,
-        "{style}{label}[{}/{}]{style:#}: {BOLD}{}{BOLD:#}",
-        finding.kind,
-        finding.cause,
-        plain(&finding.summary)
-    )
+    }
+}
+
+/// One line: severity, kind and cause, and the summary.
+pub fn headline(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
+    headline_with(out, finding, &finding.summary)
+}
+
+fn headline_with(out: &mut impl Write, finding: &Finding, summary: &str) -> io::Result<()> {
+    let (style, label) = label(finding);
+    writeln!(out, "{style}{label}[{}/{}]{style:#}: {BOLD}{}{BOLD:#}", finding.kind, finding.cause, plain(summary))
 }
 
 fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool) -> io::Result<()> {
@@ -79,18 +80,10 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
     field("reason", finding.reason.as_ref().map_or("", |reason| &reason.text))?;
     field("submitter", finding.submitter.as_deref().unwrap_or_default())?;
     field("preemptor", &finding.preemptors.join(", "))?;
-    field("flavor", &finding.flavors.iter().map(Sym::as_str).collect::<Vec<_>>().join(", "))?;
+    field("flavor", &finding.flavors_in_words())?;
     field("holds", &if finding.kind == FindingKind::Churn { String::new() } else { amounts(&finding.held) })?;
-    let (gpu_seconds, cpu_seconds) = (gpus(&finding.wasted_seconds), finding.wasted_seconds.get("cpu").copied());
-    let hours = [(Some(gpu_seconds), "GPU"), (cpu_seconds, "CPU")].into_iter().filter_map(|(seconds, unit)| {
-        seconds.filter(|seconds| *seconds >= 18.0).map(|seconds| format!("{:.2} {unit}-hours", seconds / 3600.0))
-    });
-    field("wasted", &hours.collect::<Vec<_>>().join(", "))?;
-    let more = (finding.blocked_count as usize).saturating_sub(finding.blocked.len());
-    field(
-        "blocks",
-        &(finding.blocked.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }),
-    )?;
+    field("wasted", &finding.waste_in_words())?;
+    field("blocks", &finding.blocked_in_words(usize::MAX))?;
     if let Some(issue) = &finding.known_issue {
         let fix = issue.fixed_in.as_ref().map(|version| format!(" (fixed in {version})")).unwrap_or_default();
         field("known bug", &format!("{}{fix}", issue.title))?;
@@ -116,14 +109,32 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
     writeln!(out)
 }
 
+/// One sentence for the whole sweep, and a line for each of its findings. The worst comes first.
+fn write_sweep(out: &mut impl Write, sweep: &[&Finding]) -> io::Result<()> {
+    let onsets = || sweep.iter().map(|finding| finding.since);
+    let span = onsets().max().unwrap_or_default().since(onsets().min().unwrap_or_default());
+    let actor = sweep[0].actor.as_deref().unwrap_or_default();
+    let summary = format!("One incident: {actor} did this to {} owners within {}.", sweep.len(), spoken(span));
+    headline_with(out, sweep[0], &summary)?;
+    for finding in sweep {
+        let ((style, label), owner) = (label(finding), &finding.owner);
+        let name = format!("{} {}/{}", owner.kind, finding.namespace.as_deref().unwrap_or_default(), owner.name);
+        writeln!(out, "  {style}{label:<9}{style:#} {}  {DIM}{}{DIM:#}", plain(&name), finding.id)?;
+    }
+    writeln!(out, "  The first of them follows in full. `--format json` has the evidence and the remedy for each.\n")
+}
+
 /// Writes with ANSI styles; `anstream` strips them where they do not belong.
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut clusters =
         report.findings.iter().map(|found| &found.cluster).chain(report.blind_spots.iter().map(|spot| &spot.cluster));
     let several_clusters = clusters.next().is_some_and(|first| clusters.any(|other| other != first));
     let count = |state: State| report.findings.iter().filter(|finding| finding.state == state).count();
-    for finding in report.findings.iter().filter(|finding| finding.state != State::Pending) {
-        write_finding(out, finding, several_clusters)?;
+    for incident in incidents(&report.findings) {
+        if let [_, _, ..] = incident[..] {
+            write_sweep(out, &incident)?;
+        }
+        write_finding(out, incident[0], several_clusters)?;
     }
 
     for spot in &report.blind_spots {
