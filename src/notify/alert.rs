@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{Confidence, Finding, Outcome, Severity, State, Time};
+use crate::model::{Cause, Confidence, Finding, Outcome, Severity, State, SweepKey, Time};
 
 /// The kind of the alerts about the daemon itself.
 pub(super) const MONITOR: &str = "monitor";
@@ -16,9 +16,12 @@ pub enum Fault {
     SourceSilent,
     SourceBehind,
     SourceUnreadable,
+    ApiServerSilent,
+    ClusterBehind,
     StoreCorrupt,
     StoreFailing,
     ReceiverFailing,
+    ReceiverBehind,
 }
 
 impl Fault {
@@ -30,14 +33,23 @@ impl Fault {
             Self::StoreCorrupt => "store-corrupt",
             Self::StoreFailing => "store-failing",
             Self::ReceiverFailing => "receiver-failing",
+            Self::ReceiverBehind => "receiver-behind",
+            Self::ApiServerSilent => "api-server-silent",
+            Self::ClusterBehind => "cluster-behind",
         }
     }
 
-    /// Critical where findings are being missed.
+    /// Critical where findings are certainly being missed.
     fn severity(self) -> Severity {
         match self {
-            Self::SourceSilent | Self::SourceUnreadable | Self::StoreCorrupt | Self::StoreFailing => Severity::Critical,
-            Self::SourceBehind | Self::ReceiverFailing => Severity::Warning,
+            Self::SourceSilent
+            | Self::ClusterBehind
+            | Self::SourceUnreadable
+            | Self::StoreCorrupt
+            | Self::StoreFailing => Severity::Critical,
+            Self::SourceBehind | Self::ApiServerSilent | Self::ReceiverBehind | Self::ReceiverFailing => {
+                Severity::Warning
+            }
         }
     }
 }
@@ -65,7 +77,7 @@ pub(super) struct Alert {
     pub queue: String,
     pub owner_kind: String,
     pub owner: String,
-    /// The source or receiver that a fault of the daemon's is about.
+    /// The source, API server or receiver that a fault of the daemon's is about.
     pub subject: String,
     pub actor: String,
     pub count: u32,
@@ -75,16 +87,50 @@ pub(super) struct Alert {
     pub examples: String,
     pub remedy: String,
     pub known_issue: String,
+    pub facts: Facts,
     pub since: Time,
     pub fired_at: Time,
     pub resolved_at: Option<Time>,
     pub outcome: Option<Outcome>,
 }
 
+/// What the first minute on call needs beside the summary, in words. What is unknown is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Facts {
+    pub reason: String,
+    pub flavor: String,
+    pub submitter: String,
+    pub cost: String,
+    pub blocked: String,
+    pub preemptor: String,
+    /// The same for all findings of one cause that one third party brought about in one cluster.
+    pub incident: String,
+}
+
+impl Facts {
+    /// How many Workloads or owners one fact names.
+    const NAMED: usize = 5;
+
+    fn of(finding: &Finding) -> Self {
+        let incident = |key: SweepKey| digest(&[key.cluster, key.kind.as_str(), key.cause.as_str(), key.actor]);
+        Self {
+            reason: printable(finding.reason.as_ref().map_or("", |reason| &reason.text)),
+            flavor: printable(&finding.flavors_in_words()),
+            submitter: printable(finding.submitter.as_deref().unwrap_or_default()),
+            cost: finding.waste_in_words(),
+            blocked: printable(&finding.blocked_in_words(Self::NAMED)),
+            preemptor: printable(&finding.preemptors[..Self::NAMED.min(finding.preemptors.len())].join(", ")),
+            incident: finding.sweep_key().map(incident).unwrap_or_default(),
+        }
+    }
+}
+
 impl From<Finding> for Alert {
     fn from(finding: Finding) -> Self {
         let fired_at = finding.fired_at.unwrap_or(finding.since);
         Self {
+            facts: Facts::of(&finding),
             id: finding.id,
             kind: finding.kind.to_string(),
             shape: Shape {
@@ -143,6 +189,11 @@ impl Alert {
         self.resolved_at.is_none()
     }
 
+    /// Whether it is about Kueue itself being down.
+    pub fn is_outage(&self) -> bool {
+        self.shape.cause == Cause::Controller.as_str() && self.shape.members == 0
+    }
+
     pub fn status(&self) -> &'static str {
         if self.is_firing() { "firing" } else { "resolved" }
     }
@@ -193,6 +244,13 @@ impl Alert {
     pub fn annotations(&self) -> BTreeMap<&'static str, String> {
         present([
             ("summary", self.summary.clone()),
+            ("reason", self.facts.reason.clone()),
+            ("flavor", self.facts.flavor.clone()),
+            ("submitter", self.facts.submitter.clone()),
+            ("cost", self.facts.cost.clone()),
+            ("blocked", self.facts.blocked.clone()),
+            ("preemptor", self.facts.preemptor.clone()),
+            ("incident", self.facts.incident.clone()),
             ("examples", self.examples.clone()),
             ("remedy", self.remedy.clone()),
             ("actor", self.actor.clone()),

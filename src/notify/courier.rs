@@ -65,7 +65,7 @@ async fn deliver(shared: Arc<Shared>, receiver: Arc<Receiver>, wake: Arc<Notify>
             }
             continue;
         }
-        shared.save().await;
+        shared.save_or_move_on().await;
         let result = receivers::send(&receiver, &messages).await;
         shared.change(|ledger, now| ledger.finish(&receiver.key, &messages, &result, now));
         let mut pause = receiver.protocol.spacing();

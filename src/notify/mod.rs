@@ -12,7 +12,7 @@ mod receivers;
 mod routing;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -22,16 +22,17 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, warn};
 
-use self::{alert::Alert, courier::Courier, ledger::Ledger, receivers::Message};
+use self::{alert::Alert, courier::Courier, ledger::Ledger, receivers::Message, routing::Target};
 pub use self::{
     alert::Fault,
     config::{AlertArgs, AlertsConfig},
     ledger::{ReceiverStatus, Timeliness},
     plan::Plan,
 };
-use crate::model::{Finding, Sym, Time};
+use crate::model::{Finding, Ignored, Sym, Time};
 
 const TICK: Duration = Duration::from_millis(250);
+const SAVE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A key with its new value, or `None` to delete it.
 pub type Row = (Vec<u8>, Option<Vec<u8>>);
@@ -89,6 +90,12 @@ impl Shared {
         *failed_before = result.is_err();
     }
 
+    /// Like `save`, but a disk that hangs holds up no alert for long. The write itself goes on.
+    async fn save_or_move_on(self: &Arc<Self>) {
+        let shared = self.clone();
+        let _ = tokio::time::timeout(SAVE_PATIENCE, tokio::spawn(async move { shared.save().await })).await;
+    }
+
     fn hire_couriers(self: &Arc<Self>) {
         let mut couriers = self.couriers();
         let mut old = std::mem::take(&mut *couriers);
@@ -127,7 +134,7 @@ impl Notifier {
         tokio::spawn(async move {
             while ticking.stopping.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
                 ticking.change(Ledger::tick);
-                ticking.save().await;
+                ticking.save_or_move_on().await;
             }
         });
         Ok(Self(shared))
@@ -142,6 +149,30 @@ impl Notifier {
     /// What resolved after `resolved_after` is resolved at every receiver, since another analyzer may have announced it.
     pub fn sync(&self, cluster: &Sym, findings: Vec<Finding>, resolved_after: Option<Time>) {
         self.0.change(|ledger, now| ledger.sync(cluster, findings, resolved_after, now));
+    }
+
+    /// Takes all findings of a cluster as they are now. It brings the text of the firing alerts up to date, and resolves
+    /// those whose finding no longer fires or is gone.
+    pub fn refresh(&self, cluster: &Sym, findings: Vec<Finding>) {
+        self.0.change(|ledger, now| ledger.refresh(cluster, findings, now));
+    }
+
+    pub fn has_firing_findings(&self, cluster: &str) -> bool {
+        self.0.ledger().firing_findings(cluster).next().is_some()
+    }
+
+    pub fn clusters_with_firing_findings(&self) -> BTreeSet<Sym> {
+        self.0.ledger().clusters_with_firing_findings()
+    }
+
+    /// Notes on each finding the first ignore rule that matches it.
+    pub fn mark_ignored(&self, findings: &mut [Finding]) {
+        let (rules, now) = (self.0.ledger().plan().ignore.clone(), Time::wall());
+        for finding in findings {
+            let target = Target::from(&*finding);
+            let matching = rules.iter().position(|rule| rule.matches(&target, now));
+            finding.ignored = matching.map(|rule| Ignored { rule, until: rules[rule].until() });
+        }
     }
 
     /// `cluster` is empty for a fault of the whole daemon. Raising it again only updates the summary.
@@ -172,7 +203,7 @@ impl Notifier {
         self.0.stopping.cancel();
         let couriers = std::mem::take(&mut *self.0.couriers());
         let _ = tokio::time::timeout(patience, join_all(couriers.into_values().map(Courier::finished))).await;
-        self.0.save().await;
+        self.0.save_or_move_on().await;
         let fate = if self.0.storage.is_some() { "wait for the next start" } else { "are lost without --state-dir" };
         for status in self.status().iter().filter(|status| status.pending > 0) {
             warn!(receiver = status.name, "{} undelivered alerts {fate}", status.pending);

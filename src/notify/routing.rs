@@ -10,7 +10,7 @@ use serde::{
 use wildmatch::WildMatch;
 
 use super::alert::{Alert, MONITOR};
-use crate::model::{CAUSES, Confidence, Severity, Time};
+use crate::model::{CAUSES, Cause, Confidence, Finding, Severity, Time};
 
 /// A condition that is written as one value or a list of them. It is empty if it was left out.
 #[derive(Clone, Debug)]
@@ -136,31 +136,77 @@ pub(super) struct Ignore {
     owner: AnyOf<Pattern>,
     actor: AnyOf<Pattern>,
     kind: AnyOf<KindName>,
+    cause: AnyOf<Cause>,
+    id: AnyOf<Pattern>,
     until: Option<End>,
+}
+
+/// What an ignore rule looks at. It is the same for a finding and for its alert.
+pub(super) struct Target<'a> {
+    id: &'a str,
+    kind: &'a str,
+    cause: &'a str,
+    cluster: &'a str,
+    namespace: &'a str,
+    actor: &'a str,
+    owner_kind: &'a str,
+    owner: &'a str,
+}
+
+impl<'a> From<&'a Alert> for Target<'a> {
+    fn from(alert: &'a Alert) -> Self {
+        let Alert { id, kind, shape, cluster, namespace, actor, owner_kind, owner, .. } = alert;
+        Self { id, kind, cause: &shape.cause, cluster, namespace, actor, owner_kind, owner }
+    }
+}
+
+impl<'a> From<&'a Finding> for Target<'a> {
+    fn from(finding: &'a Finding) -> Self {
+        Self {
+            id: &finding.id,
+            kind: finding.kind.as_str(),
+            cause: finding.cause.as_str(),
+            cluster: &finding.cluster,
+            namespace: finding.namespace.as_deref().unwrap_or_default(),
+            actor: finding.actor.as_deref().unwrap_or_default(),
+            owner_kind: &finding.owner.kind,
+            owner: &finding.owner.name,
+        }
+    }
 }
 
 impl Ignore {
     pub fn validate(&self) -> anyhow::Result<()> {
-        let named = [&self.owner, &self.namespace, &self.actor].iter().any(|condition| !condition.0.is_empty());
-        anyhow::ensure!(named, "needs an `owner`, a `namespace` or an `actor`");
+        let named =
+            [&self.owner, &self.namespace, &self.actor, &self.id].iter().any(|condition| !condition.0.is_empty());
+        anyhow::ensure!(
+            named || !self.cause.0.is_empty(),
+            "needs an `owner`, a `namespace`, an `actor`, a `cause` or an `id`"
+        );
         let whole = self.owner.0.iter().all(|pattern| pattern.0.pattern_chars().contains(&'/'));
         anyhow::ensure!(whole, "write `owner` as KIND/NAME, such as Job/nightly-* or */etl");
         Ok(())
+    }
+
+    pub fn until(&self) -> Option<Time> {
+        self.until.map(|end| end.0)
     }
 
     pub fn has_ended(&self, now: Time) -> bool {
         self.until.is_some_and(|end| now >= end.0)
     }
 
-    pub fn matches(&self, alert: &Alert, now: Time) -> bool {
-        alert.kind != MONITOR
+    pub fn matches(&self, target: &Target, now: Time) -> bool {
+        target.kind != MONITOR
             && !self.has_ended(now)
-            && self.cluster.allows(&alert.cluster)
-            && self.namespace.allows(&alert.namespace)
-            && self.actor.allows(&alert.actor)
-            && self.kind.allows(&alert.kind)
-            && [alert.owner_kind.to_string(), alert.owner_kind.to_ascii_lowercase()]
+            && self.id.allows(target.id)
+            && self.cluster.allows(target.cluster)
+            && self.namespace.allows(target.namespace)
+            && self.actor.allows(target.actor)
+            && self.kind.allows(target.kind)
+            && (self.cause.0.is_empty() || self.cause.0.iter().any(|cause| cause.as_str() == target.cause))
+            && [target.owner_kind.to_owned(), target.owner_kind.to_ascii_lowercase()]
                 .iter()
-                .any(|kind| self.owner.allows(&format!("{kind}/{}", alert.owner)))
+                .any(|kind| self.owner.allows(&format!("{kind}/{}", target.owner)))
     }
 }

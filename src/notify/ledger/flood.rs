@@ -20,7 +20,7 @@ pub(super) const WINDOW: Duration = Duration::from_secs(5 * 60);
 const EXAMPLES: usize = 5;
 
 /// The cluster, kind and cause. The daemon's own faults are grouped across clusters.
-fn group(alert: &Alert) -> String {
+pub(super) fn group(alert: &Alert) -> String {
     digest(&["summary", group_cluster(alert), &alert.kind, &alert.shape.cause])
 }
 
@@ -54,7 +54,7 @@ impl Outbox {
         }
     }
 
-    fn recently_announced(&self, group: &str, now: Time) -> usize {
+    pub fn recently_announced(&self, group: &str, now: Time) -> usize {
         self.announced.get(group).map_or(0, |times| times.iter().filter(|at| now.since(**at) < WINDOW).count())
     }
 }
@@ -69,7 +69,9 @@ impl Ledger {
         let outbox = &self.outboxes[receiver];
         // What has just failed is at the back, and stays there so that it cannot hold up the rest.
         if outbox.failing_since.is_none() {
-            steps.sort_by_key(|(key, step)| (*step, Reverse(self.entries[key].alert.shape.severity)));
+            steps.sort_by_key(|(key, step)| {
+                (*step >= Step::Resolve, Reverse(self.entries[key].alert.shape.severity), *step)
+            });
         }
         let Some(&(_, first)) = steps.first() else { return vec![] };
         let alike = steps.iter().filter(|(_, step)| *step == first).count();
@@ -128,7 +130,9 @@ impl Ledger {
         for key in std::mem::take(&mut self.stale_summaries) {
             let Some(TrackedAlert { alert, summary: Some(summary), .. }) = self.entries.get(&key) else { continue };
             let members = summary.members.iter().filter_map(|member| self.entries.get(member));
-            let alert = describe(alert, members.map(|member| &member.alert).collect(), now);
+            let members: Vec<_> = members.map(|member| &member.alert).collect();
+            let sweep = self.largest_sweep(&members);
+            let alert = describe(alert, members, sweep, now);
             // Measure growth from the summary's smallest size. Otherwise a second flood would send no update until it
             // was larger than the first.
             let standings = self.entries.get_mut(&key).into_iter().flat_map(|entry| entry.standings.values_mut());
@@ -139,14 +143,27 @@ impl Ledger {
             self.update_at(key, alert, Arrival::Live, now);
         }
     }
+
+    /// An alert of the actor who caused most of these, with the number of that actor's firing alerts of this cause.
+    /// The number includes those that were sent singly before the summary began.
+    fn largest_sweep<'a>(&self, members: &[&'a Alert]) -> Option<(&'a Alert, usize)> {
+        let mut by_incident = BTreeMap::<_, Vec<_>>::new();
+        for member in members.iter().filter(|member| !member.facts.incident.is_empty()) {
+            by_incident.entry(&member.facts.incident).or_default().push(*member);
+        }
+        let (incident, alerts) = by_incident.into_iter().max_by_key(|(_, alerts)| alerts.len())?;
+        let firing = self.entries.values().filter(|entry| entry.is_firing_finding());
+        let size = firing.filter(|entry| entry.alert.facts.incident == *incident).count();
+        (size > self.plan.summarize_above).then_some((alerts[0], size))
+    }
 }
 
-fn describe(summary: &Alert, mut members: Vec<&Alert>, now: Time) -> Alert {
+fn describe(summary: &Alert, mut members: Vec<&Alert>, sweep: Option<(&Alert, usize)>, now: Time) -> Alert {
     let what = format!("{} ({})", summary.kind, summary.shape.cause);
     let place = if summary.cluster.is_empty() { String::new() } else { format!(" in cluster {}", summary.cluster) };
     members.sort_by_key(|member| Reverse((member.shape.severity, member.shape.confidence)));
     let Some(worst) = members.first() else {
-        let text = format!("All alerts in the summary of {what}{place} have resolved.");
+        let text = format!("All alerts in the summary of {what}{place} have resolved or are ignored.");
         return Alert { summary: text, resolved_at: Some(now), ..summary.clone() };
     };
     let namespaces: BTreeSet<_> = members.iter().map(|member| &member.namespace).collect();
@@ -157,9 +174,14 @@ fn describe(summary: &Alert, mut members: Vec<&Alert>, now: Time) -> Alert {
     };
     let counted = if members.len() == 1 { "1 alert".into() } else { format!("{} alerts", members.len()) };
     let examples: Vec<_> = members.iter().take(EXAMPLES).map(|member| shorten(&member.summary, 400)).collect();
+    let incident = sweep.map(|(alert, size)| format!("One incident: {} did this to {size} owners. ", alert.actor));
+    let incident = incident.unwrap_or_default();
     Alert {
+        actor: sweep.map(|(alert, _)| alert.actor.clone()).unwrap_or_default(),
         shape: Shape { cause: summary.shape.cause.clone(), members: members.len(), ..worst.shape.clone() },
-        summary: format!("Summary: {counted} for {what}{place}{spread}. They came together, and are not sent singly."),
+        summary: format!(
+            "{incident}Summary: {counted} for {what}{place}{spread}. They came together, and are not sent singly."
+        ),
         examples: examples.join("\n"),
         ..summary.clone()
     }

@@ -6,7 +6,10 @@
 mod catch_up;
 mod entry;
 mod flood;
+mod muting;
+mod order;
 mod outbox;
+mod refresh;
 mod takeover;
 #[cfg(test)]
 mod tests;
@@ -48,6 +51,8 @@ pub(super) struct Ledger {
     unsaved: BTreeSet<String>,
     /// The clusters that this process alerts for. Nothing is sent about the firing findings of any other cluster.
     clusters: HashMap<String, CatchUp>,
+    /// The latest Kueue outage of each cluster. It goes on explaining findings for a while after it has resolved.
+    outages: HashMap<String, Alert>,
     /// Summaries whose members changed.
     stale_summaries: BTreeSet<String>,
     started_at: Time,
@@ -64,8 +69,19 @@ fn alerts_of(findings: Vec<Finding>) -> Vec<Alert> {
 
 impl Ledger {
     pub fn new(plan: Plan, now: Time) -> Self {
-        let (outboxes, entries, closed, unsaved, clusters, stale_summaries) = Default::default();
-        Self { plan, outboxes, entries, closed, unsaved, clusters, stale_summaries, started_at: now, swept_at: now }
+        let (outboxes, entries, closed, unsaved, clusters, outages, stale_summaries) = Default::default();
+        Self {
+            plan,
+            outboxes,
+            entries,
+            closed,
+            unsaved,
+            clusters,
+            outages,
+            stale_summaries,
+            started_at: now,
+            swept_at: now,
+        }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -94,10 +110,13 @@ impl Ledger {
             |entry: &TrackedAlert| entry.summary.as_ref().is_some_and(|of| !self.outboxes.contains_key(&of.receiver));
         self.unsaved.extend(self.entries.extract_if(.., |_, entry| orphaned(entry)).map(|(key, _)| key));
         for key in self.keys(|_| true) {
+            self.leave_summaries_if_ignored(&key, now);
             self.close_if_done(&key, now);
         }
+        self.refresh_summaries(now);
         for outbox in old.values() {
             self.clear(&outbox.failure_alert(now), now);
+            self.clear(&outbox.behind_alert(now), now);
         }
         self.queue(&self.keys(|_| true));
     }
@@ -133,7 +152,7 @@ impl Ledger {
             alert.cluster == cluster && !entry.is_fault() && entry.summary.is_none() && !known.contains(&*alert.id)
         });
         for key in vanished {
-            self.end(&key, Some(Outcome::Retracted), now);
+            self.retract_lost(&key, now);
         }
         self.update_all(alerts.clone(), resolved_after.map_or(Arrival::CatchingUp, Arrival::TakenOver), now);
         if resolved_after.is_some() {
@@ -145,9 +164,10 @@ impl Ledger {
     /// Stops alerting for a cluster. What its receivers were told is kept, in case it comes back.
     pub fn forget(&mut self, cluster: &str, now: Time) {
         self.clusters.remove(cluster);
+        self.outages.remove(cluster);
         // Faults are about this process, so the analyzer that takes over will not resolve them.
         for key in self.keys(|entry| entry.is_fault() && entry.alert.cluster == cluster) {
-            self.end(&key, None, now);
+            self.end(&key, now);
         }
         self.refresh_summaries(now);
     }
@@ -163,11 +183,12 @@ impl Ledger {
     }
 
     pub fn clear(&mut self, alert: &Alert, now: Time) {
-        self.end(&key_of(alert), None, now);
+        self.end(&key_of(alert), now);
         self.refresh_summaries(now);
     }
 
     fn update_all(&mut self, alerts: Vec<Alert>, arrival: Arrival, now: Time) {
+        self.note_outages(&alerts);
         for alert in alerts {
             self.update(alert, arrival, now);
         }
@@ -178,10 +199,10 @@ impl Ledger {
         self.update_at(key_of(&alert), alert, arrival, now);
     }
 
-    /// Resolves an alert for which no finding will come.
-    fn end(&mut self, key: &str, outcome: Option<Outcome>, now: Time) {
+    /// Resolves a fault.
+    fn end(&mut self, key: &str, now: Time) {
         if let Some(entry) = self.entries.get(key).filter(|entry| entry.alert.is_firing()) {
-            let alert = Alert { resolved_at: Some(now), outcome, ..entry.alert.clone() };
+            let alert = Alert { resolved_at: Some(now), ..entry.alert.clone() };
             self.update_at(key.to_owned(), alert, Arrival::Live, now);
         }
     }
@@ -213,6 +234,7 @@ impl Ledger {
             self.unsaved.insert(key.clone());
         }
         self.entries.insert(key.clone(), entry);
+        self.leave_summaries_if_ignored(&key, now);
         if changed && !self.close_if_done(&key, now) {
             for outbox in self.outboxes.values_mut() {
                 outbox.offer(&key, turned || reshaped);
@@ -269,12 +291,8 @@ impl Ledger {
     fn is_for(&self, outbox: &Outbox, entry: &TrackedAlert, alert: &Alert, now: Time) -> bool {
         match &entry.summary {
             Some(summary) => summary.receiver == outbox.receiver.key,
-            None => !self.is_muted(alert, now) && outbox.receiver.wants(alert) && !outbox.is_subject_of(alert),
+            None => !self.is_muted(outbox, alert, now) && outbox.receiver.wants(alert) && !outbox.is_subject_of(alert),
         }
-    }
-
-    fn is_muted(&self, alert: &Alert, now: Time) -> bool {
-        alert.explained || self.plan.ignore.iter().any(|rule| rule.matches(alert, now))
     }
 
     fn is_held(&self, cluster: &str) -> bool {

@@ -39,6 +39,8 @@ pub struct ReceiverStatus {
     pub dropped: u64,
     pub pending: usize,
     pub failing: bool,
+    /// It takes alerts, but too slowly for its queue to empty.
+    pub behind: bool,
     pub last_error: Option<String>,
 }
 
@@ -62,6 +64,11 @@ pub(super) struct Outbox {
     /// When the latest alerts of each group were announced.
     pub announced: HashMap<String, VecDeque<Time>>,
     pub scanned_at: Time,
+    /// Nothing was added to `due` since it was last sorted, at `sorted_at`.
+    pub is_sorted: bool,
+    pub sorted_at: Time,
+    /// Since when there has been news for it without a break.
+    pub busy_since: Option<Time>,
     pub failing_since: Option<Time>,
     pub status: ReceiverStatus,
 }
@@ -69,11 +76,25 @@ pub(super) struct Outbox {
 impl Outbox {
     /// Carries on from the same receiver's outbox before a reload.
     pub fn new(receiver: Arc<Receiver>, old: Option<Self>) -> Self {
-        let (in_flight, announced, failing_since, status) =
-            old.map(|old| (old.in_flight, old.announced, old.failing_since, old.status)).unwrap_or_default();
+        let (in_flight, announced, busy_since, failing_since, status) = old
+            .map(|old| (old.in_flight, old.announced, old.busy_since, old.failing_since, old.status))
+            .unwrap_or_default();
         let status = ReceiverStatus { name: receiver.name.clone(), ..status };
-        let (due, queued, refused, scanned_at) = Default::default();
-        Self { receiver, due, queued, in_flight, refused, announced, scanned_at, failing_since, status }
+        let (due, queued, refused, scanned_at, is_sorted, sorted_at) = Default::default();
+        Self {
+            receiver,
+            due,
+            queued,
+            in_flight,
+            refused,
+            announced,
+            scanned_at,
+            is_sorted,
+            sorted_at,
+            busy_since,
+            failing_since,
+            status,
+        }
     }
 
     pub fn offer(&mut self, key: &str, changed: bool) {
@@ -82,6 +103,7 @@ impl Outbox {
         }
         if !self.refused.contains(key) && self.queued.insert(key.to_owned()) {
             self.due.push_back(key.to_owned());
+            self.is_sorted = false;
         }
     }
 
@@ -95,6 +117,10 @@ impl Outbox {
         self.refused.retain(|key| exists(key));
     }
 
+    pub fn len(&self) -> usize {
+        self.due.len()
+    }
+
     pub fn has_work(&self) -> bool {
         !self.due.is_empty()
     }
@@ -103,6 +129,13 @@ impl Outbox {
         let (name, reason) = (&self.receiver.name, self.status.last_error.as_deref().unwrap_or_default());
         let summary = format!("Alerts are not reaching the receiver {name}: {reason}.");
         Alert::of_fault(Fault::ReceiverFailing, "", name, &summary, now)
+    }
+
+    pub fn behind_alert(&self, now: Time) -> Alert {
+        let name = &self.receiver.name;
+        let summary =
+            format!("Alerts are late at the receiver {name}, which takes them too slowly. The worst go first.");
+        Alert::of_fault(Fault::ReceiverBehind, "", name, &summary, now)
     }
 
     pub fn is_subject_of(&self, alert: &Alert) -> bool {
@@ -115,12 +148,14 @@ impl Ledger {
     pub fn next(&mut self, receiver: &str, now: Time) -> Vec<Message> {
         let Some(outbox) = self.outboxes.get(receiver) else { return vec![] };
         let steps = match outbox.receiver.protocol {
-            Protocol::Webhook(_) => self.pop_steps(receiver, 1, now),
-            Protocol::Alertmanager(_) => self.pop_steps(receiver, ALERTMANAGER_BATCH, now),
+            Protocol::Webhook(_) => self.pop_worst(receiver, 1, now),
+            Protocol::Alertmanager(_) => self.pop_worst(receiver, ALERTMANAGER_BATCH, now),
             Protocol::Slack | Protocol::PagerDuty(_) => self.choose_for_people(receiver, now),
         };
-        let messages = steps.iter().map(|(key, step)| self.begin(receiver, key, *step)).collect();
-        self.outbox_mut(receiver).in_flight = steps;
+        let messages = steps.iter().map(|(key, step)| self.begin(receiver, key, *step, now)).collect();
+        let (outbox, has_news) = (self.outbox_mut(receiver), steps.iter().any(|(_, step)| *step != Step::Repeat));
+        outbox.busy_since = has_news.then(|| outbox.busy_since.unwrap_or(now));
+        outbox.in_flight = steps;
         messages
     }
 
@@ -129,6 +164,10 @@ impl Ledger {
         let steps = std::mem::take(&mut outbox.in_flight);
         let Err(failure) = result else {
             outbox.status.delivered += steps.iter().filter(|(_, step)| *step != Step::Repeat).count() as u64;
+            // A receiver that comes back from a long failure gets time to catch up.
+            if outbox.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after) {
+                outbox.busy_since = None;
+            }
             (outbox.failing_since, outbox.status.last_error) = (None, None);
             let failure_alert = outbox.failure_alert(now);
             for ((key, step), message) in steps.iter().zip(messages) {
@@ -147,7 +186,9 @@ impl Ledger {
         } else {
             outbox.status.failed += steps.len() as u64;
             // At the back, so that one message which always fails holds up no other.
+            let was_sorted = outbox.is_sorted;
             steps.iter().for_each(|(key, _)| outbox.offer(key, false));
+            outbox.is_sorted = was_sorted;
         }
     }
 
@@ -213,6 +254,9 @@ impl Ledger {
         if dormant || standing.is_some_and(|standing| standing.summary.is_some()) {
             return None;
         }
+        if self.is_ignored(alert, now) {
+            return standing.is_some_and(|standing| !standing.may_hold.is_empty()).then_some(Step::Resolve);
+        }
         let Some((heard, heard_at)) = standing.and_then(|standing| standing.heard.as_ref()) else {
             let held = !entry.is_fault() && self.is_held(&alert.cluster);
             return (!held && self.is_for(outbox, entry, alert, now)).then_some(Step::Announce);
@@ -226,8 +270,8 @@ impl Ledger {
             shape != heard
         };
         // What was announced stays open until it resolves, even if no route would take it now.
-        let wanted =
-            shape.severity > heard.severity && !self.is_muted(alert, now) || self.is_for(outbox, entry, alert, now);
+        let wanted = shape.severity > heard.severity && !self.is_muted(outbox, alert, now)
+            || self.is_for(outbox, entry, alert, now);
         if is_news && wanted {
             Some(Step::Update)
         } else {
@@ -236,7 +280,7 @@ impl Ledger {
     }
 
     /// Notes that the message may arrive, and makes it.
-    fn begin(&mut self, receiver: &str, key: &str, step: Step) -> Message {
+    fn begin(&mut self, receiver: &str, key: &str, step: Step, now: Time) -> Message {
         let entry = self.entries.get_mut(key).expect("a step has its entry");
         let (mut alert, episode) = (entry.alert.clone(), entry.episode());
         let standing = entry.standings.entry(receiver.to_owned()).or_default();
@@ -249,6 +293,10 @@ impl Ledger {
             // From here on a relapse has to be announced again.
             Step::Resolve => (standing.heard, standing.owed) = (None, false),
             Step::Repeat => {}
+        }
+        if step == Step::Resolve && alert.is_firing() {
+            alert.resolved_at = Some(now);
+            alert.summary.insert_str(0, "An ignore rule has ended this alert, though the finding still fires: ");
         }
         if matches!(step, Step::Resolve | Step::Repeat)
             && let Some(held) = standing.heard.as_ref().map(|(shape, _)| shape).or(standing.may_hold.last())
@@ -287,8 +335,10 @@ impl Ledger {
             if !entry.alert.is_firing() {
                 outbox.offer(key, false);
             }
+        } else if entry.alert.is_firing() {
+            // It is ignored, or has relapsed. The standing's count gives its next announcement a new message ID.
+            standing.may_hold.clear();
         } else if matches!(outbox.receiver.protocol, Protocol::Alertmanager(_))
-            && !entry.alert.is_firing()
             && now.since(entry.changed_at) < REPEAT_RESOLUTION
         {
             standing.settled = true;

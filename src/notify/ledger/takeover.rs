@@ -19,8 +19,10 @@ impl Ledger {
         for receiver in &receivers {
             // For each summary that there could have been: the alerts that fit it, and how many of them still fire.
             let mut groups = BTreeMap::<_, (Vec<_>, usize)>::new();
-            let wanted: Vec<_> =
-                alerts.iter().filter(|alert| receiver.wants(alert) && !self.is_muted(alert, now)).collect();
+            let wanted: Vec<_> = alerts
+                .iter()
+                .filter(|alert| receiver.wants(alert) && !self.is_muted(&self.outboxes[&receiver.key], alert, now))
+                .collect();
             for alert in wanted {
                 let (members, firing) = groups.entry(summary_key(alert, &receiver.key)).or_default();
                 members.push(alert);

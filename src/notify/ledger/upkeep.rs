@@ -34,6 +34,7 @@ impl Ledger {
             }
         }
         self.report_failing(now);
+        self.report_behind(now);
         if has_passed(SWEEP, self.swept_at, now) {
             self.swept_at = now;
             self.sweep(now);
@@ -55,19 +56,34 @@ impl Ledger {
         }
     }
 
+    fn report_behind(&mut self, now: Time) {
+        let mut changed = vec![];
+        for outbox in self.outboxes.values_mut() {
+            let overdue = outbox.busy_since.is_some_and(|since| now.since(since) >= self.plan.failing_after);
+            // One that is failing has an alert for that.
+            let behind = overdue && (outbox.status.behind || outbox.failing_since.is_none());
+            if std::mem::replace(&mut outbox.status.behind, behind) != behind {
+                changed.push((outbox.behind_alert(now), behind));
+            }
+        }
+        for (alert, behind) in changed {
+            if behind { self.raise(alert, now) } else { self.clear(&alert, now) }
+        }
+    }
+
     fn sweep(&mut self, now: Time) {
         if now.since(self.started_at) >= RECENT {
             for key in self.keys(|entry| entry.restored && entry.is_fault() && entry.summary.is_none()) {
-                self.end(&key, None, now);
+                self.end(&key, now);
+            }
+            // The analyzer that took the cluster over, if any did, has had all this time to resolve these.
+            for key in self.keys(|entry| {
+                let abandoned = entry.is_firing_finding() && !self.clusters.contains_key(&entry.alert.cluster);
+                abandoned && now.since(entry.changed_at) >= REMEMBERED.0
+            }) {
+                self.retract_lost(&key, now);
             }
             self.refresh_summaries(now);
-            for key in self.keys(|entry| {
-                let dormant = !entry.is_fault() && !self.clusters.contains_key(&entry.alert.cluster);
-                dormant && now.since(entry.changed_at) >= REMEMBERED.0
-            }) {
-                self.entries.remove(&key);
-                self.unsaved.insert(key);
-            }
         }
         let resolved = self.entries.iter().filter(|(_, entry)| !entry.alert.is_firing());
         for key in expired(resolved.map(|(key, entry)| (entry.changed_at, key)), UNDELIVERED, now) {
@@ -90,7 +106,7 @@ impl Ledger {
 }
 
 /// Also true if the wall clock was set back, so that nothing waits for it to return.
-fn has_passed(interval: Duration, then: Time, now: Time) -> bool {
+pub(super) fn has_passed(interval: Duration, then: Time, now: Time) -> bool {
     now.since(then) >= interval || now < then
 }
 

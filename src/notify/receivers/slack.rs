@@ -52,6 +52,7 @@ fn state(alert: &Alert) -> String {
 fn details(alert: &Alert) -> Vec<Value> {
     let mut blocks = vec![];
     if alert.is_firing() {
+        blocks.extend(first_facts(alert).map(|facts| section(plain(&facts))));
         blocks.extend((!alert.examples.is_empty()).then(|| section(plain(&alert.examples))));
         blocks.extend(code(&alert.remedy).map(|remedy| section(markup(&remedy))));
     }
@@ -60,6 +61,21 @@ fn details(alert: &Alert) -> Vec<Value> {
     let facts: Vec<_> = facts.map(|(name, value)| plain(&format!("{name}: {}", shorten(value, 300)))).collect();
     blocks.push(json!({"type": "context", "elements": facts}));
     blocks
+}
+
+fn first_facts(Alert { facts, known_issue, .. }: &Alert) -> Option<String> {
+    let rows = [
+        ("Reason", &facts.reason),
+        ("Flavor", &facts.flavor),
+        ("Submitted by", &facts.submitter),
+        ("Cost so far", &facts.cost),
+        ("Blocks", &facts.blocked),
+        ("Preempted by", &facts.preemptor),
+        ("Known bug", known_issue),
+    ];
+    let rows = rows.iter().filter(|(_, value)| !value.is_empty());
+    let lines: Vec<_> = rows.map(|(name, value)| format!("{name}: {}", shorten(value, 400))).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 fn list(messages: &[Message]) -> String {

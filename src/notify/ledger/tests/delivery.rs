@@ -105,7 +105,7 @@ fn catching_up_announces_only_what_still_fires_at_its_end() {
     story.pass(Duration::from_secs(5));
     assert_eq!(story.sent("pager"), ["firing open critical"]);
     assert_eq!(story.sent("chat"), ["firing open critical"]);
-    assert_eq!(story.sent("hook"), ["resolved over", "firing open critical"]);
+    assert_eq!(story.sent("hook"), ["firing open critical", "resolved over"]);
 }
 
 #[test]
@@ -162,4 +162,31 @@ fn the_ledger_empties_after_a_receiver_stays_dead() {
     story.pass(minutes(35 * 24 * 60));
     story.save();
     assert!(story.disk.is_empty());
+}
+
+#[test]
+fn a_repeat_has_the_present_text_and_new_text_alone_is_no_message() {
+    let saying = |text: &str| Finding { summary: text.into(), ..leak("a") };
+    let mut story = Story::new(&[MANAGER, HOOK], "");
+    story.live([saying("for 2m")]);
+    assert_eq!([story.sent("manager"), story.sent("hook")], [["firing a warning"]; 2]);
+    story.ledger.refresh("prod", vec![saying("for 3h"), leak("not released yet")], story.now);
+    story.pass(minutes(1));
+    let repeated: Vec<_> = story.attempt("manager", Ok(())).into_iter().map(|sent| sent.alert.summary).collect();
+    assert_eq!(repeated, ["for 3h"]);
+    assert_eq!(story.sent("hook"), NOTHING);
+}
+
+#[test]
+fn an_alert_is_resolved_when_the_engine_loses_its_finding_or_nobody_has_its_cluster_any_more() {
+    let mut story = Story::new(&[PAGER], "");
+    story.live([critical("lost"), critical("abandoned")]);
+    story.sent("pager");
+    story.ledger.refresh("prod", vec![critical("abandoned")], story.now);
+    assert_eq!(story.sent("pager"), ["resolved lost"]);
+    story.ledger.forget("prod", story.now);
+    story.pass(minutes(34 * 24 * 60));
+    assert_eq!(story.sent("pager"), NOTHING);
+    story.pass(minutes(24 * 60));
+    assert_eq!(story.sent("pager"), ["resolved abandoned"]);
 }

@@ -78,3 +78,53 @@ fn after_a_takeover_both_a_summary_and_single_alerts_of_the_old_analyzer_get_res
     flooded.resolve([critical("0")]);
     assert_eq!(flooded.sent("pager"), ["resolved 0"]);
 }
+
+#[test]
+fn one_actors_sweep_is_one_incident_also_when_its_first_alert_went_alone() {
+    let swept = |id: &str| Finding {
+        kind: FindingKind::Churn,
+        cause: Cause::Recreated,
+        actor: Some("pruner".into()),
+        ..leak(id)
+    };
+    let mut story = Story::new(&[CHAT], "");
+    story.live([swept("first")]);
+    story.sent("chat");
+    story.live(many(1..30, swept));
+    let summary = story.attempt("chat", Ok(())).remove(0).alert.summary;
+    assert!(summary.starts_with("One incident: pruner did this to 30 owners."), "{summary}");
+    assert_eq!(story.sent("chat"), NOTHING);
+}
+
+#[test]
+fn a_slow_receiver_gets_the_worst_first_and_a_flood_hides_no_other_cause() {
+    let mut story = Story::new(&[HOOK], "");
+    let next = |story: &mut Story| {
+        story.pass(Duration::from_secs(1));
+        story.attempt("hook", Ok(())).remove(0).alert.id
+    };
+    story.live(many(0..1000, leak));
+    assert_eq!(next(&mut story), "0");
+    story.live(many(1000..2000, critical));
+    assert_eq!([(); 10].map(|()| next(&mut story))[9], "1009");
+    let churn = |id| Finding { kind: FindingKind::Churn, cause: Cause::Recreated, ..leak(id) };
+    story.live([churn("news"), churn("more of it"), Finding { cause: Cause::OwnerGone, ..critical("worst") }]);
+    assert_eq!([(); 3].map(|()| next(&mut story)), ["worst", "news", "1010"]);
+}
+
+#[test]
+fn everyone_hears_of_a_receiver_that_stays_behind() {
+    let mut story = Story::new(&[HOOK, CHAT], "");
+    story.live(many(0..100, leak));
+    story.sent("chat");
+    for _ in 0..5 {
+        assert_eq!(story.sent("chat"), NOTHING);
+        story.attempt("hook", Ok(()));
+        story.pass(minutes(1));
+    }
+    assert!(story.ledger.status(story.now)[0].behind);
+    assert_eq!(story.sent("chat"), ["firing receiver-behind warning"]);
+    assert_eq!(story.sent("hook")[0], "firing receiver-behind warning");
+    story.pass(Duration::from_secs(1));
+    assert_eq!([story.sent("chat"), story.sent("hook")], [["resolved receiver-behind"]; 2]);
+}

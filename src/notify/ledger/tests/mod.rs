@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::{Ledger, Timeliness};
 use crate::{
-    model::{Cause, Confidence, Finding, FindingKind, Outcome, Owner, Severity, State, Time},
+    model::{Cause, Confidence, Finding, FindingKind, Outcome, Owner, Reason, Severity, State, Time},
     notify::{AlertArgs, Fault, Plan, alert::Alert, post::Failure, receivers::Message},
 };
 
