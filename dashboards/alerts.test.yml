@@ -1,7 +1,7 @@
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
-  - name: a healthy daemon, a suspected finding and a short hiccup raise nothing
+  - name: a healthy daemon, a short hiccup and findings that are suspected, ignored or info raise nothing
     interval: 1m
     input_series:
       - {series: 'up{job="kueuewatch"}', values: 1x7 0 0 1x5}
@@ -12,6 +12,8 @@ tests:
       - {series: kueuewatch_config_last_reload_successful, values: 1x15}
       - {series: kueuewatch_finding_series_omitted, values: 0x15}
       - {series: 'kueuewatch_finding_info{cause="no-pods", confidence="suspected"}', values: 1x15}
+      - {series: 'kueuewatch_finding_info{cause="no-pods", confidence="confirmed", ignored="true"}', values: 1x15}
+      - {series: 'kueuewatch_finding_info{cause="inadmissible", confidence="confirmed", severity="info"}', values: 1x15}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[15m])', eval_time: 15m, exp_samples: []}
 
@@ -31,6 +33,9 @@ tests:
       - {series: 'up{job="kueuewatch"}', values: 0x15}
       - {series: 'kueuewatch_source_problem{cluster="east", source="audit", problem="silent"}', values: 1x15}
       - {series: 'kueuewatch_receiver_failing{receiver="chat"}', values: 1x15}
+      - {series: 'kueuewatch_receiver_behind{receiver="hook"}', values: 1x15}
+      - {series: 'kueuewatch_cluster_behind{cluster="east"}', values: 1x15}
+      - {series: 'kueuewatch_api_server_silent{cluster="east", lease="apiserver-a"}', values: 1x15}
       - {series: kueuewatch_store_failing, values: 1x15}
       - {series: kueuewatch_config_last_reload_successful, values: 0x15}
       - {series: kueuewatch_finding_series_omitted, values: 40x15}
@@ -49,6 +54,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, receiver: chat}
             exp_annotations: {summary: kueuewatch cannot deliver alerts to chat.}
+      - alertname: KueuewatchReceiverBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, receiver: hook}
+            exp_annotations: {summary: "Alerts reach hook late, because it takes them too slowly."}
+      - alertname: KueuewatchClusterBehind
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: east}
+            exp_annotations: {summary: kueuewatch does not keep up with the records of cluster east.}
+      - alertname: KueuewatchApiServerSilent
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: east, lease: apiserver-a}
+            exp_annotations: {summary: The API server apiserver-a of cluster east sends no audit records.}
       - alertname: KueuewatchStoreFailing
         eval_time: 3m
         exp_alerts:
@@ -67,7 +87,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: 40 more findings fire than have a series of their own. The page lists them all.}
 
-  - name: findings alert at their own severity, and an outage stands for the others in its cluster
+  - name: findings alert at their own severity, and an outage stands for what it explains
     interval: 1m
     input_series:
       - series: >-
@@ -78,7 +98,11 @@ tests:
           kueuewatch_finding_info{cluster="west", owner_kind="Controller", owner_name="kueue",
           kind="stalled", cause="controller", severity="warning", confidence="confirmed"}
         values: 1x5
-      - series: 'kueuewatch_finding_info{cluster="west", cause="not-removed", confidence="confirmed"}'
+      - series: 'kueuewatch_finding_info{cluster="west", cause="not-removed", confidence="confirmed", explained="true"}'
+        values: 1x5
+      - series: >-
+          kueuewatch_finding_info{cluster="west", namespace="ml", owner_kind="Job", owner_name="train",
+          kind="churn", cause="recreated", severity="warning", confidence="confirmed"}
         values: 1x5
     alert_rule_test:
       - alertname: KueuewatchFinding
@@ -92,3 +116,7 @@ tests:
               {cluster: west, owner_kind: Controller, owner_name: kueue,
                kind: stalled, cause: controller, severity: warning, confidence: confirmed}
             exp_annotations: {summary: stalled/controller on Controller kueue in cluster west.}
+          - exp_labels:
+              {cluster: west, namespace: ml, owner_kind: Job, owner_name: train,
+               kind: churn, cause: recreated, severity: warning, confidence: confirmed}
+            exp_annotations: {summary: churn/recreated on Job ml/train in cluster west.}

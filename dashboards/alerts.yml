@@ -21,6 +21,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: kueuewatch cannot deliver alerts to {{ $labels.receiver }}.
+      - alert: KueuewatchReceiverBehind
+        expr: kueuewatch_receiver_behind == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Alerts reach {{ $labels.receiver }} late, because it takes them too slowly.
+      - alert: KueuewatchClusterBehind
+        expr: kueuewatch_cluster_behind == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: kueuewatch does not keep up with the records of cluster {{ $labels.cluster }}.
+      - alert: KueuewatchApiServerSilent
+        expr: kueuewatch_api_server_silent == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server {{ $labels.lease }} of cluster {{ $labels.cluster }} sends no audit records.
       - alert: KueuewatchStoreFailing
         expr: kueuewatch_store_failing == 1
         for: 2m
@@ -37,13 +55,16 @@ groups:
   # Leave this group out if the daemon itself sends to Alertmanager, or each finding will alert twice.
   - name: kueuewatch-findings
     rules:
-      # A Kueue outage causes findings on many owners, so only the outage alerts while it lasts.
+      # While a Kueue outage alerts, the findings that it explains do not. If a team's receiver does not get the outage,
+      # remove the `unless`, or that team will hear nothing of its stuck jobs.
       - alert: KueuewatchFinding
         expr: |
-          max without (job, instance, pod) (
-            kueuewatch_finding_info{confidence="confirmed", cause="controller"}
-            or kueuewatch_finding_info{confidence="confirmed", severity!="info"}
-              unless on (cluster) kueuewatch_finding_info{confidence="confirmed", cause="controller"}
+          max without (job, instance, pod, explained) (
+            kueuewatch_finding_info{confidence="confirmed", severity!="info", ignored=""}
+            unless (
+              kueuewatch_finding_info{explained="true"}
+              and on (cluster) kueuewatch_finding_info{confidence="confirmed", cause="controller", ignored=""}
+            )
           )
         annotations:
           summary: >-

@@ -60,7 +60,7 @@ impl Default for Retention {
     }
 }
 
-/// When a source's state becomes an alert.
+/// When the state of a source, or of the daemon's own work, becomes an alert.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Monitor {
@@ -68,11 +68,22 @@ pub struct Monitor {
     pub silent_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub behind_after: Duration,
+    /// How long a cluster's records may wait for its engine.
+    #[serde(deserialize_with = "duration")]
+    pub cluster_behind_after: Duration,
+    /// How long a thread may make no progress before `/healthz` fails.
+    #[serde(deserialize_with = "duration")]
+    pub stuck_after: Duration,
 }
 
 impl Default for Monitor {
     fn default() -> Self {
-        Self { silent_after: Duration::from_secs(300), behind_after: Duration::from_secs(300) }
+        Self {
+            silent_after: Duration::from_secs(300),
+            behind_after: Duration::from_secs(300),
+            cluster_behind_after: Duration::from_secs(30),
+            stuck_after: Duration::from_secs(300),
+        }
     }
 }
 

@@ -33,12 +33,13 @@ pub fn run(daemon: &Arc<Daemon>, asked: &Receiver<()>, finish: &Receiver<()>) {
 }
 
 fn save(daemon: &Daemon, unsaved: &mut Option<Checkpoint>) -> io::Result<()> {
-    let _handover = daemon.handover.write().unwrap();
     if unsaved.is_none() {
         *unsaved = take(daemon)?;
     }
     if let Some(checkpoint) = unsaved {
+        let _storing = daemon.storing_timelines.write().unwrap();
         daemon.store.save(checkpoint)?;
+        daemon.clusters.timelines_stored();
         tracing::debug!(segment = checkpoint.segment, "saved a checkpoint");
     }
     *unsaved = None;
@@ -54,7 +55,6 @@ fn take(daemon: &Daemon) -> io::Result<Option<Checkpoint>> {
     for (record, changes) in cut.clusters {
         let (rows, timeline) = changes.blocking_recv().map_err(crashed)?;
         checkpoint.blocks.extend(Block::pack(record.epoch, &timeline));
-        drop(timeline);
         checkpoint.clusters.push((record, Changes::pack(rows.into_iter().flat_map(|rows| rows.rows()))?));
     }
     Ok(Some(checkpoint))

@@ -1,97 +1,23 @@
-//! The registry of clusters, and the handle through which each one's writer is reached.
+//! The registry of clusters.
 
-use std::sync::{
-    Arc, Mutex, RwLock,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    sync::{Arc, Mutex, RwLock},
+    time::Duration,
 };
 
-use crossbeam_channel::Sender;
 use dashmap::DashMap;
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::mpsc;
 
-use super::{
-    supervisor::Supervisor,
-    writer::{Command, Writer},
-};
+use super::{cluster::Cluster, room::Room, supervisor::Supervisor, waiting::Waiting, writer::Writer};
 use crate::{
-    engine::{self, Engine, ReadRequest, Settings, Stats, Timelines},
-    model::{Report, Sym, Time},
+    engine::{self, Engine, ReadRequest, Settings, Timelines},
+    model::Sym,
     notify::Notifier,
-    store::{Batch, ClusterRecord},
+    store::ClusterRecord,
 };
 
-/// A cluster as its writer last showed it.
-pub struct PublishedView {
-    /// It shows at least this many of the cluster's changes.
-    pub version: u64,
-    pub report: Report,
-    pub stats: Stats,
-    pub clock: Option<Time>,
-    pub catching_up: bool,
-}
-
-#[derive(Default)]
-pub struct Published {
-    changes: AtomicU64,
-    view: RwLock<Option<Arc<PublishedView>>>,
-}
-
-impl Published {
-    /// Call this after the change is made, or is in the writer's queue.
-    pub fn outdate(&self) {
-        self.changes.fetch_add(1, Ordering::SeqCst);
-    }
-
-    pub fn at_least(&self, version: u64) -> Option<Arc<PublishedView>> {
-        self.view.read().unwrap().clone().filter(|view| view.version >= version)
-    }
-
-    pub fn replace(&self, view: PublishedView) -> Arc<PublishedView> {
-        self.view.write().unwrap().insert(Arc::new(view)).clone()
-    }
-}
-
-/// Its writer ends when this is dropped.
-pub struct Cluster {
-    pub name: Sym,
-    pub epoch: u64,
-    pub record: Mutex<ClusterRecord>,
-    inbox: Sender<Command>,
-    published: Arc<Published>,
-}
-
-impl Cluster {
-    pub fn apply(&self, batch: Batch, permit: Arc<OwnedSemaphorePermit>) {
-        let observations = self.record.lock().unwrap().absorb(batch);
-        if !observations.is_empty() {
-            // A writer that has crashed is stopping the daemon, and the log has the batch.
-            let _ = self.inbox.send(Command::Apply(observations, permit));
-        }
-        self.published.outdate();
-    }
-
-    /// Has the writer do `work` after all that it was given before. The answer may be ignored.
-    pub fn ask<T: Send + 'static>(&self, work: impl FnOnce(&mut Writer) -> T + Send + 'static) -> oneshot::Receiver<T> {
-        let (reply, answer) = oneshot::channel();
-        let _ = self.inbox.send(Command::Run(Box::new(|writer| drop(reply.send(work(writer))))));
-        answer
-    }
-
-    /// Like `ask`, for work that changes the view.
-    pub fn tell(&self, work: impl FnOnce(&mut Writer) + Send + 'static) {
-        drop(self.ask(work));
-        self.published.outdate();
-    }
-
-    /// A view with every batch that was acknowledged so far. The writer makes one only if the last is out of date.
-    pub async fn view(&self) -> Result<Arc<PublishedView>, oneshot::error::RecvError> {
-        let version = self.published.changes.load(Ordering::SeqCst);
-        match self.published.at_least(version) {
-            Some(view) => Ok(view),
-            None => self.ask(move |writer| writer.publish(version)).await,
-        }
-    }
-}
+/// A writer that takes longer than this over its part of a checkpoint is what the checkpoint waits for.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a cluster's engine is made from.
 pub struct Engines {
@@ -114,6 +40,7 @@ impl Engines {
 }
 
 pub struct Clusters {
+    pub room: Room,
     by_name: DashMap<Sym, Arc<Cluster>>,
     /// Held while a cluster is added, so that the limit is exact and a reload misses none.
     adding: Mutex<()>,
@@ -125,7 +52,15 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn new(limit: usize, engines: Engines, notifier: Notifier, supervisor: Supervisor) -> Self {
-        Self { by_name: DashMap::new(), adding: Mutex::default(), limit, engines, notifier, supervisor }
+        Self {
+            room: Room::default(),
+            by_name: DashMap::new(),
+            adding: Mutex::default(),
+            limit,
+            engines,
+            notifier,
+            supervisor,
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Cluster>> {
@@ -151,15 +86,32 @@ impl Clusters {
     }
 
     pub fn start(&self, record: ClusterRecord, engine: Engine) -> Arc<Cluster> {
-        let (name, published) = (record.name.clone(), Arc::<Published>::default());
+        let (name, waiting) = (record.name.clone(), Waiting::default());
         let (inbox, commands) = crossbeam_channel::unbounded();
-        let reads = self.engines.reads(&name);
-        let writer = Writer::new(name.clone(), engine, self.notifier.clone(), reads, published.clone());
-        self.supervisor.thread("writer", move || writer.run(&commands));
-        let (epoch, record) = (record.epoch, Mutex::new(record));
-        let cluster = Arc::new(Cluster { name: name.clone(), epoch, record, inbox, published });
+        let writer = Writer::new(name.clone(), engine, self.notifier.clone(), self.engines.reads(&name));
+        let cluster = Arc::new(Cluster {
+            name: name.clone(),
+            epoch: record.epoch,
+            record: Mutex::new(record),
+            published: writer.published.clone(),
+            waiting: waiting.clone(),
+            inbox,
+            room: self.room.clone(),
+            owed_to_checkpoint: Waiting::default(),
+        });
+        self.supervisor.thread("writer", move || writer.run(&commands, &waiting));
         self.by_name.insert(name, cluster.clone());
         cluster
+    }
+
+    /// Whether the checkpoint under way waits for a slow engine, and not for the disk.
+    pub fn hold_up_checkpoint(&self) -> bool {
+        self.by_name.iter().any(|cluster| cluster.owed_to_checkpoint.longest() > CHECKPOINT_PATIENCE)
+    }
+
+    /// Call this once the store has the timeline records that the writers last gave out.
+    pub fn timelines_stored(&self) {
+        self.by_name.iter().for_each(|cluster| cluster.published.set_unstored_timeline(Arc::default()));
     }
 
     pub fn remove(&self, name: &str) {

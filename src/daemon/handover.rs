@@ -1,6 +1,11 @@
 //! How a cluster comes to this analyzer and leaves it, when several analyzers share a Kafka topic.
 
-use super::{Intake, intake::Stopped, journal::Parcel, writer::Writer};
+use super::{
+    Intake,
+    intake::{Packed, Stopped},
+    journal::Parcel,
+    writer::Writer,
+};
 use crate::{
     model::{Sym, Time},
     store::Entry,
@@ -29,8 +34,7 @@ impl Handover<'_> {
     pub async fn release(&self, cluster: &Sym) -> Result<(), Stopped> {
         let Some(known) = self.0.daemon.clusters.get(cluster) else { return Ok(()) };
         known.ask(Writer::retire).await.map_err(|_| Stopped)?;
-        self.0
-            .insist(Parcel::new(self.0.source, Entry::Release(cluster.clone()), self.0.daemon.store.is_durable()))
-            .await
+        let parcel = Parcel::new(self.0.source, Entry::Release(cluster.clone()), self.0.daemon.store.is_durable());
+        self.0.insist(Packed { parcel, sizes: vec![] }).await
     }
 }

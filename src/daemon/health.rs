@@ -8,10 +8,10 @@ use std::{
 
 use serde::Serialize;
 
-use super::Batch;
+use super::{Batch, api_servers::ApiServers};
 use crate::{
     config::Monitor,
-    model::{Sym, Time, spoken},
+    model::{Sym, Time, What, spoken},
     notify::{self, Notifier},
 };
 
@@ -101,6 +101,14 @@ pub struct SourceStatus {
     /// Each with what to say after "the source".
     #[serde(skip)]
     pub problems: BTreeMap<SourceProblem, String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ApiServerStatus {
+    pub cluster: Sym,
+    /// The name of its identity lease in `kube-system`.
+    pub lease: Sym,
+    pub silent: bool,
 }
 
 struct Source {
@@ -204,6 +212,7 @@ pub struct Sources {
 struct State {
     monitor: Monitor,
     sources: BTreeMap<(Sym, SourceKind), Source>,
+    api_servers: BTreeMap<Sym, ApiServers>,
 }
 
 const ALERTS: [(SourceProblem, notify::Fault); 3] = [
@@ -214,11 +223,15 @@ const ALERTS: [(SourceProblem, notify::Fault); 3] = [
 
 impl Sources {
     pub fn new(monitor: Monitor, notifier: Notifier) -> Self {
-        Self { state: Mutex::new(State { monitor, sources: BTreeMap::new() }), notifier }
+        Self { state: Mutex::new(State { monitor, sources: BTreeMap::new(), api_servers: BTreeMap::new() }), notifier }
     }
 
     pub fn reconfigure(&self, monitor: Monitor) {
         self.state.lock().unwrap().monitor = monitor;
+    }
+
+    pub fn monitor(&self) -> Monitor {
+        self.state.lock().unwrap().monitor.clone()
     }
 
     fn with(&self, cluster: Sym, kind: SourceKind, change: impl FnOnce(&mut Source)) {
@@ -238,6 +251,12 @@ impl Sources {
 
     pub fn heard(&self, kind: SourceKind, batch: &Batch) {
         self.with(batch.cluster.clone(), kind, |source| source.hear(batch, Instant::now(), Time::wall()));
+        let State { monitor, api_servers, .. } = &mut *self.state.lock().unwrap();
+        for observation in batch.observations.iter().filter(|_| kind.is_steady()) {
+            if let What::Heartbeat { lease } = &observation.what {
+                api_servers.entry(batch.cluster.clone()).or_default().hear(lease, Instant::now(), monitor.silent_after);
+            }
+        }
     }
 
     /// Stops presuming a source for a cluster that has turned out to have another, or not to be in use.
@@ -251,7 +270,11 @@ impl Sources {
     }
 
     pub fn forget(&self, cluster: &Sym) {
-        self.remove(&mut self.state.lock().unwrap(), |name, _| name == cluster);
+        let mut state = self.state.lock().unwrap();
+        self.remove(&mut state, |name, _| name == cluster);
+        for (lease, _) in state.api_servers.remove(cluster).unwrap_or_default().silences(Duration::MAX) {
+            self.notifier.clear(notify::Fault::ApiServerSilent, cluster, lease);
+        }
     }
 
     fn remove(&self, state: &mut State, unwanted: impl Fn(&Sym, &Source) -> bool) {
@@ -298,9 +321,47 @@ impl Sources {
         state.sources.iter().map(status).collect()
     }
 
+    pub fn api_servers(&self) -> Vec<ApiServerStatus> {
+        let state = self.state.lock().unwrap();
+        let mut all = vec![];
+        for (cluster, servers) in &state.api_servers {
+            for (lease, silent) in servers.silences(state.monitor.silent_after) {
+                all.push(ApiServerStatus { cluster: cluster.clone(), lease: lease.clone(), silent });
+            }
+        }
+        all
+    }
+
     /// Raises and clears the alerts. Call it every second or so.
     pub fn check(&self) {
-        let (State { monitor, sources }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
+        self.check_sources();
+        self.check_api_servers();
+    }
+
+    fn check_api_servers(&self) {
+        let State { monitor, api_servers, .. } = &mut *self.state.lock().unwrap();
+        let fault = notify::Fault::ApiServerSilent;
+        for (cluster, servers) in api_servers {
+            for lease in servers.drop_retired(monitor.silent_after) {
+                self.notifier.clear(fault, cluster, &lease);
+            }
+            for (lease, silent) in servers.silences(monitor.silent_after) {
+                if silent {
+                    let summary = format!(
+                        "The API server {lease} of cluster {cluster} has sent no heartbeat for more than {}, while \
+                         others have. If it still serves requests, its audit records are being lost.",
+                        spoken(monitor.silent_after)
+                    );
+                    self.notifier.raise(fault, cluster, lease, summary);
+                } else {
+                    self.notifier.clear(fault, cluster, lease);
+                }
+            }
+        }
+    }
+
+    fn check_sources(&self) {
+        let (State { monitor, sources, .. }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
         for ((cluster, kind), source) in sources {
             source.age(*kind, monitor, now);
             let problems = source.problems(cluster, *kind, monitor, now);

@@ -13,6 +13,7 @@ use super::{
     handover::Handover,
     journal::{Append, Job, Parcel},
     kafka_lag::KafkaLag,
+    room::{self, Share},
     writer::Writer,
 };
 use crate::{
@@ -24,9 +25,6 @@ use crate::{
     store::Entry,
     telemetry::Throttle,
 };
-
-/// The observations that may wait for the log or a writer.
-pub(super) const ROOM: usize = 8192;
 
 /// An observation that is further ahead of the wall clock is wrong, and would take the cluster's clock with it.
 const FURTHEST_AHEAD: Duration = Duration::from_secs(86_400);
@@ -55,6 +53,15 @@ impl std::fmt::Display for Stopped {
 }
 
 impl std::error::Error for Stopped {}
+
+/// An entry that is ready to be logged, with the number of its observations for each cluster.
+pub struct Packed {
+    pub(super) parcel: Parcel,
+    pub(super) sizes: Vec<(Sym, usize)>,
+}
+
+/// Room in the engines' queues and in the journal's.
+type Reservation = (Vec<Share>, OwnedSemaphorePermit);
 
 /// Why an offer was not stored.
 #[derive(Debug)]
@@ -110,7 +117,7 @@ impl Intake {
     }
 
     /// Drops what cannot be used, and encodes the rest. It takes CPU time.
-    pub fn pack(&self, mut batches: Vec<Batch>) -> Parcel {
+    pub fn pack(&self, mut batches: Vec<Batch>) -> Packed {
         let wall = Time::wall();
         let horizon = wall + FURTHEST_AHEAD;
         batches.retain_mut(|batch| {
@@ -127,7 +134,8 @@ impl Intake {
             self.count_dropped("future", ahead as u64);
             true
         });
-        Parcel::new(self.source, Entry::Batches(batches), self.daemon.store.is_durable())
+        let sizes = batches.iter().map(|batch| (batch.cluster.clone(), batch.observations.len())).collect();
+        Packed { parcel: Parcel::new(self.source, Entry::Batches(batches), self.daemon.store.is_durable()), sizes }
     }
 
     pub fn count_dropped(&self, reason: &'static str, count: u64) {
@@ -138,16 +146,28 @@ impl Intake {
     }
 
     /// Like `submit`, for a sender that can be told to try again.
-    pub async fn offer(&self, parcel: Parcel) -> Result<(), NotTaken> {
-        let permit = tokio::time::timeout(PATIENCE, self.room_for(&parcel)).await.map_err(|_| NotTaken::Overloaded)?;
-        let stored = self.append(parcel, permit).await.map_err(|Stopped| NotTaken::Stopped)?;
+    pub async fn offer(&self, Packed { parcel, sizes }: Packed) -> Result<(), NotTaken> {
+        let Ok(reservation) = tokio::time::timeout(PATIENCE, self.reserve(&sizes)).await else {
+            self.note_refusal(&sizes);
+            return Err(NotTaken::Overloaded);
+        };
+        let stored = self.append(parcel, reservation).await.map_err(|Stopped| NotTaken::Stopped)?;
         stored.map_err(|(_, failure)| NotTaken::Storage(failure))
     }
 
-    pub(super) async fn insist(&self, mut parcel: Parcel) -> Result<(), Stopped> {
+    /// Blames the clusters that have no room. If all have some, the journal has none, which holds up all of them.
+    fn note_refusal(&self, sizes: &[(Sym, usize)]) {
+        let clusters = sizes.iter().map(|(cluster, _)| cluster);
+        let (full, others): (Vec<_>, _) = clusters.partition(|cluster| self.daemon.clusters.room.is_full_for(cluster));
+        for cluster in if full.is_empty() { others } else { full } {
+            self.daemon.watchdog.note_refusal(cluster);
+        }
+    }
+
+    pub(super) async fn insist(&self, Packed { mut parcel, sizes }: Packed) -> Result<(), Stopped> {
         loop {
-            let permit = self.shutdown().run_until_cancelled(self.room_for(&parcel)).await.ok_or(Stopped)?;
-            match self.append(parcel, permit).await? {
+            let reservation = self.shutdown().run_until_cancelled(self.reserve(&sizes)).await.ok_or(Stopped)?;
+            match self.append(parcel, reservation).await? {
                 Ok(()) => return Ok(()),
                 Err((returned, _)) => parcel = returned,
             }
@@ -155,19 +175,24 @@ impl Intake {
         }
     }
 
-    async fn room_for(&self, parcel: &Parcel) -> OwnedSemaphorePermit {
-        let permits = parcel.observations.clamp(1, ROOM) as u32;
-        self.daemon.room.clone().acquire_many_owned(permits).await.expect("the semaphore is never closed")
+    async fn reserve(&self, sizes: &[(Sym, usize)]) -> Reservation {
+        let shares = self.daemon.clusters.room.reserve(sizes).await;
+        let permits = sizes.iter().map(|(_, size)| size).sum::<usize>().clamp(1, room::SHARED) as u32;
+        let permit = self.daemon.journal_room.clone().acquire_many_owned(permits).await;
+        (shares, permit.expect("the semaphore is never closed"))
     }
 
     async fn append(
         &self,
         parcel: Parcel,
-        permit: OwnedSemaphorePermit,
+        (shares, permit): Reservation,
     ) -> Result<Result<(), (Parcel, String)>, Stopped> {
         let (reply, answer) = oneshot::channel();
+        let ticket = self.daemon.watchdog.journal.ticket();
         self.daemon.journal.send(Job::Append(Append { parcel, permit, reply })).map_err(|_| Stopped)?;
-        answer.await.map_err(|_| Stopped)
+        // The ticket and the shares must last until the journal answers, even if the sender hangs up before.
+        let answered = self.runtime.spawn(async move { (answer.await, ticket, shares).0 });
+        answered.await.ok().and_then(Result::ok).ok_or(Stopped)
     }
 
     /// The latest positions that were submitted, by cluster and key; with a state folder, also before a restart.

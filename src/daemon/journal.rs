@@ -51,7 +51,7 @@ pub struct Append {
     pub reply: oneshot::Sender<Result<(), (Parcel, String)>>,
 }
 
-pub type Changes = (Option<engine::Checkpoint>, Vec<TimelineRecord>);
+pub type Changes = (Option<engine::Checkpoint>, Arc<Vec<TimelineRecord>>);
 
 /// Every cluster as it stands after all that was logged before `segment`.
 pub struct Cut {
@@ -71,13 +71,17 @@ pub struct Journal {
     /// Entries and observations since the last cut.
     pub unsaved: usize,
     /// The room of what came past `MOST_UNSAVED`, until the next cut.
-    pub withheld: Vec<Arc<OwnedSemaphorePermit>>,
+    pub withheld: Vec<OwnedSemaphorePermit>,
     pub checkpoint_now: Sender<()>,
 }
 
 impl Journal {
     pub fn run(mut self, jobs: &Receiver<Job>) {
         loop {
+            // Holding back every cluster's records would not make one slow engine faster.
+            if !self.withheld.is_empty() && self.daemon.clusters.hold_up_checkpoint() {
+                self.withheld.clear();
+            }
             let first = match jobs.recv_timeout(PROBE_EVERY) {
                 Ok(job) => job,
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -126,7 +130,7 @@ impl Journal {
         for Append { parcel, permit, reply } in group {
             let _ = reply.send(match &written {
                 Ok(()) => {
-                    self.hand_out(parcel, Arc::new(permit));
+                    self.hand_out(parcel, permit);
                     Ok(())
                 }
                 Err(failure) => Err((parcel, failure.clone())),
@@ -134,10 +138,10 @@ impl Journal {
         }
     }
 
-    fn hand_out(&mut self, parcel: Parcel, permit: Arc<OwnedSemaphorePermit>) {
+    fn hand_out(&mut self, parcel: Parcel, permit: OwnedSemaphorePermit) {
         self.unsaved += 1 + parcel.observations;
         if self.unsaved > MOST_UNSAVED {
-            self.withheld.push(permit.clone());
+            self.withheld.push(permit);
         }
         let Daemon { clusters, sources, counters, .. } = &*self.daemon;
         match parcel.entry {
@@ -147,7 +151,7 @@ impl Journal {
                     match clusters.admit(&batch.cluster) {
                         Some(cluster) => {
                             sources.heard(parcel.source, &batch);
-                            cluster.apply(batch, permit.clone());
+                            cluster.apply(batch);
                         }
                         None => counters.dropped.add("too-many-clusters", batch.records),
                     }
@@ -170,8 +174,8 @@ impl Journal {
         let durable = self.log.is_some();
         let clusters = self.daemon.clusters.all().into_iter().map(|cluster| {
             let record = cluster.record.lock().unwrap().clone();
-            let changes = cluster.ask(move |writer| {
-                let timeline = writer.engine.poll_timeline();
+            let changes = cluster.ask_for_checkpoint(move |writer| {
+                let timeline = writer.take_timeline();
                 (durable.then(|| writer.engine.checkpoint()), timeline)
             });
             (record, changes)

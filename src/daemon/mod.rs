@@ -1,32 +1,39 @@
 //! The daemon: sources feed the intake, the journal logs and hands out batches, one writer per cluster drives its
 //! engine, and readers get published views.
 
+mod api_servers;
 mod checkpoint;
+mod cluster;
 mod clusters;
 mod handover;
 mod health;
 mod intake;
 mod journal;
 mod kafka_lag;
+mod published;
 mod recovery;
+mod room;
 mod start;
 mod supervisor;
 mod views;
+mod waiting;
+mod watchdog;
 mod writer;
 
 use std::sync::{Arc, Mutex, RwLock, atomic::AtomicBool};
 
-pub use clusters::PublishedView;
 use hdrhistogram::Histogram;
 pub use health::{Health, SourceKind, SourceProblem};
 pub use intake::{Intake, NotTaken};
 pub use start::{Started, start};
 use tokio::sync::Semaphore;
-pub use views::{ClusterView, Overview};
+pub use views::{ClusterView, Overview, Patience};
 pub use writer::Measures;
 
 pub use crate::store::Batch;
 use crate::{config::Config, notify::Notifier, store::Store, telemetry::ReasonCounts};
+
+const STOPPING: &str = "the daemon is stopping";
 
 /// What the daemon's threads and tasks share.
 pub struct Daemon {
@@ -40,18 +47,17 @@ pub struct Daemon {
     pub supervisor: supervisor::Supervisor,
     clusters: clusters::Clusters,
     journal: crossbeam_channel::Sender<journal::Job>,
-    /// A permit for each observation that may wait for a writer.
-    room: Arc<Semaphore>,
-    /// Held for writing while timeline records are on their way from the engines to the store.
-    handover: RwLock<()>,
+    watchdog: watchdog::Watchdog,
+    /// A permit for each observation that may wait to be logged.
+    journal_room: Arc<Semaphore>,
+    /// Held for writing while timeline records move into the store, so that a reader sees each of them once.
+    storing_timelines: RwLock<()>,
 }
 
 /// What the metrics count outside the clusters.
 pub struct Counters {
     /// Records and observations, by reason.
     pub dropped: ReasonCounts,
-    /// Requests and connections, by reason.
-    pub refused: ReasonCounts,
     /// In microseconds.
     pub acknowledgement: Mutex<Histogram<u64>>,
     pub reload_failed: AtomicBool,
@@ -68,11 +74,5 @@ impl Daemon {
 
     pub fn has_clusters(&self) -> bool {
         !self.clusters.all().is_empty()
-    }
-
-    /// Raises and clears the alerts about the sources. Call it every second or so.
-    pub fn check_sources(&self) {
-        self.sources.drop_wrong_presumptions(|cluster| self.clusters.get(cluster).is_none());
-        self.sources.check();
     }
 }

@@ -11,11 +11,13 @@ use super::{
     Counters, Daemon, checkpoint,
     clusters::{Clusters, Engines},
     health::Sources,
-    intake::{DROP_REASONS, ROOM},
+    intake::DROP_REASONS,
     journal::Journal,
     kafka_lag::KafkaLag,
     recovery::{self, Recovered},
+    room,
     supervisor::Supervisor,
+    watchdog::Watchdog,
     writer::Writer,
 };
 use crate::{
@@ -65,14 +67,14 @@ pub fn start(
         clusters: Clusters::new(config.limits.clusters.get(), engines, notifier.clone(), supervisor.clone()),
         counters: Counters {
             dropped: ReasonCounts::default(),
-            refused: ReasonCounts::default(),
             acknowledgement: Mutex::new(telemetry::histogram()),
             reload_failed: false.into(),
             set_aside: set_aside.is_some(),
         },
         kafka_lag: KafkaLag::default(),
-        room: Arc::new(Semaphore::new(ROOM)),
-        handover: RwLock::default(),
+        watchdog: Watchdog::default(),
+        journal_room: Arc::new(Semaphore::new(room::SHARED)),
+        storing_timelines: RwLock::default(),
         config,
         store,
         notifier,
@@ -89,6 +91,14 @@ pub fn start(
         tracing::info!(cluster = name.as_str(), "forgot a cluster");
         daemon.notifier.sync(&name, vec![], None);
         unsaved += 1;
+    }
+    // A cluster whose state is gone has no engine that would resolve its alerts. With Kafka, the look-back brings it
+    // back, or another analyzer has it.
+    if !daemon.config.kafka.enabled() {
+        for name in daemon.notifier.clusters_with_firing_findings().iter().filter(|name| !clusters.contains_key(*name))
+        {
+            daemon.notifier.sync(name, vec![], None);
+        }
     }
     for (name, (record, engine)) in clusters {
         // Another analyzer may hold its partition by now.

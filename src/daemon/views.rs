@@ -1,23 +1,56 @@
 //! What readers get: the clusters' published views, and the blind spots that only the daemon knows of.
 
-use std::{collections::BTreeSet, hash::Hash, sync::Arc};
+use std::{collections::BTreeSet, hash::Hash, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use futures_util::future::try_join_all;
+use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::{Daemon, Measures, PublishedView, SourceProblem, clusters::Cluster};
+use super::{Daemon, Measures, SourceProblem, cluster::Cluster, published::PublishedView, writer::Writer};
 use crate::model::{BlindSpot, CAUSES, OwnerName, Report, Sym, Timeline, WasteRow};
 
-const STOPPING: &str = "the daemon is stopping";
+/// How far behind a cluster's writer may be before a reader stops waiting for it, and takes what it last published.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// For the metrics and the status, which must answer in time to say that a cluster is behind.
+    Monitoring,
+    Report,
+}
+
+impl Patience {
+    fn duration(self, clusters: usize) -> Duration {
+        Duration::from_secs(match self {
+            Self::Monitoring => 4,
+            // Waiting for one cluster keeps the reader from the others.
+            Self::Report if clusters > 1 => 10,
+            Self::Report => 30,
+        })
+    }
+}
+
+/// Some or all clusters whose views were brought up to date, as far as that was possible. It holds no view itself.
+pub struct Selection {
+    only: Option<String>,
+    /// Each with whether its view is current.
+    clusters: Vec<(Arc<Cluster>, bool)>,
+}
 
 pub struct ClusterView {
     pub name: Sym,
     pub view: Arc<PublishedView>,
+    /// Its `cluster-behind` alert fires.
+    pub behind: bool,
+    /// The age of the oldest work that waits for its writer.
+    pub backlog: Duration,
+    /// The view shows every batch that was acknowledged before it was asked for.
+    current: bool,
     cluster: Arc<Cluster>,
 }
 
 impl ClusterView {
-    pub async fn measures(&self) -> anyhow::Result<Measures> {
-        self.cluster.ask(|writer| writer.measures()).await.context(STOPPING)
+    pub async fn measures(&self) -> anyhow::Result<Arc<Measures>> {
+        self.cluster.ask_within(Patience::Monitoring.duration(1), Writer::publish_measures).await?;
+        Ok(self.cluster.published.measures())
     }
 }
 
@@ -54,13 +87,29 @@ impl Daemon {
         only.map_or_else(|| self.clusters.all(), |name| self.clusters.get(name).into_iter().collect())
     }
 
-    pub async fn overview(&self, only: Option<&str>) -> anyhow::Result<Overview> {
-        let views = self.chosen(only).into_iter().map(|cluster| async move {
-            let view = cluster.view().await.context(STOPPING)?;
-            anyhow::Ok(ClusterView { name: cluster.name.clone(), view, cluster })
-        });
-        let clusters: Vec<_> = futures_util::future::join_all(views).await.into_iter().collect::<Result<_, _>>()?;
-        Ok(Overview { blind_spots: self.blind_spots(only, &clusters), clusters })
+    pub async fn select(&self, only: Option<&str>, patience: Patience) -> anyhow::Result<Selection> {
+        let chosen = self.chosen(only);
+        let patience = patience.duration(chosen.len());
+        let current = try_join_all(chosen.iter().map(|cluster| cluster.renew_view(patience))).await?;
+        Ok(Selection { only: only.map(str::to_owned), clusters: chosen.into_iter().zip(current).collect() })
+    }
+
+    /// The selected clusters' latest views.
+    pub fn overview_of(&self, selection: Selection) -> Overview {
+        let view = |(cluster, current): (Arc<Cluster>, bool)| ClusterView {
+            name: cluster.name.clone(),
+            view: cluster.published.view(),
+            behind: self.watchdog.is_behind(&cluster.name),
+            backlog: cluster.waiting.longest(),
+            current,
+            cluster,
+        };
+        let clusters: Vec<_> = selection.clusters.into_iter().map(view).collect();
+        Overview { blind_spots: self.blind_spots(selection.only.as_deref(), &clusters), clusters }
+    }
+
+    pub async fn overview(&self, only: Option<&str>, patience: Patience) -> anyhow::Result<Overview> {
+        Ok(self.overview_of(self.select(only, patience).await?))
     }
 
     fn blind_spots(&self, only: Option<&str>, clusters: &[ClusterView]) -> Vec<BlindSpot> {
@@ -80,8 +129,11 @@ impl Daemon {
         if clusters.is_empty() {
             spots.push(no_input(&only.map_or_else(|| self.config.cluster.clone(), Sym::new)));
         }
-        for ClusterView { name, view, .. } in clusters {
-            if view.clock.is_none() {
+        for ClusterView { name, view, behind, current, .. } in clusters {
+            if *behind || !current {
+                let why = "The daemon has not kept up with this cluster's records, so its findings are out of date.";
+                spots.push(spot(name, why.into(), "Check the daemon's CPU and disk."));
+            } else if view.clock.is_none() {
                 spots.push(no_input(name));
             } else if view.catching_up {
                 spots.push(spot(
@@ -107,35 +159,47 @@ impl Daemon {
         spots
     }
 
+    /// Fails if a cluster is behind, since totals without it would look whole.
     pub async fn waste(&self, only: Option<&str>) -> anyhow::Result<Vec<WasteRow>> {
-        let mut rows = vec![];
-        for cluster in self.chosen(only) {
-            rows.extend(cluster.ask(|writer| writer.engine.waste()).await.context(STOPPING)?);
+        let (chosen, mut rows) = (self.chosen(only), vec![]);
+        let patience = Patience::Report.duration(chosen.len());
+        for cluster in chosen {
+            let answer = cluster.ask_within(patience, |writer| writer.engine.waste()).await?;
+            rows.extend(answer.with_context(|| too_far_behind(&cluster.name))?);
         }
         Ok(rows)
     }
 
-    /// The owner's timeline in each cluster that has one.
+    /// The owner's timeline in each cluster that has one. Fails if there is none and a cluster is too far behind to ask.
     pub async fn timelines(self: &Arc<Self>, only: Option<&str>, owner: OwnerName) -> anyhow::Result<Vec<Timeline>> {
-        let (daemon, overview) = (self.clone(), self.overview(only).await?);
+        /// Each reader blocks a thread, and the metrics need one too.
+        static READERS: Semaphore = Semaphore::const_new(4);
+        let selection = self.select(only, Patience::Report).await?;
+        let (daemon, turn) = (self.clone(), READERS.acquire().await?);
         let read = move || {
-            let _handover = daemon.handover.read().unwrap();
-            let mut timelines = vec![];
-            for ClusterView { name, view, cluster } in &overview.clusters {
+            let (_turn, _storing) = (turn, daemon.storing_timelines.read().unwrap());
+            let patience = Patience::Report.duration(selection.clusters.len());
+            let (mut timelines, mut unanswered) = (vec![], None);
+            for ClusterView { name, view, cluster, .. } in daemon.overview_of(selection).clusters {
                 let asked = owner.clone();
-                let recent = cluster.ask(move |writer| writer.engine.recent_timeline(&asked));
+                let recent = cluster.ask_within(patience, move |writer| writer.recent_timeline(&asked));
+                let Some(recent) = Handle::current().block_on(recent)? else {
+                    unanswered = Some(name);
+                    continue;
+                };
                 let mut records = daemon.store.timeline(cluster.epoch, &owner).context("cannot read the store")?;
-                records.extend(recent.blocking_recv().context(STOPPING)?);
-                timelines.extend(Timeline::assemble(name, &owner, records, &view.report.findings, view.clock));
+                records.extend(recent);
+                timelines.extend(Timeline::assemble(&name, &owner, records, &view.report.findings, view.clock));
             }
-            Ok(timelines)
+            match unanswered {
+                Some(name) if timelines.is_empty() => bail!(too_far_behind(&name)),
+                _ => Ok(timelines),
+            }
         };
         tokio::task::spawn_blocking(read).await?
     }
+}
 
-    /// Why no batch can be taken at present.
-    pub fn unready(&self) -> Option<String> {
-        let failure = || self.store.failure().map(|why| format!("cannot write to the state folder: {why}"));
-        self.supervisor.shutdown.is_cancelled().then(|| STOPPING.into()).or_else(failure)
-    }
+fn too_far_behind(cluster: &str) -> String {
+    format!("the daemon has not kept up with cluster {cluster}: ask again later, or name another cluster")
 }

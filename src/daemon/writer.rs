@@ -12,12 +12,16 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 pub use measures::Measures;
 use measures::Meter;
 use released::{Novelty, Released};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
-use super::clusters::{Published, PublishedView};
+use super::{
+    published::{Published, PublishedView},
+    room::Share,
+    waiting::{Ticket, Waiting},
+};
 use crate::{
     engine::{Engine, ReadRequest, Settings},
-    model::{Finding, Observation, State, Sym, Time},
+    model::{Finding, Observation, OwnerName, State, Sym, Time, TimelineRecord},
     notify::{Notifier, Timeliness},
 };
 
@@ -25,10 +29,14 @@ use crate::{
 const COAST_AFTER: Duration = Duration::from_secs(5);
 const COAST_STEP: Duration = Duration::from_secs(1);
 
+/// How often the notifier gets the present text of the firing findings. With very many of them it is less often, so that
+/// this takes at most one part in `REFRESH_SHARE` of the writer's time.
+const REFRESH_EVERY: Duration = Duration::from_secs(5);
+const REFRESH_SHARE: u32 = 20;
+
 pub enum Command {
-    /// The permit stands for the memory of the observations, and is given back once they are applied.
-    Apply(Vec<Observation>, Arc<OwnedSemaphorePermit>),
-    Run(Box<dyn FnOnce(&mut Writer) + Send>),
+    Apply(Vec<Observation>, Share, Ticket),
+    Run(Box<dyn FnOnce(&mut Writer) + Send>, Ticket),
 }
 
 pub struct Writer {
@@ -36,7 +44,7 @@ pub struct Writer {
     pub engine: Engine,
     notifier: Notifier,
     reads: Option<mpsc::Sender<ReadRequest>>,
-    published: Arc<Published>,
+    pub published: Arc<Published>,
     meter: Meter,
     released: Released,
     timeliness: Timeliness,
@@ -44,22 +52,18 @@ pub struct Writer {
     held: bool,
     /// When to move the clock next, and the start of the silence. `None` while the clock stands.
     coasting: Option<(Instant, Instant)>,
+    refresh_at: Instant,
 }
 
 impl Writer {
-    pub fn new(
-        name: Sym,
-        mut engine: Engine,
-        notifier: Notifier,
-        reads: Option<mpsc::Sender<ReadRequest>>,
-        published: Arc<Published>,
-    ) -> Self {
+    pub fn new(name: Sym, mut engine: Engine, notifier: Notifier, reads: Option<mpsc::Sender<ReadRequest>>) -> Self {
         // A restored engine releases all of its findings again, and they are no news.
         let mut released = Released::default();
         for finding in engine.poll_alerts() {
             released.note(&finding);
         }
         let meter = Meter::starting_from(&engine);
+        let published = Arc::new(Published::new(view_of(&engine, &notifier, 0, false), meter.measures.clone()));
         Self {
             name,
             engine,
@@ -71,10 +75,11 @@ impl Writer {
             timeliness: Timeliness::Live,
             held: false,
             coasting: None,
+            refresh_at: Instant::now() + REFRESH_EVERY,
         }
     }
 
-    pub fn run(mut self, commands: &Receiver<Command>) {
+    pub fn run(mut self, commands: &Receiver<Command>, waiting: &Waiting) {
         loop {
             let first = match commands.recv_timeout(COAST_STEP) {
                 Ok(command) => Some(command),
@@ -82,15 +87,15 @@ impl Writer {
                 Err(RecvTimeoutError::Disconnected) => return,
             };
             // Batches that have queued up go in as one, since the engine may redo recent work for each call.
-            let (mut observations, mut permits, mut work) = (vec![], vec![], None);
+            let (mut observations, mut receipts, mut work) = (vec![], vec![], None);
             for command in first.into_iter().chain(commands.try_iter()) {
                 match command {
-                    Command::Apply(more, permit) => {
+                    Command::Apply(more, share, ticket) => {
                         observations.extend(more);
-                        permits.push(permit);
+                        receipts.push((share, ticket));
                     }
-                    Command::Run(next) => {
-                        work = Some(next);
+                    Command::Run(next, ticket) => {
+                        work = Some((next, ticket));
                         break;
                     }
                 }
@@ -104,13 +109,15 @@ impl Writer {
                 self.pass_on();
                 self.begin_silence();
             }
-            drop(permits);
-            if let Some(work) = work {
+            drop(receipts);
+            if let Some((work, _ticket)) = work {
                 work(&mut self);
             }
+            let _ticket = waiting.ticket();
             if commands.is_empty() {
                 self.coast();
             }
+            self.refresh_alerts();
         }
     }
 
@@ -155,18 +162,45 @@ impl Writer {
         }
     }
 
-    pub fn publish(&self, version: u64) -> Arc<PublishedView> {
-        self.published.at_least(version).unwrap_or_else(|| {
-            let (report, stats, clock) = (self.engine.report(), self.engine.stats(), self.engine.clock());
-            self.published.replace(PublishedView { version, report, stats, clock, catching_up: self.held })
-        })
+    /// The engine releases a finding only when it changes in a way that receivers care about. Its age and its cost
+    /// change all the time, and an alert that is repeated or has waited should tell them as they are now.
+    fn refresh_alerts(&mut self) {
+        let start = Instant::now();
+        if start < self.refresh_at || self.held {
+            return;
+        }
+        if self.notifier.has_firing_findings(&self.name) {
+            self.pass_on();
+            self.notifier.refresh(&self.name, self.engine.report().findings);
+        }
+        self.refresh_at = start + REFRESH_EVERY.max(start.elapsed() * REFRESH_SHARE);
     }
 
-    pub fn measures(&mut self) -> Measures {
+    pub fn publish(&self, version: u64) {
+        if self.published.view().version < version {
+            self.published.set_view(view_of(&self.engine, &self.notifier, version, self.held));
+        }
+    }
+
+    pub fn publish_measures(&mut self) {
         if !self.held {
             self.meter.count_waste(&self.engine);
         }
-        self.meter.measures.clone()
+        self.published.set_measures(self.meter.measures.clone());
+    }
+
+    /// Takes the engine's settled timeline records for a checkpoint. Readers still see them until they are stored.
+    pub fn take_timeline(&mut self) -> Arc<Vec<TimelineRecord>> {
+        let records = Arc::new(self.engine.poll_timeline());
+        self.published.set_unstored_timeline(records.clone());
+        records
+    }
+
+    /// The owner's timeline records that are not in the store.
+    pub fn recent_timeline(&self, owner: &OwnerName) -> Vec<TimelineRecord> {
+        let unstored = self.published.unstored_timeline();
+        let unstored = unstored.iter().filter(|record| owner.matches(&record.namespace, &record.owner));
+        unstored.cloned().chain(self.engine.recent_timeline(owner)).collect()
     }
 
     pub fn reconfigure(&mut self, settings: Arc<Settings>) {
@@ -210,6 +244,13 @@ impl Writer {
         self.hold();
         self.notifier.forget(&self.name);
     }
+}
+
+fn view_of(engine: &Engine, notifier: &Notifier, version: u64, catching_up: bool) -> PublishedView {
+    let mut report = engine.report();
+    notifier.mark_ignored(&mut report.findings);
+    let expires = report.findings.iter().filter_map(|finding| finding.ignored?.until).min();
+    PublishedView { version, report, stats: engine.stats(), clock: engine.clock(), catching_up, expires }
 }
 
 fn log(finding: &Finding) {

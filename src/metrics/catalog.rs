@@ -35,12 +35,12 @@ use Type::{Counter, Gauge, Histogram};
 
 catalog! {
     "Findings" {
-        FINDINGS: Gauge, "kueuewatch_findings", [cluster, namespace, queue, kind, cause, severity, confidence, state],
+        FINDINGS: Gauge, "kueuewatch_findings", [cluster, namespace, queue, kind, cause, severity, confidence, state, ignored],
             "Findings that are pending or firing.";
         FINDINGS_FIRED: Counter, "kueuewatch_findings_fired", [cluster, kind, cause],
             "Findings that have fired, suspected ones included.";
         FINDING_INFO: Gauge, "kueuewatch_finding_info",
-            [cluster, namespace, queue, owner_kind, owner_name, kind, cause, severity, confidence, id],
+            [cluster, namespace, queue, owner_kind, owner_name, kind, cause, severity, confidence, id, ignored, explained],
             "1 for each firing finding, the worst first, up to limits.findingSeries.";
         FINDING_WASTED: Gauge, "kueuewatch_finding_wasted_resource_seconds",
             [cluster, namespace, queue, owner_kind, owner_name, kind, cause, id, resource],
@@ -93,6 +93,8 @@ catalog! {
             "When the last record arrived.";
         PROBLEM: Gauge, "kueuewatch_source_problem", [cluster, source, problem],
             "1 while the source is failing, silent, unreadable or behind, else 0.";
+        API_SERVER_SILENT: Gauge, "kueuewatch_api_server_silent", [cluster, lease],
+            "1 while this API server's heartbeats are missing and another's arrive, else 0.";
         KAFKA_LAG: Gauge, "kueuewatch_kafka_lag_messages", [topic, partition],
             "Messages still to be read from each partition that this analyzer holds.";
         CLOCK: Gauge, "kueuewatch_cluster_clock_timestamp_seconds", [cluster],
@@ -113,12 +115,20 @@ catalog! {
             "Alerts that wait to be delivered.";
         RECEIVER_FAILING: Gauge, "kueuewatch_receiver_failing", [receiver],
             "1 while the receiver keeps failing, else 0.";
+        RECEIVER_BEHIND: Gauge, "kueuewatch_receiver_behind", [receiver],
+            "1 while the receiver takes alerts too slowly for its queue to empty, else 0.";
     }
     "The daemon" {
         BUILD_INFO: Gauge, "kueuewatch_build_info", [version],
             "Always 1.";
         OBJECTS: Gauge, "kueuewatch_tracked_objects", [cluster],
             "The objects that count against limits.objects.";
+        CLUSTER_BEHIND: Gauge, "kueuewatch_cluster_behind", [cluster],
+            "1 while the daemon does not keep up with the cluster's records, else 0.";
+        CLUSTER_BACKLOG: Gauge, "kueuewatch_cluster_backlog_seconds", [cluster],
+            "The age of the oldest work that waits for the cluster's engine.";
+        LOG_LINES_DROPPED: Counter, "kueuewatch_log_lines_dropped", [],
+            "Lines of the daemon's log that were dropped because standard error was not read fast enough.";
         STORE_SIZE: Gauge, "kueuewatch_store_size_bytes", [],
             "The disk space that the state folder's database and log take.";
         STORE_FAILING: Gauge, "kueuewatch_store_failing", [],

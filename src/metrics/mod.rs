@@ -12,13 +12,14 @@ use catalog::*;
 use samples::Samples;
 
 use crate::{
-    daemon::{ClusterView, Daemon, Measures, Overview, SourceProblem},
+    daemon::{ClusterView, Daemon, Measures, Overview, Patience, SourceProblem},
     engine::Milestone,
     model::{BlindSpot, CAUSES, Confidence, Finding, Severity, State, Time, gpus},
+    telemetry::{ReasonCounts, logging},
 };
 
-pub async fn scrape(daemon: &Arc<Daemon>, in_flight: usize) -> anyhow::Result<String> {
-    let overview = daemon.overview(None).await?;
+pub async fn scrape(daemon: &Arc<Daemon>, in_flight: usize, refused: ReasonCounts) -> anyhow::Result<String> {
+    let overview = daemon.overview(None, Patience::Monitoring).await?;
     let measures = futures_util::future::join_all(overview.clusters.iter().map(ClusterView::measures)).await;
     let (daemon, measures) = (daemon.clone(), measures.into_iter().collect::<Result<Vec<_>, _>>()?);
     let text = tokio::task::spawn_blocking(move || {
@@ -27,10 +28,12 @@ pub async fn scrape(daemon: &Arc<Daemon>, in_flight: usize) -> anyhow::Result<St
             findings(&mut samples, cluster, measures);
             quota(&mut samples, cluster, measures);
             workloads(&mut samples, cluster);
+            samples.add(&CLUSTER_BEHIND, &[&cluster.name], cluster.behind);
+            samples.add(&CLUSTER_BACKLOG, &[&cluster.name], cluster.backlog.as_secs_f64());
         }
         single_findings(&mut samples, &overview, daemon.config.limits.finding_series);
         blind_spots(&mut samples, &overview);
-        sources(&mut samples, &daemon);
+        sources(&mut samples, &daemon, &refused);
         samples.add(&IN_FLIGHT, &[], in_flight as f64);
         itself(&mut samples, &daemon);
         samples.text()
@@ -40,6 +43,11 @@ pub async fn scrape(daemon: &Arc<Daemon>, in_flight: usize) -> anyhow::Result<St
 
 fn seconds(time: Time) -> f64 {
     time.micros() as f64 / 1e6
+}
+
+/// To Prometheus an empty label is an absent one, so only the series that have the flag carry its label.
+fn flag(is_set: bool) -> &'static str {
+    if is_set { "true" } else { "" }
 }
 
 fn place(finding: &Finding) -> [&str; 3] {
@@ -53,11 +61,18 @@ fn findings(samples: &mut Samples, ClusterView { name, view, .. }: &ClusterView,
         let (kind, cause) = (kind.as_str(), cause.as_str());
         samples.add(&FINDINGS_FIRED, &[name, kind, cause], fired as f64);
         let (severity, confidence) = (Severity::Warning.as_str(), Confidence::Confirmed.as_str());
-        samples.add(&FINDINGS, &[name, "", "", kind, cause, severity, confidence, State::Firing.as_str()], 0);
+        samples.add(&FINDINGS, &[name, "", "", kind, cause, severity, confidence, State::Firing.as_str(), ""], 0);
     }
     for finding in view.report.findings.iter().filter(|finding| finding.state != State::Resolved) {
         let Finding { kind, cause, severity, confidence, state, .. } = finding;
-        let rest = [kind.as_str(), cause.as_str(), severity.as_str(), confidence.as_str(), state.as_str()];
+        let rest = [
+            kind.as_str(),
+            cause.as_str(),
+            severity.as_str(),
+            confidence.as_str(),
+            state.as_str(),
+            flag(finding.ignored.is_some()),
+        ];
         samples.add(&FINDINGS, &[&place(finding)[..], &rest].concat(), 1);
     }
     samples.distribute(&DETECTION_DELAY, &[name], &measures.detection_delay, 1e3);
@@ -69,7 +84,12 @@ fn single_findings(samples: &mut Samples, overview: &Overview, limit: usize) {
     // By what does not change from one scrape to the next, so that the same findings keep their series.
     firing.sort_by_cached_key(|finding| {
         (
-            std::cmp::Reverse((finding.confidence, finding.severity, gpus(&finding.held) as u64)),
+            std::cmp::Reverse((
+                finding.ignored.is_none(),
+                finding.confidence,
+                finding.severity,
+                gpus(&finding.held) as u64,
+            )),
             finding.since,
             &finding.id,
         )
@@ -78,7 +98,12 @@ fn single_findings(samples: &mut Samples, overview: &Overview, limit: usize) {
     for finding in firing.into_iter().take(limit) {
         let Finding { id, owner, kind, cause, severity, confidence, .. } = finding;
         let shared = [&place(finding)[..], &[&owner.kind, &owner.name, kind.as_str(), cause.as_str()]].concat();
-        samples.add(&FINDING_INFO, &[&shared[..], &[severity.as_str(), confidence.as_str(), id]].concat(), 1);
+        let (ignored, explained) = (flag(finding.ignored.is_some()), flag(finding.explained_by.is_some()));
+        samples.add(
+            &FINDING_INFO,
+            &[&shared[..], &[severity.as_str(), confidence.as_str(), id, ignored, explained]].concat(),
+            1,
+        );
         for (resource, wasted) in &finding.wasted_seconds {
             samples.add(&FINDING_WASTED, &[&shared[..], &[id, resource]].concat(), *wasted);
         }
@@ -146,7 +171,7 @@ fn workloads(samples: &mut Samples, ClusterView { name, view, .. }: &ClusterView
     }
 }
 
-fn sources(samples: &mut Samples, daemon: &Daemon) {
+fn sources(samples: &mut Samples, daemon: &Daemon, refused: &ReasonCounts) {
     for status in daemon.sources.status() {
         let labels = [&status.cluster, status.source.as_str()];
         samples.add(&RECORDS, &labels, status.records as f64);
@@ -157,11 +182,14 @@ fn sources(samples: &mut Samples, daemon: &Daemon) {
             samples.add(&PROBLEM, &[labels[0], labels[1], problem.as_str()], status.problems.contains_key(&problem));
         }
     }
+    for server in daemon.sources.api_servers() {
+        samples.add(&API_SERVER_SILENT, &[&server.cluster, &server.lease], server.silent);
+    }
     for ((topic, partition), messages) in daemon.kafka_lag.all() {
         samples.add(&KAFKA_LAG, &[&topic, &partition.to_string()], messages as f64);
     }
     let counters = &daemon.counters;
-    for (metric, by_reason) in [(&DROPPED, &counters.dropped), (&REFUSED, &counters.refused)] {
+    for (metric, by_reason) in [(&DROPPED, &counters.dropped), (&REFUSED, refused)] {
         for (reason, count) in by_reason.counts() {
             samples.add(metric, &[reason], count as f64);
         }
@@ -178,8 +206,10 @@ fn itself(samples: &mut Samples, daemon: &Daemon) {
         }
         samples.add(&DELIVERIES_PENDING, &[&receiver.name], receiver.pending as f64);
         samples.add(&RECEIVER_FAILING, &[&receiver.name], receiver.failing);
+        samples.add(&RECEIVER_BEHIND, &[&receiver.name], receiver.behind);
     }
     samples.add(&BUILD_INFO, &[env!("CARGO_PKG_VERSION")], 1);
+    samples.add(&LOG_LINES_DROPPED, &[], logging::dropped_lines() as f64);
     samples.add(&STORE_SIZE, &[], daemon.store.size() as f64);
     samples.add(&STORE_FAILING, &[], daemon.store.failure().is_some());
     samples.add(&STORE_CORRUPTIONS, &[], daemon.counters.set_aside);

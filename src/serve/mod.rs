@@ -3,6 +3,8 @@
 mod feeds;
 mod reload;
 pub mod signals;
+#[cfg(test)]
+mod tests;
 
 use std::{
     path::PathBuf,
@@ -16,8 +18,10 @@ use reload::reload;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
+    time::timeout,
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     access::{Access, AccessArgs},
@@ -28,10 +32,12 @@ use crate::{
     notify::{self, AlertArgs, Plan},
     server,
     source::watch::Watch,
+    telemetry::ReasonCounts,
 };
 
-/// How long the sources and requests, and then the receivers, get to finish. Together less than a pod's grace period.
-const SOURCES_PATIENCE: Duration = Duration::from_secs(12);
+/// How long each part gets to finish, in turn. Together they take less than a pod's usual grace period of 30 seconds.
+const SOURCES_PATIENCE: Duration = Duration::from_secs(10);
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(8);
 const ALERTS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long the alert about a store that was set aside fires.
@@ -70,19 +76,25 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
     let plan = plan(&config, &options.alerts)?;
     let access = Access::new(&config.access, &options.access.for_cluster(&config.cluster), config.listen)?;
 
-    let (reads, requested_reads) = mpsc::channel(4096);
-    let Started { daemon, set_aside, finish } = daemon::start(config, plan, reads, &options.forget)?;
-    let listener = server::listen::bind(daemon.config.listen).await?;
+    // The port opens first, so that probes are answered however long the start takes.
+    let listener = server::listen::bind(config.listen).await?;
     let address = listener.local_addr()?;
+    let ((front, routes), refused, stop_server) =
+        (server::startup::router(), ReasonCounts::default(), CancellationToken::new());
     let mut tasks = Tasks::new();
-    start_sources(&daemon, options.replay.take(), requested_reads, &mut tasks).await?;
-    let (serving, door) = (daemon.clone(), access.clone());
-    tasks.spawn(async move {
-        let (router, stop) = (server::router(&serving, door.clone()), serving.supervisor.shutdown.clone());
-        server::listen::serve(listener, router, door, &serving.config.limits, serving.counters.refused.clone(), stop)
-            .await;
-        Ok(())
+    tasks.spawn({
+        let (config, access, refused, stop) = (config.clone(), access.clone(), refused.clone(), stop_server.clone());
+        async move {
+            server::listen::serve(listener, front, access, &config.limits, refused, stop).await;
+            Ok(())
+        }
     });
+    let Started { daemon, set_aside, finish } = tokio::select! {
+        started = start(config, plan, &mut options, &mut tasks) => started?,
+        // Like a crash, this loses nothing.
+        () = &mut terminated => return Ok(()),
+    };
+    routes.send_replace(Some(server::router(&daemon, access.clone(), refused)));
     let scheme = if access.is_tls() { "https" } else { "http" };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening on {scheme}://{address}");
 
@@ -103,11 +115,28 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
     }
 
     tracing::info!("stopping");
+    stop_server.cancel();
+    stop(&daemon, tasks, finish).await
+}
+
+async fn start(config: Arc<Config>, plan: Plan, options: &mut Options, tasks: &mut Tasks) -> anyhow::Result<Started> {
+    let (reads, requested_reads) = mpsc::channel(4096);
+    let forget = std::mem::take(&mut options.forget);
+    let started = spawn_blocking(move || daemon::start(config, plan, reads, &forget)).await??;
+    start_sources(&started.daemon, options.replay.take(), requested_reads, tasks).await?;
+    Ok(started)
+}
+
+/// Stops the parts in order, and waits for none of them for long.
+async fn stop(daemon: &Daemon, mut tasks: Tasks, last_checkpoint: Box<dyn FnOnce() + Send>) -> anyhow::Result<()> {
     daemon.supervisor.shutdown.cancel();
-    if tokio::time::timeout(SOURCES_PATIENCE, async { while tasks.join_next().await.is_some() {} }).await.is_err() {
+    if timeout(SOURCES_PATIENCE, async { while tasks.join_next().await.is_some() {} }).await.is_err() {
         tracing::warn!("a source did not stop in time");
     }
-    tokio::task::spawn_blocking(finish).await?;
+    match timeout(CHECKPOINT_PATIENCE, spawn_blocking(last_checkpoint)).await {
+        Ok(finished) => finished?,
+        Err(_) => tracing::warn!("the last checkpoint took too long; with --state-dir, the next start replays the log"),
+    }
     daemon.notifier.shutdown(ALERTS_PATIENCE).await;
     daemon.supervisor.outcome().inspect(|()| tracing::info!("stopped"))
 }
@@ -124,7 +153,7 @@ async fn start_sources(
     reads: mpsc::Receiver<ReadRequest>,
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
-    let config = &daemon.config;
+    let (config, other_tasks) = (&daemon.config, tasks.len());
     let (backlog, tail_backlog) = watch::channel(config.tail.is_some());
     if let Some(path) = &config.tail {
         let intake = Intake::new(daemon, SourceKind::Tail);
@@ -143,14 +172,14 @@ async fn start_sources(
         tasks.spawn_blocking(move || feeds::replay(&intake, &replay).context("--replay"));
     }
     // A daemon that nothing ever reaches must say so too.
-    if tasks.is_empty() && !daemon.has_clusters() {
+    if tasks.len() == other_tasks && !daemon.has_clusters() {
         daemon.sources.presume(config.cluster.clone());
     }
     Ok(())
 }
 
 fn monitor(daemon: &Daemon, set_aside: Option<&PathBuf>) {
-    daemon.check_sources();
+    daemon.check_health();
     let corrupt = set_aside.map(|path| {
         format!("The store was corrupt, and was moved to {}. Earlier findings and timelines are gone.", path.display())
     });

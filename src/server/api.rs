@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::{self, State, rejection::QueryRejection},
     response::{IntoResponse, Response},
     routing::get,
@@ -15,11 +15,10 @@ use chrono::NaiveDate;
 use http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::sync::Semaphore;
 
-use super::Refusal;
+use super::{Refusal, documents::Documents};
 use crate::{
-    daemon::Daemon,
+    daemon::{ClusterView, Daemon, Patience},
     model::{OwnerName, REPORT_VERSION, Time, WasteRow},
 };
 
@@ -30,6 +29,7 @@ pub fn router() -> Router<Arc<Daemon>> {
         .route("/api/v1/timeline", get(timeline))
         .route("/api/v1/waste", get(waste))
         .route("/api/v1/status", get(status))
+        .layer(Extension(Documents::default()))
 }
 
 /// An empty value is as good as none, since forms and dashboards send those.
@@ -57,38 +57,44 @@ impl From<QueryRejection> for Refusal {
     }
 }
 
-/// Builds and encodes a document off the threads that read batches, and one at a time: it may have many megabytes.
-async fn document<T: Serialize>(build: impl FnOnce() -> T + Send + 'static) -> Result<Response, Refusal> {
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await;
-    let encoded = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        serde_json::to_vec(&build())
-    });
-    let bytes = encoded.await.map_err(anyhow::Error::new)?.map_err(anyhow::Error::new)?;
-    let headers = [
-        (header::CONTENT_TYPE, "application/json"),
-        (header::CACHE_CONTROL, "private, no-cache"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    Ok((headers, bytes).into_response())
+type Shared = Extension<Documents>;
+
+/// Answers with a document that is rendered for this reader alone.
+async fn document<T: Serialize>(
+    documents: &Documents,
+    build: impl FnOnce() -> T + Send + 'static,
+) -> Result<Response, Refusal> {
+    Ok(documents.turn().await.respond(None, build).await?)
 }
 
-async fn findings(State(daemon): State<Arc<Daemon>>, headers: HeaderMap, query: Query) -> Result<Response, Refusal> {
+async fn findings(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    headers: HeaderMap,
+    query: Query,
+) -> Result<Response, Refusal> {
     // The views' versions start again with each process, and so must the tags.
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    let overview = daemon.overview(query?.cluster()).await?;
-    let tag = format!("\"{:016x}\"", HASHER.hash_one(overview.fingerprint()));
+    let selection = daemon.select(query?.cluster(), Patience::Report).await?;
+    // The views are taken after the wait for the turn, so that all who waited get the same ones.
+    let turn = documents.turn().await;
+    let overview = daemon.overview_of(selection);
+    let fingerprint = HASHER.hash_one(overview.fingerprint());
+    let tag = format!("\"{fingerprint:016x}\"");
     let known =
         headers.get(header::IF_NONE_MATCH).and_then(|tags| tags.to_str().ok()).is_some_and(|tags| tags.contains(&tag));
-    let response =
-        if known { StatusCode::NOT_MODIFIED.into_response() } else { document(move || overview.report()).await? };
+    let response = if known {
+        StatusCode::NOT_MODIFIED.into_response()
+    } else {
+        turn.respond(Some(fingerprint), move || overview.report()).await?
+    };
     Ok(([(header::ETAG, tag)], response).into_response())
 }
 
-async fn queues(State(daemon): State<Arc<Daemon>>, query: Query) -> Result<Response, Refusal> {
-    let overview = daemon.overview(query?.cluster()).await?;
-    document(move || {
+async fn queues(State(daemon): State<Arc<Daemon>>, documents: Shared, query: Query) -> Result<Response, Refusal> {
+    let selection = daemon.select(query?.cluster(), Patience::Report).await?;
+    document(&documents, move || {
+        let overview = daemon.overview_of(selection);
         let mut queues: Vec<_> = overview.clusters.iter().flat_map(|cluster| &cluster.view.report.queues).collect();
         queues.sort_by_key(|queue| (&queue.cluster, &queue.name));
         json!({ "version": REPORT_VERSION, "queues": queues })
@@ -96,7 +102,7 @@ async fn queues(State(daemon): State<Arc<Daemon>>, query: Query) -> Result<Respo
     .await
 }
 
-async fn timeline(State(daemon): State<Arc<Daemon>>, query: Query) -> Result<Response, Refusal> {
+async fn timeline(State(daemon): State<Arc<Daemon>>, documents: Shared, query: Query) -> Result<Response, Refusal> {
     let query = query?;
     let Parameters { namespace, kind, name, .. } = &*query;
     if kind.is_empty() || name.is_empty() {
@@ -113,10 +119,10 @@ async fn timeline(State(daemon): State<Arc<Daemon>>, query: Query) -> Result<Res
         let cluster = query.cluster().map(|name| format!(" of cluster {name}")).unwrap_or_default();
         Refusal::not_found(format!("nothing is known about {owner}{cluster}, or it is past the retention"))
     })?;
-    document(|| timeline).await
+    document(&documents, || timeline).await
 }
 
-async fn waste(State(daemon): State<Arc<Daemon>>, query: Query) -> Result<Response, Refusal> {
+async fn waste(State(daemon): State<Arc<Daemon>>, documents: Shared, query: Query) -> Result<Response, Refusal> {
     #[derive(Serialize)]
     struct Waste {
         version: u32,
@@ -134,15 +140,22 @@ async fn waste(State(daemon): State<Arc<Daemon>>, query: Query) -> Result<Respon
         since.ok_or_else(|| Refusal::bad_request("since: expected a day or a duration, as 2026-01-31 or 30d"))?;
     let mut rows = daemon.waste(query.cluster()).await?;
     rows.retain(|row| row.day >= since);
-    document(|| Waste { version: REPORT_VERSION, rows }).await
+    document(&documents, || Waste { version: REPORT_VERSION, rows }).await
 }
 
+/// It is small and must say what is wrong, so it does not wait for its turn behind the reports.
 async fn status(State(daemon): State<Arc<Daemon>>) -> Result<Response, Refusal> {
-    let overview = daemon.overview(None).await?;
-    document(move || {
-        let clusters = overview.clusters.iter().map(|cluster| {
-            let view = &cluster.view;
-            json!({ "name": cluster.name, "clock": view.clock, "catchingUp": view.catching_up, "objects": view.stats.objects })
+    let overview = daemon.overview(None, Patience::Monitoring).await?;
+    document(&Documents::default(), move || {
+        let clusters = overview.clusters.iter().map(|ClusterView { name, view, behind, backlog, .. }| {
+            json!({
+                "name": name,
+                "clock": view.clock,
+                "catchingUp": view.catching_up,
+                "behind": behind,
+                "backlogSeconds": backlog.as_secs_f64(),
+                "objects": view.stats.objects,
+            })
         });
         let store = &daemon.store;
         json!({
@@ -151,6 +164,7 @@ async fn status(State(daemon): State<Arc<Daemon>>) -> Result<Response, Refusal> 
             "now": Time::wall(),
             "clusters": clusters.collect::<Vec<_>>(),
             "sources": daemon.sources.status(),
+            "apiServers": daemon.sources.api_servers(),
             "receivers": daemon.notifier.status(),
             "store": { "durable": store.is_durable(), "sizeBytes": store.size(), "error": store.failure() },
         })

@@ -3,7 +3,12 @@
 use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::{Router, body::Body, extract::Request, response::Response};
+use axum::{
+    Router,
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use http::StatusCode;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
@@ -11,15 +16,17 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    sync::{Semaphore, watch},
     time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use super::refusal::{Counted, REASONS};
+use super::{
+    MONITORING_ROUTES, Refusal, body,
+    connections::{Connection, Connections},
+    refusal::{Counted, REASONS},
+};
 use crate::{
     access::Access,
     config::Limits,
@@ -32,10 +39,8 @@ const GRACE: Duration = Duration::from_secs(8);
 /// How long a connection with no request under way gets to close by itself.
 const FAREWELL: Duration = Duration::from_secs(1);
 
-/// The connections past the limit that are told so at one time. Others are closed at once.
-const APOLOGIES: usize = 32;
-const APOLOGY: &[u8] = b"HTTP/1.1 429 Too Many Requests\r\nretry-after: 1\r\nconnection: close\r\n\
-    content-type: application/json\r\ncontent-length: 53\r\n\r\n{\"error\":\"too many connections (limits.connections)\"}";
+/// Shorter than the `Retry-After` of a refusal, so that the next attempt comes on a new connection.
+const SPARE_IDLE: Duration = Duration::from_millis(750);
 
 static WARNINGS: Throttle = Throttle::new();
 
@@ -63,8 +68,7 @@ pub async fn serve(
 ) {
     refused.declare(&REASONS);
     let server = Arc::new(Server { router, access, read_time: limits.read_time, refused, stop });
-    let slots = Arc::new(Semaphore::new(limits.connections.get().min(Semaphore::MAX_PERMITS)));
-    let (apologies, connections) = (Arc::new(Semaphore::new(APOLOGIES)), TaskTracker::new());
+    let (mut connections, tasks) = (Connections::new(limits.connections.get()), TaskTracker::new());
     while let Some(accepted) = server.stop.run_until_cancelled(listener.accept()).await {
         let (stream, from) = match accepted {
             Ok(accepted) => accepted,
@@ -77,51 +81,30 @@ pub async fn serve(
                 continue;
             }
         };
-        if let Ok(slot) = slots.clone().try_acquire_owned() {
-            let server = server.clone();
-            connections.spawn(async move {
-                server.converse(stream, from).await;
-                drop(slot);
-            });
+        let Some(connection) = connections.admit() else {
+            server.refuse(from, "too-many-connections", "limits.connections is reached");
             continue;
-        }
-        server.refuse(from, "too-many-connections", "limits.connections is reached");
-        if let Some(slot) = apologies.clone().try_acquire_owned().ok().filter(|_| !server.access.is_tls()) {
-            tokio::spawn(async move { (timeout(FAREWELL, apologize(stream)).await, drop(slot)) });
-        }
+        };
+        let server = server.clone();
+        tasks.spawn(async move {
+            if connection.evicted.run_until_cancelled(server.converse(stream, from, &connection)).await.is_none() {
+                server.refuse(
+                    from,
+                    "too-many-connections",
+                    "closed an idle connection for a new one (limits.connections)",
+                );
+            }
+        });
     }
     drop(listener);
-    connections.close();
-    let _ = timeout(GRACE, connections.wait()).await;
+    tasks.close();
+    let _ = timeout(GRACE, tasks.wait()).await;
 }
 
-async fn apologize(mut stream: TcpStream) -> std::io::Result<u64> {
-    // A client treats a response that comes before its request as an error.
-    stream.read_u8().await?;
-    stream.write_all(APOLOGY).await?;
-    stream.shutdown().await?;
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
-}
-
-/// Counts a request as under way while it lives.
-struct Busy(watch::Sender<usize>);
-
-impl Busy {
-    fn new(requests: &watch::Sender<usize>) -> Self {
-        requests.send_modify(|count| *count += 1);
-        Self(requests.clone())
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
-    }
-}
-
-/// Ends once no request has been under way for `time`.
-async fn idle(requests: &mut watch::Receiver<usize>, time: Duration) {
-    while timeout(time, requests.changed()).await.is_ok() || *requests.borrow() > 0 {}
+fn too_many_connections(request: Request) -> Response {
+    body::discard(request.into_body());
+    let message = "too many connections (limits.connections)";
+    Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too-many-connections", message).into_response()
 }
 
 impl Server {
@@ -132,7 +115,7 @@ impl Server {
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream, from: SocketAddr) {
+    async fn converse(self: &Arc<Self>, stream: TcpStream, from: SocketAddr, connection: &Connection) {
         let _ = stream.set_nodelay(true);
         let (stream, peer) =
             match self.stop.run_until_cancelled(timeout(self.read_time, self.access.accept(stream))).await {
@@ -143,28 +126,37 @@ impl Server {
                 Some(Err(_)) => return self.refuse(from, "timeout", "no TLS handshake within limits.readTime"),
                 None => return,
             };
-        let (busy, mut requests) = watch::channel(0);
-        let service = service_fn(|mut request: Request<Incoming>| {
+        let service = service_fn(|request: Request<Incoming>| {
+            let mut request = request.map(Body::new);
             request.extensions_mut().insert(peer.clone());
-            let (server, busy) = (self.clone(), Busy::new(&busy));
+            let is_allowed = !connection.is_spare || MONITORING_ROUTES.contains(&request.uri().path());
+            let (server, busy) = (self.clone(), connection.begin_request());
             async move {
-                let response = server.router.clone().oneshot(request.map(Body::new)).await;
+                let response = if is_allowed {
+                    server.router.clone().oneshot(request).await
+                } else {
+                    Ok(too_many_connections(request))
+                };
                 drop(busy);
                 response.inspect(|response| server.count(from, response))
             }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().header_read_timeout(None).http2().max_concurrent_streams(64);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        // A client that kept a spare connection would be refused on it even after a regular place became free.
+        builder.http1().header_read_timeout(None).keep_alive(!connection.is_spare);
+        builder.http2().max_concurrent_streams(64).max_send_buf_size(64 << 10);
+        let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        // HTTP/2 has no such switch, so a spare connection is also closed soon after its last request.
+        let idle_time = if connection.is_spare { SPARE_IDLE } else { self.read_time };
         tokio::select! {
-            _ = &mut connection => return,
+            _ = &mut serving => return,
             () = self.stop.cancelled() => {}
-            () = idle(&mut requests, self.read_time) => {}
+            () = connection.idle_for(idle_time) => {}
         }
-        connection.as_mut().graceful_shutdown();
+        serving.as_mut().graceful_shutdown();
         tokio::select! {
-            _ = connection => {}
-            () = idle(&mut requests, FAREWELL) => self.refused.add("timeout", 1),
+            _ = serving => {}
+            () = connection.idle_for(FAREWELL) => self.refused.add("timeout", 1),
         }
     }
 

@@ -2,9 +2,12 @@
 
 mod api;
 pub mod body;
+mod connections;
+mod documents;
 pub mod ingest;
 pub mod listen;
 mod refusal;
+pub mod startup;
 
 use std::sync::Arc;
 
@@ -21,21 +24,27 @@ pub use refusal::Refusal;
 use crate::{
     access::{Access, Peer},
     daemon::Daemon,
-    metrics, web,
+    metrics,
+    telemetry::ReasonCounts,
+    web,
 };
 
-pub fn router(daemon: &Arc<Daemon>, access: Access) -> Router {
+/// The routes that must answer whatever else is going on.
+const MONITORING_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
+
+/// `refused` is where the accept loop counts its refusals.
+pub fn router(daemon: &Arc<Daemon>, access: Access, refused: ReasonCounts) -> Router {
     let budget = body::Budget::new(&daemon.config.limits);
     let in_flight = budget.clone();
     let scrape = move |State(daemon): State<Arc<Daemon>>| async move {
-        let text = metrics::scrape(&daemon, in_flight.used()).await?;
+        let text = metrics::scrape(&daemon, in_flight.used(), refused).await?;
         Ok::<_, Refusal>(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
     };
     api::router()
         .route("/metrics", get(scrape))
         .route_layer(middleware::from_fn_with_state(access.clone(), readers_only))
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
+        .route("/healthz", get(async |State(daemon): State<Arc<Daemon>>| probe(daemon.unhealthy())))
+        .route("/readyz", get(async |State(daemon): State<Arc<Daemon>>| probe(daemon.unready())))
         .merge(web::router())
         .with_state(daemon.clone())
         .merge(ingest::router(daemon, access, budget))
@@ -56,8 +65,8 @@ async fn readers_only(
     }
 }
 
-async fn ready(State(daemon): State<Arc<Daemon>>) -> (StatusCode, String) {
-    match daemon.unready() {
+fn probe(failure: Option<String>) -> (StatusCode, String) {
+    match failure {
         None => (StatusCode::OK, "ok\n".into()),
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
     }

@@ -12,7 +12,7 @@ function isSound(source) {
 
 /** What is wrong with the monitor itself, as short phrases. */
 export function concerns() {
-  const { sources = [], receivers = [], clusters = [], store } = state.status ?? {};
+  const { sources = [], receivers = [], clusters = [], apiServers = [], store } = state.status ?? {};
   /** @param {string} cluster */
   const of = (cluster) => (cluster && clusters.length > 1 ? ` of ${cluster}` : "");
   return [
@@ -20,6 +20,9 @@ export function concerns() {
       .filter((each) => !isSound(each))
       .map((each) => `the ${each.source} source${of(each.cluster)} is ${each.state}`),
     ...clusters.filter((each) => each.catchingUp).map((each) => `cluster ${each.name} is catching up`),
+    ...clusters.filter((each) => each.behind).map((each) => `cluster ${each.name} is behind`),
+    ...apiServers.filter((each) => each.silent).map((each) => `API server ${each.lease}${of(each.cluster)} is silent`),
+    ...receivers.filter((each) => each.behind).map((each) => `the receiver ${each.name} is behind`),
     ...receivers.filter((each) => each.failing).map((each) => `the receiver ${each.name} is failing`),
     ...(store?.error ? ["the store is failing"] : []),
   ];
@@ -57,13 +60,13 @@ function daemonCards({ sources, receivers, clusters, store, release }) {
     figure(source.records),
     figure(source.unreadable),
   ]);
-  const receiverRows = receivers.map(({ name, failing, pending, delivered, failed, dropped }) => [
+  const receiverRows = receivers.map(({ name, failing, behind, pending, delivered, failed, dropped }) => [
     name,
-    failing ? badge("failing", "critical") : badge("healthy", "resolved"),
+    failing ? badge("failing", "critical") : behind ? badge("behind", "warning") : badge("healthy", "resolved"),
     ...[pending, delivered, failed, dropped].map(figure),
   ]);
-  const clusterRows = clusters.map(({ name, clock, catchingUp, objects }) => [
-    [name, " ", catchingUp && badge("catching up", "warning")],
+  const clusterRows = clusters.map(({ name, clock, catchingUp, behind, objects }) => [
+    [name, " ", catchingUp && badge("catching up", "warning"), behind && badge("behind", "critical")],
     stamp(clock),
     figure(objects),
   ]);

@@ -112,7 +112,8 @@ interface WasteRow {
 
 interface Status {
   release: string;
-  clusters: { name: string; clock: string | null; catchingUp: boolean; objects: number }[];
+  clusters: { name: string; clock: string | null; catchingUp: boolean; behind: boolean; objects: number }[];
+  apiServers: { cluster: string; lease: string; silent: boolean }[];
   sources: {
     cluster: string;
     source: string;
@@ -123,7 +124,15 @@ interface Status {
     lastRecordAt: string | null;
     lagSeconds: number | null;
   }[];
-  receivers: { name: string; failing: boolean; pending: number; delivered: number; failed: number; dropped: number }[];
+  receivers: {
+    name: string;
+    failing: boolean;
+    behind: boolean;
+    pending: number;
+    delivered: number;
+    failed: number;
+    dropped: number;
+  }[];
   store: { durable: boolean; sizeBytes: number; error: string | null };
 }
 

@@ -4,8 +4,10 @@ mod access;
 mod alertmanager;
 mod api_server;
 mod audit;
+mod blocked_log;
 mod check;
 mod mocks;
+mod on_call;
 mod people;
 mod webhook;
 

@@ -11,7 +11,7 @@ use reqwest::blocking::{Body, Response};
 use super::*;
 use crate::support::{
     daemon::{Daemon, event_list},
-    eventually,
+    eventually, http_client,
 };
 
 fn limited(limits: &str) -> Daemon {
@@ -104,13 +104,27 @@ fn slow_senders_are_cut_off() {
 }
 
 #[test]
-fn a_connection_too_many_is_refused_until_one_ends() {
-    let daemon = limited("connections: 2, readTime: 10m");
-    let held = [connect(&daemon, ""), connect(&daemon, "")];
-    let get = || daemon.client.get(format!("{}/healthz", daemon.url)).send().ok();
-    assert_refusal(eventually("an answer", get), 429, "limits.connections");
-    drop(held);
-    eventually("a free connection", || get().filter(|response| response.status() == 200)).text().unwrap();
+fn while_every_connection_is_busy_only_probes_and_metrics_are_answered() {
+    let mut daemon = limited("connections: 2, readTime: 10m");
+    daemon.client = http_client().pool_max_idle_per_host(0).build().unwrap();
+    let busy = [stall(&daemon, 5), stall(&daemon, 5)];
+    eventually("both requests to begin", || (daemon.metric("kueuewatch_in_flight_bytes", &[]) == 10.0).then_some(()));
+    let body = event_list(&[read_at(Utc::now())]);
+    let refusal = daemon.post("/audit", body.clone());
+    assert_eq!(refusal.headers()["retry-after"], "1");
+    assert_refusal(refusal, 429, "limits.connections");
+    assert_eq!([daemon.text("/healthz"), daemon.text("/readyz")], ["ok\n"; 2]);
+    assert!(refused(&daemon, "too-many-connections") >= 1.0);
+    drop(busy);
+    daemon.post_lines("/audit", &[read_at(Utc::now())]);
+}
+
+#[test]
+fn idle_connections_keep_out_neither_probes_nor_senders() {
+    let daemon = limited("connections: 20, readTime: 10m");
+    let _idle: Vec<_> = (0..120).map(|_| connect(&daemon, "")).collect();
+    assert_eq!(daemon.text("/healthz"), "ok\n");
+    daemon.post_lines("/audit", &[read_at(Utc::now())]);
     assert!(refused(&daemon, "too-many-connections") >= 1.0);
 }
 

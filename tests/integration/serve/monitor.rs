@@ -65,3 +65,28 @@ fn a_source_that_is_mostly_unreadable_is_reported() {
     assert_shown(&daemon, "unreadable", "mostly unreadable");
     feed_until(&daemon, &receiver, "resolved", "unreadable", present);
 }
+
+#[test]
+fn an_api_server_that_falls_silent_beside_another_is_named() {
+    let (daemon, receiver) = monitored("silentAfter: 3s");
+    let beat = |lease: &&str| {
+        let mut record: Value = serde_json::from_str(&read_at(Utc::now())).unwrap();
+        (record["verb"], record["user"]["username"]) = (json!("update"), json!("system:apiserver"));
+        record["objectRef"] =
+            json!({"apiGroup": "coordination.k8s.io", "resource": "leases", "namespace": "kube-system", "name": lease});
+        record.to_string()
+    };
+    let beat_until = |leases: &[&str], status: &str| {
+        eventually(&format!("a {status} alert"), || {
+            daemon.post_lines("/audit", &leases.iter().map(beat).collect::<Vec<_>>());
+            let fits = |alert: &Value| alert["status"] == status && alert["labels"]["cause"] == "api-server-silent";
+            receiver.alerts().into_iter().find(fits)
+        })
+    };
+    let both = ["apiserver-a", "apiserver-b"];
+    daemon.post_lines("/audit", &both.each_ref().map(beat));
+    assert_eq!(beat_until(&both[..1], "firing")["labels"]["subject"], "apiserver-b");
+    assert_eq!(daemon.metric("kueuewatch_api_server_silent", &["apiserver-b"]), 1.0);
+    assert_eq!(daemon.json("/api/v1/status")["apiServers"][0]["silent"], false);
+    beat_until(&both, "resolved");
+}

@@ -1,0 +1,159 @@
+//! What the daemon does when an engine is stuck or has lost a finding. No input causes that, so these tests reach inside.
+
+use std::sync::Mutex;
+
+use axum::{Json, Router, routing::post};
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{Confidence, Finding, State, Time};
+
+struct Rig {
+    started: Started,
+    url: String,
+    client: reqwest::Client,
+    /// The status, cause and cluster of each alert that was delivered.
+    alerts: Arc<Mutex<Vec<String>>>,
+    state: tempfile::TempDir,
+}
+
+impl Rig {
+    async fn start(monitor: &str) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), monitor).await
+    }
+
+    async fn start_in(state: tempfile::TempDir, monitor: &str) -> Self {
+        #[expect(deprecated, reason = "it is the provider that the program installs")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let alerts = Arc::<Mutex<Vec<String>>>::default();
+        let record = {
+            let alerts = alerts.clone();
+            async move |Json(body): Json<Value>| {
+                let words = [&body["status"], &body["commonLabels"]["cause"], &body["commonLabels"]["cluster"]];
+                alerts.lock().unwrap().push(words.map(|word| word.as_str().unwrap_or_default()).join(" "));
+            }
+        };
+        let hook = listen(Router::new().route("/", post(record)), &Config::default()).await;
+        let yaml =
+            format!("monitor: {{{monitor}}}\nalerts: {{receivers: [{{name: hook, webhook: {{url: '{hook}'}}}}]}}");
+        let config =
+            Arc::new(Config { state_dir: Some(state.path().into()), ..serde_saphyr::from_str(&yaml).unwrap() });
+        let plan = Plan::new(&config.alerts, &AlertArgs::default()).unwrap();
+        let started = daemon::start(config.clone(), plan, mpsc::channel(1).0, &[]).unwrap();
+        let url = listen(server::router(&started.daemon, access(&config), ReasonCounts::default()), &config).await;
+        Self { started, url, client: reqwest::Client::builder().no_proxy().build().unwrap(), alerts, state }
+    }
+
+    async fn get(&self, path: &str) -> (StatusCode, String) {
+        let response = self.client.get(format!("{}{path}", self.url)).send().await.unwrap();
+        (response.status(), response.text().await.unwrap())
+    }
+
+    /// Posts the creations of 1,000 Jobs, numbered from a thousand times `batch`.
+    async fn post(&self, cluster: &str, batch: usize) -> StatusCode {
+        let record = |number| {
+            let (name, time) = (format!("job-{number}"), Time::wall());
+            json!({
+                "level": "Metadata", "auditID": name, "stage": "ResponseComplete", "verb": "create",
+                "requestURI": "/apis", "user": {"username": "jo"}, "responseStatus": {"code": 201},
+                "objectRef": {"apiGroup": "batch", "resource": "jobs", "namespace": "data", "name": name},
+                "requestReceivedTimestamp": time, "stageTimestamp": time,
+            })
+        };
+        let items: Vec<_> = (batch * 1000..(batch + 1) * 1000).map(record).collect();
+        let body = json!({"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "items": items});
+        self.client.post(format!("{}/audit/{cluster}", self.url)).json(&body).send().await.unwrap().status()
+    }
+
+    /// Runs the daemon's checks until the condition holds. The limit only ends a hung test.
+    async fn until(&self, holds: impl AsyncFn() -> bool) {
+        let start = Instant::now();
+        while !holds().await {
+            assert!(start.elapsed() < Duration::from_secs(180), "gave up; the alerts are {:?}", self.alerts);
+            self.started.daemon.check_health();
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn until_alert(&self, alert: &str) {
+        self.until(async || self.alerts.lock().unwrap().iter().any(|sent| sent == alert)).await;
+    }
+}
+
+fn access(config: &Config) -> Access {
+    Access::new(&config.access, &AccessArgs::default(), config.listen).unwrap()
+}
+
+async fn listen(router: Router, config: &Config) -> String {
+    let listener = server::listen::bind(([127, 0, 0, 1], 0).into()).await.unwrap();
+    let (url, access, limits) =
+        (format!("http://{}", listener.local_addr().unwrap()), access(config), config.limits.clone());
+    let (refused, stop) = Default::default();
+    tokio::spawn(async move { server::listen::serve(listener, router, access, &limits, refused, stop).await });
+    url
+}
+
+#[tokio::test]
+async fn a_cluster_that_is_behind_slows_no_other_and_is_reported() {
+    let rig = Rig::start("clusterBehindAfter: 3s").await;
+    let stalled = rig.started.daemon.stall("slow");
+    let mut batch = 0;
+    while rig.post("slow", batch).await == 200 {
+        batch += 1;
+    }
+    assert_eq!((batch, rig.post("slow", batch).await.as_u16()), (9, 429));
+    // More than both the engines' room and what may wait for a checkpoint, which the slow cluster holds up.
+    for batch in 0..25 {
+        rig.until(async || rig.post("quick", batch).await == 200).await;
+    }
+
+    rig.until_alert("firing cluster-behind slow").await;
+    assert!(rig.get("/metrics").await.1.contains("kueuewatch_cluster_behind{cluster=\"slow\"} 1"));
+    let status: Value = serde_json::from_str(&rig.get("/api/v1/status").await.1).unwrap();
+    let slow = &status["clusters"][1];
+    assert!(slow["behind"] == true && slow["backlogSeconds"].as_f64() >= Some(3.0), "{status}");
+    let report = rig.get("/api/v1/findings").await.1;
+    assert!(report.contains("has not kept up") && report.contains(r#""used":25000"#), "{report}");
+    assert_eq!(rig.get("/api/v1/waste").await.0, 503);
+    assert_eq!(rig.get("/api/v1/timeline?namespace=data&kind=Job&name=none&cluster=quick").await.0, 404);
+    assert_eq!([rig.get("/healthz").await.0, rig.get("/readyz").await.0], [200, 200]);
+
+    drop(stalled);
+    rig.until_alert("resolved cluster-behind slow").await;
+    assert!(rig.get("/api/v1/findings?cluster=slow").await.1.contains(r#""used":9000"#));
+}
+
+#[tokio::test]
+async fn a_writer_that_makes_no_progress_fails_the_liveness_probe_and_does_not_prevent_stopping() {
+    let rig = Rig::start("stuckAfter: 1s").await;
+    let stalled = rig.started.daemon.stall("slow");
+    rig.until(async || rig.get("/healthz").await.1.contains("the engine of cluster slow has made no progress")).await;
+    assert_eq!(rig.get("/healthz").await.0, 503);
+    drop(stalled);
+    rig.until(async || rig.get("/healthz").await.0 == 200).await;
+
+    let _stalled = rig.started.daemon.stall("slow");
+    assert_eq!(rig.post("slow", 0).await, 200);
+    stop(&rig.started.daemon, Tasks::new(), rig.started.finish).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_alert_is_resolved_when_its_engine_lacks_the_finding_or_a_restart_lacks_the_cluster() {
+    let rig = Rig::start("").await;
+    assert_eq!(rig.post("known", 0).await, 200);
+    for name in ["known", "gone"] {
+        let (state, confidence) = (State::Firing, Confidence::Confirmed);
+        let finding = Finding { id: "1".into(), cluster: name.into(), state, confidence, ..Finding::default() };
+        rig.started.daemon.notifier.submit(&name.into(), Some(Time::wall()), notify::Timeliness::Live, vec![finding]);
+    }
+    rig.until_alert("firing recreated gone").await;
+    rig.until_alert("resolved recreated known").await;
+    stop(&rig.started.daemon, Tasks::new(), rig.started.finish).await.unwrap();
+
+    // This process keeps the first folder locked.
+    let copy = tempfile::tempdir().unwrap();
+    let copied = std::process::Command::new("cp").arg("-R").arg(rig.state.path().join(".")).arg(copy.path()).status();
+    assert!(copied.unwrap().success());
+    Rig::start_in(copy, "").await.until_alert("resolved recreated gone").await;
+}
