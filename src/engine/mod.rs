@@ -233,6 +233,7 @@ impl Engine {
         let mut report = Report {
             findings: reader.findings(),
             queues: reader.queues(),
+            kueue: reader.kueue().into_iter().collect(),
             blind_spots: output::blind_spots(reader.cx, counts.too_late),
             input: InputSummary {
                 used: counts.used,

@@ -67,6 +67,10 @@ impl ActorClass {
 /// Major, minor and patch.
 pub type Version = [u16; 3];
 
+pub fn version_name([major, minor, patch]: Version) -> String {
+    format!("v{major}.{minor}.{patch}")
+}
+
 /// The version in Kueue's user agent, `kueue/v0.14.3 (linux/amd64) 1a2b3c4`.
 pub fn kueue_version(agent: &str) -> Option<Version> {
     let mut parts = agent.strip_prefix("kueue/v")?.as_bytes().split(|byte| !byte.is_ascii_digit());

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Confidence, FindingKind, Id, Outcome, Severity, State, Sym, Time};
+use super::{Cause, Confidence, FindingKind, Id, Outcome, Severity, State, Step, Sym, Time};
 
 pub const REPORT_VERSION: u32 = 1;
 
@@ -31,13 +31,15 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub queues: Vec<QueueReport>,
     pub blind_spots: Vec<BlindSpot>,
+    /// One for each cluster in which Kueue was seen.
+    pub kueue: Vec<KueueInstall>,
     pub input: InputSummary,
 }
 
 impl Default for Report {
     fn default() -> Self {
         let input = InputSummary::default();
-        Self { version: REPORT_VERSION, findings: vec![], queues: vec![], blind_spots: vec![], input }
+        Self { version: REPORT_VERSION, findings: vec![], queues: vec![], blind_spots: vec![], kueue: vec![], input }
     }
 }
 
@@ -47,6 +49,7 @@ impl Report {
         self.findings.extend(other.findings);
         self.queues.extend(other.queues);
         self.blind_spots.extend(other.blind_spots);
+        self.kueue.extend(other.kueue);
         let (ours, theirs) = (&mut self.input, other.input);
         ours.records += theirs.records;
         ours.used += theirs.used;
@@ -69,6 +72,7 @@ impl Report {
             (state, Reverse(weight), finding.kind, finding.since, finding.id.clone())
         });
         self.queues.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
+        self.kueue.sort_by(|a, b| a.cluster.cmp(&b.cluster));
         self.blind_spots.sort_by(|a, b| a.cluster.cmp(&b.cluster));
     }
 }
@@ -113,8 +117,9 @@ pub struct Finding {
     pub blocked: Vec<String>,
     pub blocked_count: u32,
     pub summary: String,
-    /// Lines of shell: comments start with `# `, and every other line is a command.
+    /// `steps` as lines of shell. Every line that is not a comment is a command that only reads.
     pub remedy: String,
+    pub steps: Vec<Step>,
     pub known_issue: Option<KnownIssue>,
     pub evidence: Vec<Evidence>,
 }
@@ -182,6 +187,16 @@ pub struct QueueReport {
     /// As `namespace/name`, longest wait first; the first of `waiting_count`.
     pub waiting: Vec<String>,
     pub waiting_count: u32,
+}
+
+/// Where Kueue runs in a cluster, by its own writes and its lease.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KueueInstall {
+    pub cluster: Sym,
+    pub namespace: Option<Sym>,
+    pub deployment: Option<Sym>,
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -22,6 +22,11 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
     for spot in &mut report.blind_spots {
         spot.cluster = names.name(&spot.cluster);
     }
+    for kueue in &mut report.kueue {
+        for name in kueue.namespace.iter_mut().chain(&mut kueue.deployment).chain([&mut kueue.cluster]) {
+            *name = names.name(name);
+        }
+    }
     for snapshot in &mut report.input.snapshots {
         snapshot.path = names.pseudonym(&snapshot.path);
     }
@@ -52,6 +57,9 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
             reason.text = prose.sentence(&reason.text);
         }
         finding.remedy = prose.remedy(&finding.remedy);
+        for command in finding.steps.iter_mut().filter_map(|step| step.command.as_mut()) {
+            *command = prose.command(command);
+        }
         for evidence in &mut finding.evidence {
             evidence.what = prose.sentence(&evidence.what).into();
         }
@@ -186,6 +194,16 @@ mod tests {
         kubectl --context=<prod eu> --namespace=<queue> delete pods/<it's <b>> --wait=false --as=<Jo Doe>
         kubectl patch jobs.batch/<x> --patch='[{"path":"/metadata/finalizers","value":["<acme.example>/<a>"]}]'
         "#);
+    }
+
+    #[test]
+    fn paths_selectors_and_actions_that_are_commented_out_lose_their_names() {
+        let remedy = "kubectl get pods --selector=ray.io/cluster=waiting\n\
+            kubectl get pods --output='jsonpath={range .items[?(@.metadata.name==\"waiting\")]}{end}'\n\
+            #     kubectl delete --raw='/apis/batch/v1/namespaces/queue/jobs/waiting?uid=1' && kubectl get jobs.batch/x";
+        let redacted = redacted("", remedy, &["queue", "waiting", "x"]).1;
+        assert_eq!(redacted.matches("<waiting>").count(), 3, "{redacted}");
+        assert!(redacted.contains("/namespaces/<queue>/jobs/") && redacted.ends_with(" && kubectl get jobs.batch/<x>"));
     }
 
     #[test]

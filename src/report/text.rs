@@ -102,7 +102,11 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
     if finding.state == State::Firing || finding.outcome.is_some_and(Outcome::is_failure) {
         writeln!(out, "  {DIM}remedy{DIM:#}")?;
         for line in finding.remedy.lines() {
-            let style = if line.starts_with('#') { Style::new() } else { COMMAND };
+            let style = if line.starts_with('#') && !line.starts_with(crate::model::ACTION_PREFIX) {
+                Style::new()
+            } else {
+                COMMAND
+            };
             writeln!(out, "    {style}{}{style:#}", plain(line))?;
         }
     }

@@ -1,15 +1,19 @@
 //! What is known of Kueue's own controller.
 
 use crate::{
-    model::{Actor, Sym, Time, Version},
+    model::{Actor, Lease, Sym, Time, Version},
     stored::record,
 };
 
 #[derive(Clone, Default)]
 pub struct KueueSigns {
     pub version: Option<Version>,
-    /// The namespace of its service account. Empty until it has written something.
+    /// The namespace of its service account, or else of its lease. Empty until one was seen.
     pub namespace: Sym,
+    /// The name of its service account. Empty if it has none.
+    pub account: Sym,
+    /// The Deployment of the pod that holds its lease. Empty if that is unknown.
+    pub leader: Sym,
     /// Its latest write or lease renewal.
     pub last_sign: Option<Time>,
     /// Its lease is visible, so that it gives a sign of life even when it has nothing to do.
@@ -21,6 +25,8 @@ pub struct KueueSigns {
 record!(KueueSigns as KueueSignsForm {
     "version" version: Option<Version>,
     "namespace" namespace: Sym,
+    "account" account: Sym,
+    "leader" leader: Sym,
     "lastSign" last_sign: Option<Time>,
     "hasLease" has_lease: bool,
     "failedCalls" failed_calls: Option<FailedCalls>,
@@ -38,16 +44,33 @@ pub struct FailedCalls {
 record!(FailedCalls as FailedCallsForm { "count" count: u32, "first" first: Time, "last" last: Time, "webhook" webhook: Sym });
 
 impl KueueSigns {
+    /// The name of its Deployment. Kueue's manifests, its chart and OpenShift's operator all name the account after it.
+    pub fn deployment(&self) -> Option<Sym> {
+        self.leader.non_empty().or_else(|| self.account.non_empty().filter(|name| name.ends_with("controller-manager")))
+    }
+
     pub(super) fn note_write(&mut self, now: Time, actor: &Actor, version: Option<Version>) {
         (self.last_sign, self.failed_calls) = (Some(now), None);
         self.version = version.or(self.version);
-        if self.namespace.is_empty() {
-            let account = actor.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split(':').next());
-            self.namespace = account.unwrap_or("kueue-system").into();
+        let account = actor.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        // A MultiKueue manager writes here too, under an account of its own.
+        if let Some((namespace, account)) =
+            account.filter(|(_, account)| account.ends_with("controller-manager") || self.namespace.is_empty())
+            && (self.namespace != namespace || self.account != account)
+        {
+            (self.namespace, self.account) = (namespace.into(), account.into());
         }
     }
 
-    pub(super) fn note_lease(&mut self, now: Time) {
+    pub(super) fn note_lease(&mut self, now: Time, lease: Option<&Lease>) {
+        if let Some(lease) = lease {
+            if let Some(deployment) = lease.deployment().filter(|name| self.leader != *name) {
+                self.leader = deployment.into();
+            }
+            if !self.account.ends_with("controller-manager") && !lease.namespace.is_empty() {
+                self.namespace = lease.namespace.clone();
+            }
+        }
         (self.last_sign, self.failed_calls, self.has_lease) = (Some(now), None, true);
     }
 

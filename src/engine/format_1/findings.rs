@@ -236,6 +236,7 @@ impl From<Kueue> for KueueSigns {
             last_sign: time(old.alive),
             has_lease: old.has_lease,
             failed_calls: (calls.count > 0).then_some(calls),
+            ..Self::default()
         }
     }
 }

@@ -9,9 +9,12 @@ use crate::{
             quota::{Amounts, Queue, add, base_units, quantities},
         },
         findings::{FindingId, FindingRecord, Findings},
-        rules::{self, Context, Explain, Rules, Words},
+        rules::{self, Context, Explain, Rules, Standing, Words},
     },
-    model::{Confidence, Evidence, Finding, Quantities, QueueReport, Severity, State, Sym, WasteRow},
+    model::{
+        Confidence, Evidence, Finding, KueueInstall, Quantities, QueueReport, Severity, State, Sym, WasteRow,
+        remedy_text, version_name,
+    },
 };
 
 /// Any job is pending for a moment, so a report shows only those nearest to firing.
@@ -39,10 +42,25 @@ fn evidence(kept: &rules::Evidence) -> Evidence {
 
 impl Reader<'_> {
     pub fn finding(&self, id: FindingId, record: &FindingRecord) -> Finding {
+        self.worded(id, record, false)
+    }
+
+    fn standing(&self, id: FindingId, record: &FindingRecord, is_pending: bool) -> Standing {
+        let related = self.findings.related(id, record).take(RELATED).filter_map(|other| self.findings.get(other));
+        Standing {
+            is_pending,
+            is_suspected: !record.confirmed,
+            is_explained: record.explained_by.is_some(),
+            related: related.filter(|other| other.resolved.is_none()).map(|other| other.cause).collect(),
+        }
+    }
+
+    fn worded(&self, id: FindingId, record: &FindingRecord, is_pending: bool) -> Finding {
         let now = self.cx.cluster.now();
         let facts = record.facts(now);
-        let mut words = Words::new(self.cx, &facts);
+        let mut words = Words::new(self.cx, &facts, self.standing(id, record, is_pending));
         let summary = record.detail.explain(&mut words);
+        let steps = words.steps();
         let mut wasted_seconds = record.wasted(now);
         wasted_seconds.values_mut().for_each(|seconds| *seconds = (*seconds * 1000.0).round() / 1000.0);
         let is_overrated = !record.confirmed && record.severity == Severity::Critical;
@@ -71,7 +89,8 @@ impl Reader<'_> {
             blocked: record.blocked.clone(),
             blocked_count: record.blocked_count,
             summary,
-            remedy: words.remedy(),
+            remedy: remedy_text(&steps),
+            steps,
             known_issue: record.detail.known_bugs(&facts).into_iter().find_map(|bug| bug.affecting(record.kueue)),
             evidence: record.evidence.iter().map(evidence).collect(),
             ..Finding::default()
@@ -80,9 +99,23 @@ impl Reader<'_> {
 
     pub fn findings(&self) -> Vec<Finding> {
         let pending = self.findings.pending(self.cx, self.rules, PENDING).into_iter();
-        let pending =
-            pending.map(|(id, record)| Finding { state: State::Pending, fired_at: None, ..self.finding(id, &record) });
+        let pending = pending.map(|(id, record)| Finding {
+            state: State::Pending,
+            fired_at: None,
+            ..self.worded(id, &record, true)
+        });
         self.findings.iter().map(|(id, record)| self.finding(id, record)).chain(pending).collect()
+    }
+
+    pub fn kueue(&self) -> Option<KueueInstall> {
+        let (cluster, kueue) = (self.cx.cluster.name().clone(), self.cx.cluster.kueue());
+        let (namespace, version) = (kueue.namespace.non_empty(), kueue.version.map(version_name));
+        (namespace.is_some() || version.is_some()).then(|| KueueInstall {
+            cluster,
+            namespace,
+            deployment: kueue.deployment(),
+            version,
+        })
     }
 
     pub fn queues(&self) -> Vec<QueueReport> {

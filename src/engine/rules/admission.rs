@@ -107,11 +107,9 @@ impl Rule for Admission {
 
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
-        words.comment("Check its state and Events:");
-        words.kubectl(&["describe", &Words::target(&self.workload)]);
+        words.show(&self.workload);
         words.show_kueue_log();
-        words.comment("Make Kueue look again. A restart rebuilds its cache, and stops no running job.");
-        words.restart_kueue();
+        words.restart_kueue("Restart Kueue, which rebuilds its cache and looks at every waiting Workload again.");
         let (owner, has_waited) = (words.owner(), words.tense("has waited", "waited"));
         format!("{owner} {has_waited} {} although it fits the unused quota{}.", words.age(), words.queue())
     }

@@ -53,14 +53,11 @@ impl Rule for AdmissionCheck {
 
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
-        let target = Words::target(&self.workload);
-        words.comment("Check its state and Events:");
-        words.kubectl(&["describe", &target]);
-        words.cluster_kubectl(&["describe", &format!("admissionchecks.kueue.x-k8s.io/{}", self.check)]);
-        words.comment(
-            "If the check cannot pass, free the quota. The job stays queued but inactive until this is undone.",
-        );
-        words.kubectl(&["patch", &target, "--type=merge", r#"--patch={"spec":{"active":false}}"#]);
+        words.show(&self.workload);
+        let check = format!("admissionchecks.kueue.x-k8s.io/{}", self.check);
+        words.check_cluster("See which controller must answer the check:", &["describe", &check]);
+        words.advise("That controller is down, or waits for something such as new nodes. If it cannot answer soon, free the quota.");
+        words.deactivate();
         let (owner, has_waited, age) = (words.owner(), words.tense("has waited", "waited"), words.age());
         format!(
             "{owner} {has_waited} {age} for AdmissionCheck/{}, reserving {}{}.",

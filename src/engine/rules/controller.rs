@@ -86,11 +86,12 @@ impl Rule for Controller {
 
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
-        words.comment("Check Kueue's pods:");
-        words.kueue_kubectl(&["get", "pods", "--output=wide"]);
+        words.show_kueue_pods();
         words.show_kueue_log();
-        words.comment("Restart it. This stops no running job.");
-        words.restart_kueue();
+        words.advise(
+            "A restart does not help a pod that cannot be scheduled, runs out of memory or has a bad configuration.",
+        );
+        words.restart_kueue("If its pods look well, restart Kueue.");
         let webhooks = match self.webhooks_fail {
             true => words.tense(", and calls to its webhooks fail", ", and calls to its webhooks failed"),
             false => "",

@@ -1,6 +1,6 @@
 //! `stalled/finalizer`: a deleted Workload that holds no quota is kept by a finalizer.
 
-use super::{CauseInfo, Claim, Description, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words};
+use super::{CauseInfo, Claim, Description, Edit, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words};
 use crate::{
     engine::{
         cluster::{Workload, has_kueue_finalizer},
@@ -58,17 +58,36 @@ impl Rule for Finalizer {
 const REPLACED_SLICE: KnownBug = KnownBug {
     title: "A replaced Workload slice keeps Kueue's finalizer",
     url: "https://github.com/kubernetes-sigs/kueue/pull/11181",
-    fixed_in: &[[0, 16, 9], [0, 17, 4]],
+    fixed_in: &[[0, 16, 9], [0, 17, 4], [0, 18, 0]],
 };
+
+impl Detail {
+    fn add_remedy(&self, words: &mut Words<'_>) {
+        words.show(&self.workload);
+        let (object, seen) = (&self.workload, &self.finalizers);
+        let destroys = Some("the deleted Workload, without the clean-up that the finalizer stands for");
+        let kueues: Vec<_> =
+            seen.iter().filter(|name| has_kueue_finalizer(std::slice::from_ref(name))).cloned().collect();
+        let is_over = words.job().is_some_and(|job| job.subject.is_deleted() || job.subject.has_ended());
+        if kueues.len() < seen.len() {
+            let purpose = "If the controller that the finalizer names is gone for good, remove the finalizer.";
+            words.act(purpose, destroys, &[Edit::Finalizers { object, seen, kept: &kueues }]);
+        } else if self.elastic && !is_over {
+            words.advise("Leave this finalizer while the job runs. Before Kueue 0.18.5 and 0.19.1, a job cannot grow once its first slice is gone.");
+        } else {
+            words.show_kueue_log();
+            words.act(
+                "Kueue has nothing left to do for it, so remove the finalizer.",
+                destroys,
+                &[Edit::Finalizers { object, seen, kept: &[] }],
+            );
+        }
+    }
+}
 
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
-        words.comment("Check its state and Events:");
-        words.kubectl(&["describe", &Words::target(&self.workload)]);
-        words.comment(
-            "If the finalizer's controller is gone for good, remove it. This skips the clean-up that it stands for.",
-        );
-        words.remove_finalizers(&self.workload, &self.finalizers);
+        self.add_remedy(words);
         let (owner, has_been, age) = (words.owner(), words.tense("has been", "was"), words.age());
         format!(
             "The deleted Workload of {owner} {has_been} kept for {age} by the finalizer {}.",

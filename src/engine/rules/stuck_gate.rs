@@ -1,15 +1,15 @@
 //! `stuck-gate`: a pod waits behind one of Kueue's scheduling gates, and nothing is going to lift it.
 
 use super::{
-    CauseInfo, Claim, Description, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, counted,
-    gate_list, gate_names,
+    CauseInfo, Claim, Description, Edit, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words,
+    counted, gate_list,
 };
 use crate::{
     engine::{
         cluster::{KUEUE_GATES, Object, PodSetPods, Shape, quota::pods_charged},
         undo::tables,
     },
-    model::{Cause, FindingKind, Gates, Kind, ObjectRef, Outcome, Trait},
+    model::{Cause, FindingKind, Gates, Kind, ObjectRef, Outcome, PodSet, Trait},
     stored::{choice, record},
 };
 
@@ -176,40 +176,60 @@ const REDIS_CLEANUP: KnownBug = KnownBug {
 const COMPLETED_PODS: KnownBug = KnownBug {
     title: "Completed pods of an elastic Job use up its allowance of ungated pods",
     url: "https://github.com/kubernetes-sigs/kueue/issues/13121",
-    fixed_in: &[[0, 18, 4]],
+    fixed_in: &[[0, 17, 8], [0, 18, 4], [0, 19, 0]],
+};
+const FIRST_SLICE_GONE: KnownBug = KnownBug {
+    title: "The new pods of an elastic job stay gated once its first Workload slice is gone",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/14129",
+    fixed_in: &[[0, 18, 5], [0, 19, 1]],
 };
 
 impl Detail {
     fn add_remedy(&self, words: &mut Words<'_>, was_killed: bool) {
-        let target = Words::target(&self.pod);
-        words.comment("Check the pod's gates and Events:");
-        words.kubectl(&["describe", &target]);
-        match self.why {
-            Why::Inherited if was_killed && self.redis_cleanup => {
-                words.comment("The pod is gone. Delete the cluster's keys from Redis by hand, under its external storage namespace.");
-            }
-            Why::Inherited => {
-                words.comment("Lift the gate. The pod then runs outside any quota.");
-                let gates: Vec<_> =
-                    gate_names(self.gates).map(|name| format!(r#"{{"$patch":"delete","name":"{name}"}}"#)).collect();
-                let patch = format!(r#"--patch={{"spec":{{"schedulingGates":[{}]}}}}"#, gates.join(","));
-                words.kubectl(&["patch", &target, &patch]);
-            }
-            Why::NotRemoved => {
-                words.show_workloads();
-                words.show_kueue_log();
-                words.comment("Have its controller make a new pod. This destroys the gated one, which has never run.");
-                words.kubectl(&["delete", &target]);
-            }
-            Why::NoWorkload => {
-                words.show_kueue_log();
-                words.comment(
-                    "If Kueue will make no Workload for it, delete the pod, which has never run, and submit it again.",
-                );
-                words.kubectl(&["delete", &target]);
-            }
+        if was_killed {
+            words.show_pods();
+            return words.by_hand(match self.redis_cleanup {
+                true => "The pod is gone. Delete the keys of the Ray cluster from Redis, under its external storage namespace.",
+                false => "The pod is gone, and its work was not done. Submit it again if it is still wanted.",
+            });
         }
+        words.show(&self.pod);
+        let lift = [Edit::LiftGates(&self.pod, self.gates)];
+        let job = words.job();
+        let pod = job.as_ref().and_then(|job| job.cluster.objects().get(job.cluster.objects().find_object(&self.pod)?));
+        if self.why == Why::Inherited {
+            return words.act("Lift the gate. The pod then runs outside any quota.", None, &lift);
+        }
+        words.show_workloads();
+        words.show_kueue_log();
+        if words.is_related_to(Cause::WritesRefused) {
+            return words.by_hand("The writes of Kueue are refused. Change the rule that the related finding names, and Kueue lifts the gate at its next try.");
+        }
+        // Kueue lifts its other gates together with the node selectors of the flavor or the topology.
+        let has_quota = job.as_ref().zip(pod).is_some_and(|(job, pod)| has_room_for_pod(job, pod));
+        if self.why == Why::NotRemoved && self.gates == Gates::ELASTIC && has_quota {
+            words.act(
+                "Lift the gate. The Workload holds quota for this pod. Later pods may need the same.",
+                None,
+                &lift,
+            );
+        } else {
+            words.restart_kueue("If the log shows no cause, restart Kueue, which then looks at every gated pod again.");
+        }
+        if self.why == Why::NoWorkload {
+            words.advise("The pods of a group must agree on their queue and their total count, and their priority class must exist.");
+        }
+        words.advise("Do not delete the pod. A Job counts that as a failure, and nothing replaces a plain pod.");
     }
+}
+
+/// Whether the admitted Workload is charged for more pods of this pod's PodSet than are past their gates.
+fn has_room_for_pod(job: &JobView<'_>, pod: &Object) -> bool {
+    let Some(pods) = pod.pod().and_then(|facts| job.tracked.pod_set(&facts.pod_set)) else { return false };
+    let is_free = |pod_set: &PodSet| pods.counts.live() - pods.counts.gated < pods_charged(pod_set);
+    job.holding().filter(|held| held.evicted.is_none()).last().is_some_and(|held| {
+        held.pod_sets.iter().any(|pod_set| (pod_set.name == pods.name || held.pod_sets.len() == 1) && is_free(pod_set))
+    })
 }
 
 impl Explain for Detail {
@@ -238,6 +258,10 @@ impl Explain for Detail {
         KnownBug::matching([
             (self.why == Why::Inherited && elastic && self.redis_cleanup, &REDIS_CLEANUP),
             (self.why == Why::NotRemoved && elastic && of_a_job, &COMPLETED_PODS),
+            (
+                self.why == Why::NotRemoved && elastic && finding.subject.object.kind.group() == "ray.io",
+                &FIRST_SLICE_GONE,
+            ),
         ])
     }
 }

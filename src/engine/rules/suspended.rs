@@ -1,12 +1,14 @@
 //! `stalled/suspended`: a Job that Kueue manages is suspended, and no Workload could resume it.
 
-use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words};
+use super::{
+    CauseInfo, Claim, Description, Edit, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words,
+};
 use crate::{
     engine::{
         cluster::{Finish, Object},
         undo::tables,
     },
-    model::{Cause, FindingKind, ObjectRef, makes_independent_jobs},
+    model::{Cause, FindingKind, Helper, ObjectRef, Outcome, makes_independent_jobs},
     stored::record,
 };
 
@@ -76,15 +78,90 @@ impl Rule for Suspended {
     }
 }
 
-impl Explain for Detail {
-    fn explain(&self, words: &mut Words<'_>) -> String {
-        let (owner, target) = (words.owner(), Words::target(&self.job));
-        words.comment("Check its state and Events:");
-        words.kubectl(&["describe", &target]);
+const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
+
+const SERVICE_CLEANUP: KnownBug = KnownBug {
+    title: "The Redis clean-up Job of a deleted RayService stays suspended",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/10795",
+    fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
+};
+const CLUSTER_CLEANUP: KnownBug = KnownBug {
+    title: "Kueue keeps KubeRay's Redis clean-up from running",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/8443",
+    fixed_in: &[],
+};
+
+impl Detail {
+    fn add_remedy(&self, words: &mut Words<'_>) {
+        let objects = words.cluster().objects();
+        let job = objects.find_object(&self.job).and_then(|id| objects.get(id));
+        let facts = job.and_then(|job| job.owner()?.body.facts.as_ref());
+        let parent = job.and_then(|job| objects.get(job.controller?));
+        let is_cleanup =
+            facts.is_some_and(|facts| facts.helper == Some(Helper::RedisCleanup)) || self.is_named_as_cleanup();
+        let clean_redis = "Delete the keys of the Ray cluster from Redis, under its external storage namespace.";
+        if words.finding.outcome.is_some_and(Outcome::is_failure) {
+            words.show_pods();
+            return words.by_hand(if is_cleanup {
+                clean_redis
+            } else {
+                "The Job is gone, and never ran. Submit it again if it is still wanted."
+            });
+        }
+        words.show(&self.job);
+        if let Some(cluster) = parent.filter(|parent| is_cleanup && parent.is_deleted()).map(Object::reference) {
+            words
+                .advise("Kueue suspends this Job again if it is resumed, and KubeRay makes it again if it is deleted.");
+            let arguments = ["get", &Words::target(&cluster), "--output=yaml"];
+            words.check(
+                "Note the Redis address, the external storage namespace and the UID, which is its default:",
+                &arguments,
+            );
+            words.by_hand(clean_redis);
+            let destroys = Some("the deleted RayCluster and its clean-up Job. Nothing cleans Redis after that");
+            return words.act(
+                "Then let the RayCluster go.",
+                destroys,
+                &[Edit::FirstFinalizer(&cluster, REDIS_FINALIZER)],
+            );
+        }
         words.show_kueue_log();
-        words.comment("Kueue suspends it again if it is resumed by hand. Delete it, which destroys only a Job that is not running;");
-        words.comment("work that it was to do for its owner, such as a clean-up, then remains to be done.");
-        words.kubectl(&["delete", &target]);
+        if facts.is_some_and(|facts| !facts.priority_class.is_empty()) && words.finding.workloads.is_empty() {
+            words.check_cluster(
+                "See whether its priority class exists:",
+                &["get", "workloadpriorityclasses.kueue.x-k8s.io"],
+            );
+            words.by_hand("If it does not, create it, or correct the label kueue.x-k8s.io/priority-class. Kueue then makes the Workload.");
+        } else if parent.is_some_and(|parent| !makes_independent_jobs(&parent.kind)) {
+            words.advise("No safe command is known. Kueue suspends the Job again if it is resumed, and its owner may fail if it is deleted.");
+        } else {
+            words.advise("Kueue suspends the Job again if it is resumed.");
+            let destroys = Some("the Job, with its Workloads and the logs of any pods that it had");
+            words.act(
+                "If the cause cannot be fixed, delete the Job and submit it again.",
+                destroys,
+                &[Edit::Delete(&self.job)],
+            );
+        }
+    }
+
+    /// KubeRay's name for the Job, which is all that is left to go by once the Job is forgotten.
+    fn is_named_as_cleanup(&self) -> bool {
+        self.job.name.ends_with("-redis-cleanup")
+    }
+}
+
+impl Explain for Detail {
+    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+        let cleans = |kind: &str| {
+            self.is_named_as_cleanup() && finding.owner.api_group == "ray.io" && finding.owner.kind == kind
+        };
+        KnownBug::matching([(cleans("RayService"), &SERVICE_CLEANUP), (cleans("RayCluster"), &CLUSTER_CLEANUP)])
+    }
+
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        self.add_remedy(words);
+        let owner = words.owner();
         let job =
             if self.job.name == words.finding.owner.name { owner } else { format!("Job/{} of {owner}", self.job.name) };
         let has_been = words.tense("has been", "was");

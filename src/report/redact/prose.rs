@@ -6,7 +6,7 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use super::names::Names;
-use crate::model::built_in_owner_kinds;
+use crate::model::{ACTION_PREFIX, built_in_owner_kinds};
 
 /// The phrases that a name follows, even one that no field holds, and what joins further names to it.
 const LEAD_INS: [(&str, Option<&str>); 9] = [
@@ -89,25 +89,58 @@ impl<'a> Prose<'a> {
         (word.len(), is_name.then(|| self.names.pseudonym(word)))
     }
 
-    /// Comments are fixed text.
+    /// Comments are fixed text, except for the actions that are commented out.
     pub fn remedy(&self, remedy: &str) -> String {
-        let line = |line: &str| match shlex::split(line) {
-            _ if line.starts_with("# ") => line.to_owned(),
-            Some(words) => words.iter().map(|word| self.argument(word)).collect::<Vec<_>>().join(" "),
-            None => "# A command was left out.".to_owned(),
+        let line = |line: &str| match line.strip_prefix(ACTION_PREFIX) {
+            Some(action) => format!("{ACTION_PREFIX}{}", self.command(action)),
+            None if line.starts_with('#') => line.to_owned(),
+            None => self.command(line),
         };
         remedy.lines().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn command(&self, line: &str) -> String {
+        match shlex::split(line) {
+            Some(words) => words.iter().map(|word| self.argument(word)).collect::<Vec<_>>().join(" "),
+            None => "# A command was left out.".to_owned(),
+        }
     }
 
     fn argument(&self, word: &str) -> String {
         let quoted = |text: &str| shlex::try_quote(text).map(String::from).unwrap_or_default();
         match (word.split_once('='), word.split_once('/')) {
+            _ if word == "&&" => word.to_owned(),
             (Some((flag @ ("--context" | "--namespace"), name)), _) => format!("{flag}={}", self.names.pseudonym(name)),
             (Some(("--as", actor)), _) => format!("--as={}", self.names.actor_pseudonym(actor)),
-            (Some((flag, value)), _) if flag.starts_with("--") => format!("{flag}={}", quoted(&self.sentence(value))),
+            (Some((flag, value)), _) if flag.starts_with("--") => {
+                format!("{flag}={}", quoted(&self.value(flag, value)))
+            }
             (_, Some((resource, name))) => quoted(&format!("{resource}/{}", self.names.pseudonym(name))),
             _ => quoted(&self.sentence(word)),
         }
+    }
+
+    /// Selectors, paths and filters have their names in fixed places.
+    fn value(&self, flag: &str, value: &str) -> String {
+        let hidden = |name: &str| self.names.pseudonym(name);
+        let placed = || match flag {
+            "--selector" | "--field-selector" => {
+                value.split_once('=').map(|(key, name)| format!("{key}={}", hidden(name)))
+            }
+            "--raw" => {
+                let (api, path) = value.split_once("/namespaces/")?;
+                let [namespace, resource, rest] = path.splitn(3, '/').collect::<Vec<_>>()[..] else { return None };
+                let (name, query) = rest.split_once('?')?;
+                Some(format!("{api}/namespaces/{}/{resource}/{}?{query}", hidden(namespace), hidden(name)))
+            }
+            "--output" => {
+                let (filter, rest) = value.split_once("==\"")?;
+                let (name, row) = rest.rsplit_once("\")]")?;
+                Some(format!("{filter}==\"{}\")]{row}", hidden(name)))
+            }
+            _ => None,
+        };
+        placed().unwrap_or_else(|| self.sentence(value))
     }
 
     /// Why a kind cannot be read is in the words of the API server or the network, which may name anything.

@@ -85,7 +85,7 @@ fn only_the_pod_set_that_does_not_run_is_waste() {
         }
         let found = lab.expect_after(1800, "quota-leak/pods-not-running PyTorchJob/train");
         assert_eq!(found["held"], json!({"nvidia.com/gpu": 3.0}));
-        assert!(!found["remedy"].as_str().unwrap().contains("delete --wait=false workloads"));
+        assert!(!found["remedy"].as_str().unwrap().contains("/workloads/"));
         lab.running_pod(job, "worker");
         lab.expect(&["quota-leak/pods-not-running PyTorchJob/train recovered"]);
     }

@@ -52,12 +52,15 @@ fn hostile_names_stay_text_in_the_terminal_and_in_commands() {
     let remedy = report["findings"][0]["remedy"].as_str().unwrap();
 
     let folder = tempfile::tempdir().unwrap();
-    let script = format!("kubectl() {{ printf '<%s>' \"$@\"; echo; }}\n{remedy}");
+    let steps = report["findings"][0]["steps"].as_array().unwrap().iter();
+    let commands: Vec<_> = steps.filter_map(|step| step["command"].as_str()).collect();
+    let script = format!("kubectl() {{ printf '<%s>' \"$@\"; echo; }}\n{remedy}\n{}", commands.join("\n"));
     let output = std::process::Command::new("sh").args(["-c", &script]).current_dir(&folder).output().unwrap();
     let calls = String::from_utf8(output.stdout).unwrap();
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0, "{remedy}");
-    assert!(calls.lines().all(|call| call.starts_with("<--context=my context><--namespace=team>")), "{calls}");
-    assert!(calls.contains("<delete><--wait=false><workloads.kueue.x-k8s.io/job-x'; touch made #"), "{calls}");
+    assert!(calls.lines().all(|call| call.starts_with("<--context=my context>")), "{calls}");
+    assert!(calls.contains("<patch><workloads.kueue.x-k8s.io/job-x'; touch made #"), "{calls}");
+    assert!(calls.contains("/namespaces/team/workloads/job-x%27%3B%20touch%20made%20%23%0A"), "{calls}");
 
     let log = folder.path().join("audit.jsonl");
     std::fs::write(&log, lab.log()).unwrap();

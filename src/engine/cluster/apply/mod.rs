@@ -44,7 +44,7 @@ impl Cluster {
         match &observation.what {
             What::Change(change) => self.apply_change(observation.time, change),
             What::Event(event) => self.apply_event(observation.time, event),
-            What::KueueLease(_) => self.kueue.get_mut().note_lease(self.now),
+            What::KueueLease(lease) => self.kueue.get_mut().note_lease(self.now, lease.as_deref()),
             What::KueueUnreachable { webhook } => self.kueue.get_mut().note_failed_call(self.now, webhook),
             What::Listing { kind } => self.coverage.begin_list(kind),
             What::Listed { kind, namespaces, watched } => self.apply_listed(kind, namespaces.as_deref(), *watched),

@@ -1,6 +1,6 @@
 //! Public bugs whose signature a finding can match.
 
-use crate::model::{KnownIssue, Version};
+use crate::model::{KnownIssue, Version, version_name};
 
 pub struct KnownBug {
     pub title: &'static str,
@@ -21,7 +21,7 @@ impl KnownBug {
             return None;
         }
         let fix = self.fixed_in.iter().find(|fix| version.is_none_or(|version| **fix > version));
-        let fixed_in = fix.map(|[major, minor, patch]| format!("v{major}.{minor}.{patch}"));
+        let fixed_in = fix.copied().map(version_name);
         Some(KnownIssue { title: self.title.into(), url: self.url.into(), fixed_in })
     }
 

@@ -3,6 +3,7 @@
 mod finding;
 mod known_bug;
 pub(super) mod registry;
+mod remedy;
 mod rule;
 pub(super) mod settings;
 mod view;
@@ -11,6 +12,7 @@ mod wording;
 pub use self::{
     finding::*,
     known_bug::KnownBug,
+    remedy::{Edit, Standing},
     rule::*,
     settings::Settings,
     view::JobView,

@@ -1,18 +1,14 @@
-//! The phrases and commands that summaries and remedies are made of. Names are quoted for the shell, and no name can
-//! start a line or be taken for a flag.
+//! The phrases that summaries are made of.
 
 use std::time::Duration;
 
-use super::{Context, Subject};
+use super::{Context, Standing, Subject};
 use crate::{
     engine::cluster::quota::quantities,
     model::{
-        Actor, Amount, Cause, Gates, Kind, ObjectRef, Outcome, Owner, Quantities, Refusal, Role, Sym, Trait, gpus,
-        spoken,
+        Actor, Amount, Cause, Gates, ObjectRef, Outcome, Owner, Quantities, Refusal, Role, Step, Sym, gpus, spoken,
     },
 };
-
-const WORKLOADS: &str = "workloads.kueue.x-k8s.io";
 
 const GATES: [(Gates, &str); 3] = [
     (Gates::ADMISSION, "kueue.x-k8s.io/admission"),
@@ -78,18 +74,15 @@ pub struct FindingFacts<'a> {
 
 /// Words one finding, and collects its remedy.
 pub struct Words<'a> {
-    cx: Context<'a>,
+    pub(super) cx: Context<'a>,
     pub finding: &'a FindingFacts<'a>,
-    remedy: Vec<String>,
+    pub(super) standing: Standing,
+    pub(super) steps: Vec<Step>,
 }
 
 impl<'a> Words<'a> {
-    pub fn new(cx: Context<'a>, finding: &'a FindingFacts<'a>) -> Self {
-        Self { cx, finding, remedy: vec![] }
-    }
-
-    pub fn remedy(self) -> String {
-        self.remedy.join("\n")
+    pub fn new(cx: Context<'a>, finding: &'a FindingFacts<'a>, standing: Standing) -> Self {
+        Self { cx, finding, standing, steps: vec![] }
     }
 
     /// Picks the words for a finding that is firing, or for one that has resolved.
@@ -133,146 +126,39 @@ impl<'a> Words<'a> {
     pub fn age(&self) -> String {
         spoken(self.finding.age)
     }
+}
 
-    pub fn target(object: &ObjectRef) -> String {
-        format!("{}/{}", object.kind.qualified(), object.name)
-    }
-
+#[allow(dead_code, reason = "these go once every rule makes its remedy of steps")]
+impl Words<'_> {
     pub fn comment(&mut self, text: &'static str) {
-        self.remedy.push(format!("# {text}"));
-    }
-
-    fn command(&mut self, words: &[&str]) {
-        let quote = |word: &&str| {
-            let word: String =
-                word.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect();
-            let quoted = |text: &str| shlex::try_quote(text).map(String::from).unwrap_or_default();
-            match word
-                .split_once('=')
-                .filter(|(flag, _)| flag.bytes().all(|byte| byte == b'-' || byte.is_ascii_lowercase()))
-            {
-                Some((flag, value)) => format!("{flag}={}", quoted(value)),
-                None => quoted(&word),
-            }
-        };
-        self.remedy.push(words.iter().map(quote).collect::<Vec<_>>().join(" "));
-    }
-
-    fn kubectl_in(&mut self, namespace: &str, arguments: &[&str]) {
-        let context =
-            self.cx.settings.contexts.get(self.cx.cluster.name().as_str()).map(|name| format!("--context={name}"));
-        let namespace = (!namespace.is_empty()).then(|| format!("--namespace={namespace}"));
-        let flags = context.iter().chain(&namespace).map(String::as_str);
-        self.command(&["kubectl"].into_iter().chain(flags).chain(arguments.iter().copied()).collect::<Vec<_>>());
+        self.advise(text);
     }
 
     pub fn kubectl(&mut self, arguments: &[&str]) {
-        self.kubectl_in(self.finding.namespace, arguments);
+        self.check("Check:", arguments);
     }
 
     pub fn cluster_kubectl(&mut self, arguments: &[&str]) {
-        self.kubectl_in("", arguments);
-    }
-
-    pub fn kueue_kubectl(&mut self, arguments: &[&str]) {
-        self.kubectl_in(
-            &self.cx.cluster.kueue().namespace.non_empty().unwrap_or_else(|| Sym::new("kueue-system")),
-            arguments,
-        );
-    }
-
-    fn on_workloads(&mut self, verb: &[&str], names: &[Sym]) {
-        let targets: Vec<_> = names.iter().map(|name| format!("{WORKLOADS}/{name}")).collect();
-        let all = targets.is_empty().then_some(WORKLOADS);
-        self.kubectl(&verb.iter().copied().chain(targets.iter().map(String::as_str)).chain(all).collect::<Vec<_>>());
-    }
-
-    pub fn show_workloads(&mut self) {
-        self.comment("Check the Workload:");
-        let names = self.finding.workloads;
-        self.on_workloads(&["describe"], &names[names.len().saturating_sub(1)..]);
-    }
-
-    pub fn show_writers(&mut self, object: &ObjectRef) {
-        self.comment("Check the object, and who writes its fields:");
-        self.kubectl(&["get", &Self::target(object), "--output=yaml", "--show-managed-fields"]);
-    }
-
-    pub fn show_pods(&mut self) {
-        self.comment("Check which of its pods run:");
-        self.show_pod_list();
+        self.check_cluster("Check:", arguments);
     }
 
     pub fn show_pod_list(&mut self) {
-        self.kubectl(&["get", "pods", "--output=wide"]);
+        self.show_pods();
     }
 
     pub fn show_warnings(&mut self) {
-        self.kubectl(&["get", "events", "--field-selector=type=Warning"]);
+        self.show_subject();
     }
 
-    pub fn show_kueue_log(&mut self) {
-        self.comment("Read Kueue's log:");
-        self.kueue_kubectl(&["logs", "deployment/kueue-controller-manager", "--tail=200"]);
-    }
-
-    pub fn restart_kueue(&mut self) {
-        self.kueue_kubectl(&["rollout", "restart", "deployment/kueue-controller-manager"]);
-    }
-
-    /// Deletes the leaking Workload. Only for one with no running pod.
-    pub fn delete_workload(&mut self, workload: &ObjectRef, finalizers: &[Sym]) {
-        self.on_workloads(&["delete", "--wait=false"], std::slice::from_ref(&workload.name));
-        if self.finding.jobs > 1 {
-            self.comment("Do the same for each of the finding's other Workloads whose pods are gone.");
-        }
-        if !finalizers.is_empty() {
-            self.comment(
-                "It holds the quota until its finalizers are gone. If it stays, remove them, skipping their clean-up:",
-            );
-            self.remove_finalizers(workload, finalizers);
-        }
-    }
-
-    /// Removes the finalizers that were seen. The patch fails, and does nothing, if they have changed.
-    pub fn remove_finalizers(&mut self, object: &ObjectRef, names: &[Sym]) {
-        let path = "/metadata/finalizers";
-        let patch = serde_json::json!([{"op": "test", "path": path, "value": names}, {"op": "remove", "path": path}]);
-        self.kubectl(&["patch", &Self::target(object), "--type=json", &format!("--patch={patch}")]);
-    }
-
-    /// Stops the job in the gentlest way that its kind has.
     pub fn stop_subject(&mut self) {
-        let subject = &self.finding.subject.object;
-        let row = self.cx.settings.owners.get(&subject.kind).filter(|row| !row.has(Trait::CannotSuspend));
-        if let Some(row) = row.filter(|_| !self.finding.subject.is_deleted) {
-            let patch = row
-                .suspend_path()
-                .rsplit('.')
-                .fold(serde_json::json!(true), |inner, key| serde_json::json!({key: inner}));
-            self.comment("Suspend the job. This stops its pods, and loses their unsaved work.");
-            self.kubectl(&["patch", &Self::target(subject), "--type=merge", &format!("--patch={patch}")]);
-            self.comment("If the quota is still held after that, give up the job.");
-        }
-        self.delete_subject();
+        self.stop_and_free();
     }
 
     pub fn delete_subject(&mut self) {
-        self.delete(&self.finding.subject.object);
+        self.withdraw_job();
     }
 
     pub fn delete_owner(&mut self) {
-        let owner = self.finding.owner;
-        let kind = Kind::new(&owner.api_group, &owner.kind);
-        self.delete(&ObjectRef { kind, name: owner.name.clone(), ..ObjectRef::default() });
-    }
-
-    fn delete(&mut self, object: &ObjectRef) {
-        if self.finding.subject.is_pod_group || self.finding.subject.is_deleted || object.kind.role() == Role::Workload
-        {
-            return self.comment("Delete its pods, which destroys their unsaved work.");
-        }
-        self.comment("This deletes the job with its pods, and destroys their unsaved work:");
-        self.kubectl(&["delete", &Self::target(object)]);
+        self.withdraw_job();
     }
 }

@@ -1,0 +1,170 @@
+//! The actions that several remedies share. Each picks what works for the owner's kind.
+
+use serde_json::json;
+
+use super::Edit;
+use crate::{
+    engine::{
+        cluster::{Shape, Workload},
+        rules::{JobView, Words},
+    },
+    model::{ObjectRef, Role, StepKind, Sym, Trait},
+};
+
+const ACTIVE: &str = "spec.active";
+const PODS: &str = "its pods, with their logs and unsaved work";
+
+/// Whether it is Kueue that starts and stops the job. Another operator may take no notice of the Workload.
+fn is_run_by_kueue(job: &JobView<'_>) -> bool {
+    job.is_in_owner_table(job.subject)
+        && !job.has_trait(job.subject, Trait::WritesOwnWorkload)
+        && !job.workloads.iter().any(|workload| workload.foreign_creator)
+}
+
+fn unfinished(job: &JobView<'_>, test: impl Fn(&Workload<'_>) -> bool) -> Vec<ObjectRef> {
+    let workloads =
+        job.workloads.iter().filter(|workload| workload.finished.is_none() && !workload.variant && test(workload));
+    workloads.map(|workload| workload.object.reference()).collect()
+}
+
+fn set_active(workloads: &[ObjectRef], active: bool) -> Vec<Edit<'_>> {
+    workloads.iter().map(|workload| Edit::Set(workload, ACTIVE, json!(active))).collect()
+}
+
+impl Words<'_> {
+    /// Frees the quota of a Workload that no pod uses, and that nothing will use.
+    pub fn delete_workload(&mut self, workload: &ObjectRef, finalizers: &[Sym]) {
+        let job = self.job();
+        if job.as_ref().is_some_and(|job| job.pods.in_use() > 0) {
+            return self.advise("Some of its pods run, so leave the Workload alone.");
+        }
+        let is_deleted =
+            self.cx.cluster.objects().find_object(workload).and_then(|id| self.cx.cluster.objects().get(id));
+        if !is_deleted.is_some_and(|workload| workload.is_deleted()) {
+            let is_of_pods = job.is_none_or(|job| matches!(job.shape(), Shape::Pod | Shape::Group));
+            let destroys =
+                match is_of_pods && (self.finding.subject.object.kind.role() == Role::Pod || self.groups_pods()) {
+                    true => "the Workload and every pod of it that is left, with the logs of those that have ended",
+                    false => "the Workload",
+                };
+            self.act(
+                "If none of its pods runs, delete the Workload to free the quota.",
+                Some(destroys),
+                &[Edit::Delete(workload)],
+            );
+        }
+        if !finalizers.is_empty() {
+            let edit = Edit::Finalizers { object: workload, seen: finalizers, kept: &[] };
+            let purpose =
+                "If the deleted Workload stays, remove its finalizers. It holds the quota until they are gone.";
+            self.act(
+                purpose,
+                Some("the deleted Workload, without the clean-up that its finalizers stand for"),
+                &[edit],
+            );
+        }
+        if self.finding.jobs > 1 {
+            self.by_hand("The owner has more such Workloads. This finding gives the commands for each in turn.");
+        }
+    }
+
+    fn groups_pods(&self) -> bool {
+        self.cx.settings.owners.has(&self.finding.subject.object.kind, Trait::GroupsPods)
+    }
+
+    /// Takes a job out of its queue and frees its quota, in the gentlest way that its kind has.
+    pub fn withdraw_job(&mut self) {
+        let Some(job) = self.job().filter(|job| !job.subject.is_deleted()) else {
+            return self.advise("No safe command is known for this job as it is now.");
+        };
+        let subject = job.subject.reference();
+        match job.shape() {
+            Shape::Pod if job.subject.controller.is_none() => {
+                let destroys = "the pod with its logs and unsaved work, and its Workload. Nothing replaces the pod";
+                self.act("To free the quota, delete the pod.", Some(destroys), &[Edit::Delete(&subject)]);
+            }
+            Shape::Group if subject.kind.is("apps", "StatefulSet") => {
+                let purpose = "To free the quota, scale it to zero. Scale it up again once the cause is fixed.";
+                self.act(purpose, Some(PODS), &[Edit::Set(&subject, "spec.replicas", json!(0))]);
+            }
+            Shape::Pod | Shape::Group if !job.subject.is_pod_group() => {
+                self.by_hand("To free the quota, lower the replicas of the owner. Deleting a pod or a Workload only brings another.");
+            }
+            Shape::Owner if job.pods.in_use() > 0 && !is_run_by_kueue(&job) => self.stop_and_free(),
+            _ => self.deactivate(),
+        }
+    }
+
+    /// Deactivates the job's Workloads. Kueue frees their quota at once, and makes no others in their place.
+    pub fn deactivate(&mut self) {
+        let Some(job) = self.job() else { return self.advise("No safe command is known for this job as it is now.") };
+        let workloads = unfinished(&job, |workload| !workload.inactive);
+        if workloads.is_empty() {
+            return self.reactivate();
+        }
+        let are_deleted = matches!(job.shape(), Shape::Pod | Shape::Group);
+        let destroys = match are_deleted {
+            true => "all of its pods, with their logs and unsaved work. Kueue does not make them again",
+            false => "any pods that it has by then, with their logs and unsaved work",
+        };
+        self.act(
+            "Deactivate the Workload. That frees its quota, and keeps it out of the queue.",
+            Some(destroys),
+            &set_active(&workloads, false),
+        );
+        if !are_deleted {
+            self.act("Reactivate it once the cause is fixed.", None, &set_active(&workloads, true));
+        }
+    }
+
+    /// Puts a deactivated job back in its queue.
+    pub fn reactivate(&mut self) {
+        let Some(job) = self.job() else { return };
+        let workloads = unfinished(&job, |workload| workload.inactive);
+        if job.subject.is_pod_group() && !workloads.is_empty() {
+            self.by_hand("Kueue has deleted its pods. Delete the Workload, and submit the group again.");
+        } else if !workloads.is_empty() {
+            self.act(
+                "Once the cause is fixed, reactivate the Workload. It does not run until then.",
+                None,
+                &set_active(&workloads, true),
+            );
+        }
+    }
+
+    /// Frees the quota of a job whose controller does not stop its pods. They are stopped only once the quota is free.
+    pub fn stop_and_free(&mut self) {
+        let Some(job) = self.job().filter(|job| job.shape() == Shape::Owner && !job.subject.is_deleted()) else {
+            return self.by_hand(
+                "No safe command is known. Find out why its pods do not stop. The quota can be freed once they have.",
+            );
+        };
+        let (subject, workloads) = (job.subject.reference(), unfinished(&job, |workload| workload.holds()));
+        let mut edits = set_active(&workloads, false);
+        let row = self.cx.settings.owners.get(&subject.kind).filter(|row| !row.has(Trait::CannotSuspend));
+        match row.filter(|_| is_run_by_kueue(&job) && !job.subject.is_owner_that(|owner| owner.body.suspended)) {
+            Some(row) => {
+                edits.push(Edit::Set(&subject, row.suspend_path(), json!(true)));
+                let purpose =
+                    "Deactivate the Workload, which frees the quota, and suspend the job. Submit it again to run it.";
+                self.act(purpose, Some(PODS), &edits);
+            }
+            None => {
+                edits.push(Edit::Delete(&subject));
+                let purpose =
+                    "Deactivate the Workload, which frees the quota, and delete the job. Submit it again to run it.";
+                self.act(purpose, Some("the job, its Workload and its pods, with their logs and unsaved work"), &edits);
+            }
+        }
+    }
+
+    /// Kueue's Deployment is addressed by name: one that has replaced it is Kueue all the same.
+    pub fn restart_kueue(&mut self, purpose: &'static str) {
+        let kueue = self.cx.cluster.kueue();
+        let restart =
+            |name| self.kubectl_line(&kueue.namespace, &["rollout", "restart", &format!("deployment/{name}")]);
+        let command = kueue.deployment().map(restart);
+        let destroys = command.as_ref().map(|_| "the pods of Kueue with their logs, and stops no job");
+        self.add(StepKind::Action, purpose, command, destroys);
+    }
+}

@@ -1,0 +1,114 @@
+//! The read-only steps that several remedies share.
+
+use crate::{
+    engine::rules::Words,
+    model::{Kind, ObjectRef, Role},
+};
+
+/// The label by which each operator marks the pods of the object of this name.
+const NAME_LABELS: [(&str, &str, &str); 13] = [
+    ("jobset.x-k8s.io", "JobSet", "jobset.sigs.k8s.io/jobset-name"),
+    ("trainer.kubeflow.org", "TrainJob", "jobset.sigs.k8s.io/jobset-name"),
+    ("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkerset.sigs.k8s.io/name"),
+    ("ray.io", "RayCluster", "ray.io/cluster"),
+    ("kubeflow.org", "PyTorchJob", "training.kubeflow.org/job-name"),
+    ("kubeflow.org", "TFJob", "training.kubeflow.org/job-name"),
+    ("kubeflow.org", "XGBoostJob", "training.kubeflow.org/job-name"),
+    ("kubeflow.org", "PaddleJob", "training.kubeflow.org/job-name"),
+    ("kubeflow.org", "JAXJob", "training.kubeflow.org/job-name"),
+    ("kubeflow.org", "MPIJob", "training.kubeflow.org/job-name"),
+    ("workload.codeflare.dev", "AppWrapper", "workload.codeflare.dev/appwrapper"),
+    ("spark.apache.org", "SparkApplication", "spark.operator/spark-app-name"),
+    ("sparkoperator.k8s.io", "SparkApplication", "sparkoperator.k8s.io/app-name"),
+];
+
+/// Prints the pods that have this value in a field, for owners whose pods share no label.
+fn pods_with(field: &str, value: &str) -> String {
+    let row = r#"{.metadata.name} {.status.phase} {.spec.nodeName}{"\n"}"#;
+    format!("--output=jsonpath={{range .items[?(@.metadata.{field}=={})]}}{row}{{end}}", serde_json::json!(value))
+}
+
+impl Words<'_> {
+    pub fn show(&mut self, object: &ObjectRef) {
+        let purpose = match object.kind.role() {
+            Role::Workload => "Check the Workload and its Events:",
+            Role::Pod => "Check the pod and its Events:",
+            _ => "Check the job and its Events:",
+        };
+        self.check_in(&object.namespace, purpose, &["describe", &Self::target(object)]);
+    }
+
+    /// Shows the finding's latest Workload.
+    pub fn show_workloads(&mut self) {
+        if let Some(name) = self.finding.workloads.last() {
+            let (namespace, name) = (self.finding.namespace.clone(), name.clone());
+            self.show(&ObjectRef { kind: Kind::workload(), namespace, name, uid: None });
+        }
+    }
+
+    /// Shows the object that the Workloads are for, if it has one that still exists.
+    pub fn show_subject(&mut self) {
+        let subject = self.finding.subject;
+        if !subject.is_pod_group && !subject.is_deleted {
+            self.show(&subject.object);
+        }
+    }
+
+    pub fn show_writers(&mut self, object: &ObjectRef) {
+        let arguments = ["get", &Self::target(object), "--output=yaml", "--show-managed-fields"];
+        self.check("Check the object, and who writes its fields:", &arguments);
+    }
+
+    /// Lists the pods of the finding's job, and no others.
+    pub fn show_pods(&mut self) {
+        let (subject, purpose) = (self.finding.subject, "Check which of its pods run:");
+        let ObjectRef { kind, name, uid, .. } = &subject.object;
+        let labelled = |label: &str, value: &str| vec![format!("--selector={label}={value}"), "--output=wide".into()];
+        let label = NAME_LABELS.iter().find(|(group, name, _)| kind.is(group, name));
+        let workload =
+            self.finding.workloads.last().filter(|_| kind.group() == "ray.io" || subject.is_pod_group || uid.is_none());
+        let selection = match (label, uid, workload) {
+            (Some((.., label)), ..) => labelled(label, name),
+            (_, Some(uid), _) if kind.is("batch", "Job") => {
+                labelled("batch.kubernetes.io/controller-uid", &uid.to_string())
+            }
+            _ if kind.is("batch", "Job") => labelled("batch.kubernetes.io/job-name", name),
+            _ if kind.role() == Role::Pod && !subject.is_pod_group => {
+                vec![format!("--field-selector=metadata.name={name}"), "--output=wide".into()]
+            }
+            // Kueue stamps each pod with its Workload when it starts it. A group names it in a label or an annotation.
+            (.., Some(workload)) => vec![pods_with(r"annotations.kueue\.x-k8s\.io/workload", workload)],
+            (_, Some(uid), None) => vec![pods_with("ownerReferences[0].uid", &uid.to_string())],
+            (_, None, None) => {
+                return self.advise("Check which of its pods run. Nothing that was seen tells them from other pods.");
+            }
+        };
+        self.check(
+            purpose,
+            &["get", "pods"].into_iter().chain(selection.iter().map(String::as_str)).collect::<Vec<_>>(),
+        );
+    }
+
+    pub fn show_kueue_pods(&mut self) {
+        let (purpose, namespace) = ("Check the pods of Kueue:", &self.cx.cluster.kueue().namespace);
+        match namespace.is_empty() {
+            true => self.check_cluster(
+                purpose,
+                &["get", "deployments,pods", "--all-namespaces", "--selector=app.kubernetes.io/name=kueue"],
+            ),
+            false => self.check_in(namespace, purpose, &["get", "deployments,pods", "--output=wide"]),
+        }
+    }
+
+    pub fn show_kueue_log(&mut self) {
+        let kueue = self.cx.cluster.kueue();
+        match kueue.deployment() {
+            Some(name) => self.check_in(
+                &kueue.namespace,
+                "Read the log of Kueue:",
+                &["logs", &format!("deployment/{name}"), "--tail=200"],
+            ),
+            None => self.show_kueue_pods(),
+        }
+    }
+}
