@@ -234,7 +234,7 @@ impl Engine {
             findings: reader.findings(),
             queues: reader.queues(),
             kueue: reader.kueue().into_iter().collect(),
-            blind_spots: output::blind_spots(reader.cx, counts.too_late),
+            blind_spots: output::blind_spots(reader.cx, counts.too_late, !self.layers.options.sorted),
             input: InputSummary {
                 used: counts.used,
                 duplicates: counts.duplicates,

@@ -34,12 +34,23 @@ pub struct Report {
     /// One for each cluster in which Kueue was seen.
     pub kueue: Vec<KueueInstall>,
     pub input: InputSummary,
+    /// Its names are pseudonyms.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
 }
 
 impl Default for Report {
     fn default() -> Self {
         let input = InputSummary::default();
-        Self { version: REPORT_VERSION, findings: vec![], queues: vec![], blind_spots: vec![], kueue: vec![], input }
+        Self {
+            version: REPORT_VERSION,
+            findings: vec![],
+            queues: vec![],
+            blind_spots: vec![],
+            kueue: vec![],
+            input,
+            redacted: false,
+        }
     }
 }
 

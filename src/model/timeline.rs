@@ -1,5 +1,7 @@
 //! One owner's history, as `explain`, `/api/v1/timeline` and the page show it.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ActorClass, Finding, Id, Owner, Sym, Time};
@@ -126,10 +128,27 @@ impl Timeline {
             .cloned()
             .collect();
         let owner = records.last().map(|record| &record.owner).or(findings.first().map(|found| &found.owner))?.clone();
-        let entries = attribute(records.into_iter().map(|record| record.entry).collect());
+        let entries = attribute(separate_lanes(records.into_iter().map(|record| record.entry).collect()));
         let (cluster, namespace) = (cluster.clone(), name.namespace.clone());
         Some(Self { version: super::REPORT_VERSION, cluster, namespace, owner, until, entries, findings })
     }
+}
+
+/// Gives each incarnation a lane of its own. The engine uses a lane's number again once it has forgotten the object.
+fn separate_lanes(mut entries: Vec<Entry>) -> Vec<Entry> {
+    let mut highest = entries.iter().map(|entry| entry.lane).max().unwrap_or(0);
+    let mut incarnations: HashMap<u32, (u32, Sym, bool)> = HashMap::new();
+    for entry in &mut entries {
+        let (lane, name, is_gone) = incarnations.entry(entry.lane).or_insert((entry.lane, entry.name.clone(), false));
+        let is_back = *is_gone && entry.state.is_some_and(|state| state != LaneState::Gone);
+        if is_back || *name != entry.name {
+            highest = highest.wrapping_add(1);
+            (*lane, *name, *is_gone) = (highest, entry.name.clone(), false);
+        }
+        *is_gone |= entry.state == Some(LaneState::Gone);
+        entry.lane = *lane;
+    }
+    entries
 }
 
 /// Gives each change that has no actor the nearest routine write on its lane, and drops that write.

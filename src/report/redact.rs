@@ -16,6 +16,7 @@ pub fn redact(report: &mut Report, timelines: &mut [Timeline], waste: &mut [Wast
 /// The fields come first, since the sentences are searched for the names that the fields held.
 fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste: &mut [WasteRow]) {
     let mut names = Names::new(key);
+    report.redacted = true;
     for queue in &mut report.queues {
         hide_queue(&mut names, queue);
     }
@@ -181,6 +182,8 @@ mod tests {
         check("Pod/<db-0> waited for AdmissionCheck/<budget>, because only the vanished pod <db> owned it");
         check("kept by the finalizer <acme.example>/<backup> and kueue.x-k8s.io/resource-in-use and <keep>.");
         check("write refused (403): <policy.acme.example>: spec.podSets[0].count: field is immutable");
+        check("write refused (403): <quota.acme.svc-fail>: field is immutable");
+        check("write refused (403): <Check.Acme.k8s> in v0.14.6");
     }
 
     #[test]
@@ -204,6 +207,15 @@ mod tests {
         let redacted = redacted("", remedy, &["queue", "waiting", "x"]).1;
         assert_eq!(redacted.matches("<waiting>").count(), 3, "{redacted}");
         assert!(redacted.contains("/namespaces/<queue>/jobs/") && redacted.ends_with(" && kubectl get jobs.batch/<x>"));
+    }
+
+    #[test]
+    fn a_finalizer_without_a_domain_goes_from_a_patch() {
+        let patch = |names: &str| format!(r#"kubectl --patch='[{{"path":"/metadata/finalizers","value":[{names}]}}]'"#);
+        assert_eq!(
+            redacted("", &patch(r#""acmeguard","orphan""#), &["acmeguard"]).1,
+            patch(r#""<acmeguard>","orphan""#)
+        );
     }
 
     #[test]

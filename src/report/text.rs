@@ -134,6 +134,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         report.findings.iter().map(|found| &found.cluster).chain(report.blind_spots.iter().map(|spot| &spot.cluster));
     let several_clusters = clusters.next().is_some_and(|first| clusters.any(|other| other != first));
     let count = |state: State| report.findings.iter().filter(|finding| finding.state == state).count();
+    if report.redacted {
+        writeln!(out, "This report is redacted. Names are pseudonyms, so its commands cannot be run.\n")?;
+    }
     for incident in incidents(&report.findings) {
         if let [_, _, ..] = incident[..] {
             write_sweep(out, &incident)?;

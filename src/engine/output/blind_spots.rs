@@ -13,6 +13,8 @@ use crate::{
 };
 
 const LIST: &str = "Run `kueuewatch serve --watch` or `kueuewatch analyze --live`, or add a snapshot from `kueuewatch setup snapshot`.";
+/// The daemon takes no snapshot.
+const WATCH: &str = "Start the daemon with `--watch`.";
 const LOG_BODIES: &str = "Or log bodies, with the rules from `kueuewatch setup audit-policy`.";
 const AUDIT: &str = "Add the audit log; `kueuewatch setup audit-policy` prints the rules that it needs.";
 /// An API server is named as silent once its heartbeat is this overdue.
@@ -22,14 +24,16 @@ struct Survey<'a> {
     cluster: &'a Cluster,
     workloads: KindCoverage,
     pods: KindCoverage,
+    /// How to get the objects listed.
+    listing: &'static str,
     spots: Vec<BlindSpot>,
 }
 
 /// `too_late` is how many records came too late to be used.
-pub fn blind_spots(cx: Context<'_>, too_late: u64) -> Vec<BlindSpot> {
+pub fn blind_spots(cx: Context<'_>, too_late: u64, is_daemon: bool) -> Vec<BlindSpot> {
     let cluster = cx.cluster;
     let (workloads, pods) = (coverage_of(cluster, &Kind::workload()), coverage_of(cluster, &Kind::pod()));
-    let mut survey = Survey { cluster, workloads, pods, spots: vec![] };
+    let mut survey = Survey { cluster, workloads, pods, listing: if is_daemon { WATCH } else { LIST }, spots: vec![] };
     if cluster.coverage().sources().first.is_none() {
         survey.add_for_all(
             "Too little has been read to tell anything.",
@@ -80,7 +84,7 @@ impl Survey<'_> {
     }
 
     fn check_workloads_and_pods(&mut self) {
-        let (coverage, either) = (self.cluster.coverage(), format!("{LIST} {LOG_BODIES}"));
+        let (coverage, either) = (self.cluster.coverage(), format!("{} {LOG_BODIES}", self.listing));
         if coverage.is_listing() {
             self.add(&[Need::Workloads], "The objects are still being listed.", "Wait for the list to end.");
         }
@@ -104,7 +108,7 @@ impl Survey<'_> {
                     self.add(
                         &[need],
                         format!("The audit log has no {name} bodies, and goes on after the snapshot."),
-                        LIST,
+                        self.listing,
                     );
                 }
                 _ => {}
@@ -116,7 +120,7 @@ impl Survey<'_> {
         {
             let why =
                 format!("The log starts at {start}. Objects that are older, and were not written since, are unknown.");
-            self.add(&[Need::Workloads], why, LIST);
+            self.add(&[Need::Workloads], why, self.listing);
         }
     }
 
@@ -139,7 +143,10 @@ impl Survey<'_> {
             kinds.iter().filter(|kind| kind.owns_workloads && !is_visible(kind) && kind.feed.lapse().is_none());
         let opaque: Vec<_> = opaque.map(|coverage| coverage.kind.qualified()).collect();
         if !opaque.is_empty() && is_visible(&self.workloads) {
-            let fix = format!("{LIST} {LOG_BODIES} Name kinds of your own under `ownerKinds` in the configuration.");
+            let fix = format!(
+                "{} {LOG_BODIES} Name kinds of your own under `ownerKinds` in the configuration.",
+                self.listing
+            );
             self.add(&[Need::Owners], format!("The state of these owners is not visible: {}.", opaque.join(", ")), fix);
         }
         for (kind, why) in kinds.iter().filter_map(|coverage| Some((&coverage.kind, coverage.feed.lapse()?))) {
@@ -192,7 +199,7 @@ impl Survey<'_> {
                 let why = format!(
                     "Audit records before {gap} may have been lost, so findings that rest on that time are only suspected."
                 );
-                self.add(&[Need::Workloads], why, LIST);
+                self.add(&[Need::Workloads], why, self.listing);
             }
             let is_overdue = |(last, _): &&(Time, Sym)| now.since(*last) > UNHEARD;
             if let Some((last, lease)) = sources.unheard.as_ref().filter(is_overdue) {

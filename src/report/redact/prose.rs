@@ -127,6 +127,16 @@ impl<'a> Prose<'a> {
             "--selector" | "--field-selector" => {
                 value.split_once('=').map(|(key, name)| format!("{key}={}", hidden(name)))
             }
+            // A finalizer without a domain does not look like a name.
+            "--patch" => {
+                let operations: Vec<serde_json::Value> = serde_json::from_str(value).ok()?;
+                let lists = operations.iter().filter(|operation| operation["path"] == "/metadata/finalizers");
+                let names = lists.filter_map(|operation| operation["value"].as_array()).flatten();
+                let bare = names.filter_map(|name| name.as_str()).filter(|name| !name.contains('.'));
+                let hide =
+                    |text: String, name: &str| text.replace(&format!("\"{name}\""), &format!("\"{}\"", hidden(name)));
+                Some(bare.fold(self.sentence(value), hide))
+            }
             "--raw" => {
                 let (api, path) = value.split_once("/namespaces/")?;
                 let [namespace, resource, rest] = path.splitn(3, '/').collect::<Vec<_>>()[..] else { return None };
@@ -174,7 +184,10 @@ fn is_host(word: &str) -> bool {
     let is_field = ["spec.", "status.", "metadata."].iter().any(|root| word.starts_with(root));
     let ends_in_letters =
         |(_, last): (&str, &str)| last.bytes().all(|byte| byte.is_ascii_lowercase()) && last.len() > 1;
-    !is_field && word.rsplit_once('.').is_some_and(ends_in_letters) && !word.contains(char::is_uppercase)
+    let is_domain = word.rsplit_once('.').is_some_and(ends_in_letters) && !word.contains(char::is_uppercase);
+    // A webhook's name has three parts or more, and may end in anything.
+    let is_version = word.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric) && !is_domain);
+    !is_field && (is_domain || word.matches('.').count() >= 2 && !is_version)
 }
 
 fn is_public_domain(word: &str) -> bool {

@@ -20,7 +20,7 @@ const TICK_STEPS = [
 
 /** @param {Span} span @returns {Scale} */
 function scaleOf(span) {
-  const [left, right] = [state.chartWidth < 640 ? 96 : 150, state.chartWidth - 2];
+  const [left, right] = [state.chartWidth < 640 ? 96 : 176, state.chartWidth - 2];
   return { span, left, right, x: (at) => left + ((at - span.from) / (span.to - span.from)) * (right - left) };
 }
 
@@ -85,18 +85,20 @@ function overview(story, span) {
   );
 }
 
-/** A finding's time: pale while its timer ran, solid once it fired. @param {Story} story @param {Finding} finding @param {Scale} scale @param {number} top */
-function findingBand(story, finding, scale, top) {
-  const end = finding.resolvedAt ? instant(finding.resolvedAt) : story.until;
-  const fired = finding.firedAt ? instant(finding.firedAt) : end;
-  const colour = finding.firedAt ? finding.severity : tone(finding);
-  return svg(
-    "g",
-    { transform: `translate(0 ${top})` },
-    svg("text", { class: `band-title ${colour}`, y: 11 }, fitted(`${finding.kind}/${finding.cause}`, scale.left - 4)),
-    stateBar({ from: instant(finding.since), to: fired }, scale, "pending", `band waiting ${colour}`, 7, 6),
-    finding.firedAt && stateBar({ from: fired, to: end }, scale, "firing", `band ${colour}`, 7, 6),
-  );
+/** The findings of one cause: each is pale while its timer ran, and solid once it fired. @param {Story} story @param {string} title @param {Finding[]} findings @param {Scale} scale @param {number} top */
+function findingBand(story, title, findings, scale, top) {
+  const colourOf = (/** @type {Finding} */ finding) => (finding.firedAt ? finding.severity : tone(finding));
+  const bars = findings.map((finding) => {
+    const end = finding.resolvedAt ? instant(finding.resolvedAt) : story.until;
+    const fired = finding.firedAt ? instant(finding.firedAt) : end;
+    const colour = colourOf(finding);
+    return [
+      stateBar({ from: instant(finding.since), to: fired }, scale, "pending", `band waiting ${colour}`, 7, 6),
+      finding.firedAt && stateBar({ from: fired, to: end }, scale, "firing", `band fired ${colour}`, 7, 6),
+    ];
+  });
+  const name = svg("text", { class: `band-title ${colourOf(findings[0])}`, y: 11 }, fitted(title, scale.left - 4));
+  return svg("g", { transform: `translate(0 ${top})` }, name, bars);
 }
 
 /** @param {Story} story @param {Scale} scale @returns {Handlers} */
@@ -134,7 +136,7 @@ function gestures(story, scale) {
 /** @param {Story} story @param {Lane[]} lanes those to draw */
 export function timelineChart(story, lanes) {
   const scale = scaleOf(visibleSpan(story));
-  const bands = story.findings.slice(0, 6);
+  const bands = [...Map.groupBy(story.findings, ({ kind, cause }) => `${kind}/${cause}`)];
   const lanesTop = AXIS_BOTTOM + bands.length * FINDING_HEIGHT + 5;
   const height = lanesTop + lanes.length * LANE_HEIGHT;
   const { drag } = pointer;
@@ -144,7 +146,9 @@ export function timelineChart(story, lanes) {
     { class: "chart", width: state.chartWidth, height, role: "img", "aria-label": label, on: gestures(story, scale) },
     overview(story, scale.span),
     axis(scale, height),
-    bands.map((finding, index) => findingBand(story, finding, scale, AXIS_BOTTOM + index * FINDING_HEIGHT)),
+    bands.map(([title, findings], index) =>
+      findingBand(story, title, findings, scale, AXIS_BOTTOM + index * FINDING_HEIGHT),
+    ),
     lanes.map((lane, index) => laneRow(story, lane, scale, lanesTop + index * LANE_HEIGHT)),
     drag &&
       svg("rect", {

@@ -1,17 +1,21 @@
-// Keeps the state fresh: from the daemon's API, or from the document if it is a saved report.
+// Keeps the state fresh. The report and the status are polled; a view asks for whatever else it needs while it is drawn.
 
-import { embedded, findingById, param, redraw, state, stored } from "./state.js";
+import { savedAnswer } from "./saved.js";
+import { embedded, query, redraw, state, stored } from "./state.js";
 
 const POLL_MS = 3000;
-const WASTE_POLL_MS = 30_000;
-const TIMEOUT_MS = 20_000;
+/** A hidden tab only keeps its title true. */
+const HIDDEN_POLL_MS = 15_000;
+const TIMEOUT_MS = 15_000;
+const ANSWERS_KEPT = 40;
 
 let token = stored("sessionStorage", "token");
 let reportTag = "";
-let wasteLoadedAt = 0;
 let pollTimer = 0;
-/** Counts refreshes, so that a slow one cannot undo a later one. */
+/** Counts polls, so that a slow one cannot undo a later one. */
 let round = 0;
+/** By URL, the most recently used last. @type {Map<string, Asked<any> & {dueAt: number}>} */
+const answers = new Map();
 
 class Refusal extends Error {
   /** @param {number} status @param {string} message */
@@ -34,77 +38,73 @@ async function request(route, headers = {}) {
   throw new Refusal(response.status, body?.error ?? `It answered ${response.status}.`);
 }
 
-/** The owner that the URL asks for, as the API's query, or null. */
-export function ownerQuery() {
-  if (state.view === "timeline") {
-    const names = ["cluster", "namespace", "kind", "name"].filter((name) => name !== "cluster" || param(name));
-    return new URLSearchParams(names.map((name) => [name, param(name)]));
+/** A slow answer is asked for less often, so that open pages cost the daemon little. @param {number} start @param {number} least */
+function pauseAfter(start, least) {
+  return Math.max(least, Math.min(5 * (performance.now() - start), 10 * POLL_MS));
+}
+
+/** A route's answer. One that has `rows` comes with the rows of all its pages. @param {string} route @param {Params} params */
+async function load(route, params) {
+  const whole = await (await request(`${route}?${query(params)}`)).json();
+  while (whole.rows && whole.continue) {
+    const page = await (await request(`${route}?${query({ ...params, continue: whole.continue })}`)).json();
+    Object.assign(whole, { rows: whole.rows.concat(page.rows), continue: page.continue });
   }
-  const finding = state.view === "finding" ? findingById(state.id) : undefined;
-  if (!finding) return null;
-  const { cluster, namespace, owner } = finding;
-  return new URLSearchParams({ cluster, namespace: namespace ?? "", kind: owner.kind, name: owner.name });
+  return whole;
 }
 
-/** @param {URLSearchParams} query @param {string} cluster @param {string | null} namespace @param {Owner} owner */
-export function namesOwner(query, cluster, namespace, owner) {
-  return (
-    owner.name === query.get("name") &&
-    (namespace ?? "") === query.get("namespace") &&
-    owner.kind.toLowerCase() === query.get("kind")?.toLowerCase() &&
-    cluster === (query.get("cluster") ?? cluster)
-  );
-}
-
-/** @param {URLSearchParams} query @returns {Promise<{value: Timeline | null, problem: string}>} */
-async function loadTimeline(query) {
+/**
+ * What is known of a route's answer. If that is nothing, or old, it is fetched and the page is drawn again.
+ * A failure keeps the last value.
+ * @template {keyof Routes} Route
+ * @param {Route} route @param {Params} params @param {number} freshMs @returns {Asked<Routes[Route]>}
+ */
+export function ask(route, params, freshMs = POLL_MS - 500) {
+  const url = `${route}?${query(params)}`;
+  const asked = answers.get(url) ?? { value: null, status: 0, problem: "", dueAt: 0 };
+  answers.delete(url);
+  answers.set(url, asked);
+  if (answers.size > ANSWERS_KEPT) answers.delete(answers.keys().next().value ?? "");
+  if (asked.dueAt > performance.now() || (asked.status && document.hidden)) return asked;
+  asked.dueAt = Number.POSITIVE_INFINITY;
   if (embedded.saved) {
-    const value = embedded.saved.timelines.find((each) => namesOwner(query, each.cluster, each.namespace, each.owner));
-    return { value: value ?? null, problem: "" };
+    const value = savedAnswer(embedded.saved, route, params);
+    return Object.assign(asked, { value, status: value ? 200 : 404 });
   }
-  try {
-    return { value: await (await request(`timeline?${query}`)).json(), problem: "" };
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    return { value: null, problem: error.status === 404 ? "" : error.message };
-  }
+  const start = performance.now();
+  load(route, params)
+    .then(
+      (value) => Object.assign(asked, { value, status: 200, problem: "", dueAt: pauseAfter(start, freshMs) }),
+      (error) => {
+        const refusal = error instanceof Refusal ? error : new Refusal(503, "It does not answer.");
+        Object.assign(asked, { status: refusal.status, problem: refusal.message, dueAt: POLL_MS - 500 });
+      },
+    )
+    .then(() => {
+      asked.dueAt += performance.now();
+      redraw();
+    });
+  return asked;
 }
 
-/** Loads what only the current view needs. @param {number} mine */
-async function loadView(mine) {
-  const query = ownerQuery();
-  if (query) {
-    const answer = await loadTimeline(query);
-    if (mine === round) state.timeline = { query: String(query), ...answer };
-  } else if (state.view === "waste" && !embedded.saved && Date.now() - wasteLoadedAt > WASTE_POLL_MS) {
-    state.waste = (await (await request("waste")).json()).rows;
-    wasteLoadedAt = Date.now();
-  }
-}
-
-/** @param {number} mine */
-async function loadAll(mine) {
-  const [findings, status] = await Promise.all([
-    request("findings", reportTag ? { "If-None-Match": reportTag } : {}),
-    request("status").then((response) => response.json()),
-  ]);
-  const report = findings.status === 304 ? null : await findings.json();
-  if (mine !== round) return;
-  if (report) {
-    state.report = report;
-    reportTag = findings.headers.get("ETag") ?? "";
-  }
-  Object.assign(state, { status, link: "live", updatedAt: Date.now() });
-}
-
-/** Refreshes now, and again and again. @param {"all" | "view"} what */
-export async function refresh(what = "all") {
+/** Polls now, and again and again. Nothing that the user does delays it. */
+export async function poll() {
+  if (embedded.saved) return;
   clearTimeout(pollTimer);
   const mine = ++round;
   const start = performance.now();
   try {
-    if (!embedded.saved && (what === "all" || !state.report)) await loadAll(mine);
-    await loadView(mine);
+    const [findings, status] = await Promise.all([
+      request("findings", reportTag ? { "If-None-Match": reportTag } : {}),
+      request("status").then((response) => response.json()),
+    ]);
+    const report = findings.status === 304 ? null : await findings.json();
+    if (mine !== round) return;
+    if (report) {
+      state.report = report;
+      reportTag = findings.headers.get("ETag") ?? "";
+    }
+    Object.assign(state, { status, link: "up", updatedAt: Date.now() });
   } catch (error) {
     if (mine !== round) return;
     const refusal = error instanceof Refusal ? error : null;
@@ -112,14 +112,13 @@ export async function refresh(what = "all") {
     state.problem = state.link === "down" ? (refusal?.message ?? "") : token && "The daemon refused that token.";
   }
   redraw();
-  if (mine !== round || embedded.saved || state.link === "locked") return;
-  // A large report is asked for less often, so that open pages cost the daemon little.
-  const pause = Math.min(Math.max(POLL_MS, 5 * (performance.now() - start)), 10 * POLL_MS);
-  pollTimer = setTimeout(() => document.hidden || refresh(), pause);
+  if (state.link !== "locked")
+    pollTimer = setTimeout(poll, pauseAfter(start, document.hidden ? HIDDEN_POLL_MS : POLL_MS));
 }
 
 /** @param {string} value */
 export function signIn(value) {
   token = stored("sessionStorage", "token", value.trim());
-  refresh();
+  answers.clear();
+  poll();
 }

@@ -1,24 +1,36 @@
 // What sits beside the timeline: one finding's facts, evidence, remedy and runbook.
 
 import { h } from "./dom.js";
-import { lasted } from "./findings.js";
-import { amounts, clock, figure, instant, qualified, resourceTime, stamp } from "./format.js";
+import { findingTags, lasted } from "./findings.js";
+import { amounts, clock, date, instant, qualified, resourceTime, stamp } from "./format.js";
+import { queueLink, withLinks, workloadLink } from "./links.js";
+import { runbookText } from "./runbook.js";
 import { embedded, findingById, href } from "./state.js";
-import { badge, command, findingBadge, inline, someOf, unbroken } from "./widgets.js";
-
-const MOST_NAMES = 5;
+import { badge, command, factList, findingBadge, inline, someOf } from "./widgets.js";
 
 /** @param {string} id */
 function findingLink(id) {
   const other = findingById(id);
   const text = other && `${other.kind}/${other.cause} on ${qualified(other.namespace, other.owner.name)}`;
-  return other && h("div", {}, h("a", { href: href("finding", {}, id) }, text));
+  return other && h("a", { href: href("finding", {}, id) }, text);
+}
+
+/** Links to the first Workloads that wait behind a leak, and to the rest. @param {Finding} finding */
+function blockedLinks({ cluster, clusterQueue, blocked, blockedCount }) {
+  const all = h("a", { href: href("queues", { cluster, queue: clusterQueue }) }, "See the queue");
+  return [
+    someOf(
+      blocked.map((name) => workloadLink(cluster, name)),
+      blockedCount,
+    ),
+    blockedCount > 5 && all,
+  ];
 }
 
 /** @param {Finding} finding */
 function facts(finding) {
-  const { knownIssue, blocked, blockedCount, related, clusterQueue, cluster, preemptors, ignored } = finding;
-  const otherOwners = related.filter((id) => findingById(id)?.owner.name !== finding.owner.name);
+  const { knownIssue, blocked, related, clusterQueue, cluster, preemptors, ignored } = finding;
+  const otherOwners = related.filter((id) => (findingById(id) ?? finding).owner.name !== finding.owner.name);
   const wasted = amounts(finding.wastedSeconds, resourceTime);
   const issueLink = knownIssue?.url.startsWith("https://") && knownIssue.url;
   /** @type {[string, Child][]} */
@@ -26,17 +38,17 @@ function facts(finding) {
     ["Actor", finding.actor && h("code", { class: "actor" }, finding.actor)],
     ["Reason", finding.reason?.text],
     ["Submitter", finding.submitter && h("code", { class: "actor" }, finding.submitter)],
-    ["Preempted by", preemptors.length > 0 && someOf(preemptors, preemptors.length, MOST_NAMES)],
+    ["Preempted by", preemptors.length > 0 && someOf(preemptors.map((name) => withLinks(name, finding)))],
     ["Ignored", ignored && `by alerts.ignore[${ignored.rule}]${ignored.until ? ` until ${stamp(ignored.until)}` : ""}`],
     ["Since", `${stamp(finding.since)} (${lasted(finding)})`],
     ["Resolved", finding.resolvedAt && stamp(finding.resolvedAt)],
-    ["Queue", clusterQueue && h("a", { href: href("queues", { cluster, q: clusterQueue }) }, clusterQueue)],
+    ["Queue", clusterQueue && queueLink(cluster, clusterQueue)],
     ["Flavor", finding.flavors.join(", ")],
     ["Quota", amounts(finding.held).join(", ")],
-    ["Wasted", wasted.length > 0 && someOf(wasted, wasted.length, MOST_NAMES)],
-    ["Blocks", blocked.length > 0 && someOf(blocked, blockedCount, MOST_NAMES)],
+    ["Cost", wasted.length > 0 && someOf(wasted)],
+    [finding.resolvedAt ? "Blocked" : "Blocks", blocked.length > 0 && blockedLinks(finding)],
     ["Caused by", finding.explainedBy && findingLink(finding.explainedBy)],
-    ["Related", otherOwners.length > 0 && otherOwners.slice(0, MOST_NAMES).map(findingLink)],
+    ["Related", otherOwners.length > 0 && someOf(otherOwners.map(findingLink))],
     [
       "Known bug",
       knownIssue && [
@@ -45,20 +57,21 @@ function facts(finding) {
       ],
     ],
   ];
-  return h(
-    "dl",
-    {},
-    rows.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
-  );
+  return factList(rows);
 }
 
-/** @param {Evidence} evidence @param {number} index @param {(evidence: Evidence) => void} reveal */
-function evidenceItem(evidence, index, reveal) {
+/** @param {Evidence} evidence @param {number} index @param {boolean} dated @param {(evidence: Evidence) => void} reveal */
+function evidenceItem(evidence, index, dated, reveal) {
   const { time, object, what, actor } = evidence;
   return h(
     "button",
     { type: "button", class: "cite", "data-key": `evidence ${index}`, on: { click: () => reveal(evidence) } },
-    h("time", { title: time }, clock(instant(time))),
+    h(
+      "time",
+      { title: time },
+      clock(instant(time)),
+      dated && h("span", { class: "muted clipped" }, date(instant(time))),
+    ),
     h(
       "span",
       {},
@@ -73,32 +86,25 @@ function evidenceItem(evidence, index, reveal) {
   );
 }
 
-/** Each command has its own button, since the check comes before the action. @param {string} remedy */
-function remedySteps(remedy) {
-  const steps = remedy.match(/(?:^# .*\n?)+|^.+/gm) ?? [];
-  return steps.map((step) => (step.startsWith("# ") ? h("p", {}, inline(step.replace(/^# /gm, ""))) : command(step)));
-}
-
-/** Paragraphs and `-` lists. @param {string} markdown */
-function runbookText(markdown) {
-  return markdown.split(/\n\s*\n/).map((block) => {
-    const [lead, ...items] = block.split(/^- /m).map((text) => text.replaceAll("\n", " "));
-    return [
-      lead.trim() && h("p", {}, inline(lead)),
-      items.length > 0 &&
-        h(
-          "ul",
-          {},
-          items.map((item) => h("li", {}, inline(item))),
-        ),
-    ];
-  });
+/** Each command has its own button. An action stands apart from the checks, with all that it destroys. @param {Step} step */
+function remedyStep({ kind, purpose, command: text, destroys }) {
+  const isAction = kind === "action";
+  return h(
+    "div",
+    { class: `step ${kind}` },
+    h("p", {}, isAction && [badge("action", "warning"), " "], inline(purpose)),
+    isAction &&
+      text &&
+      h("p", { class: destroys ? "critical" : "muted" }, inline(`It destroys ${destroys ?? "nothing"}.`)),
+    text && command(text),
+  );
 }
 
 /** @param {Finding} finding @param {(evidence: Evidence) => void} reveal shows a piece of evidence on the timeline */
 export function findingDetail(finding, reveal) {
   const runbook = embedded.runbook[`${finding.kind}/${finding.cause}`];
-  const evidence = finding.evidence.map((each, index) => evidenceItem(each, index, reveal));
+  const dated = finding.evidence.some(({ time }) => time.slice(0, 10) !== finding.since.slice(0, 10));
+  const evidence = finding.evidence.map((each, index) => evidenceItem(each, index, dated, reveal));
   /** @param {string} title @param {Child} content */
   const part = (title, content) => h("section", { class: title.toLowerCase() }, h("h3", {}, title), content);
   return h(
@@ -107,19 +113,11 @@ export function findingDetail(finding, reveal) {
     h(
       "section",
       {},
-      h(
-        "h2",
-        { class: "headline" },
-        findingBadge(finding),
-        `${finding.kind}/${finding.cause}`,
-        finding.count > 1 && badge(`×${figure(finding.count)}`),
-        finding.confidence === "suspected" && badge("suspected"),
-        finding.ignored && badge("ignored"),
-      ),
-      h("p", { class: "summary" }, unbroken(finding.summary)),
+      h("h2", { class: "headline" }, findingBadge(finding), `${finding.kind}/${finding.cause}`, findingTags(finding)),
+      h("p", { class: "summary" }, withLinks(finding.summary, finding)),
       facts(finding),
     ),
-    finding.remedy && part("Remedy", remedySteps(finding.remedy)),
+    finding.steps.length > 0 && part("Remedy", finding.steps.map(remedyStep)),
     evidence.length > 0 && part("Evidence", evidence),
     runbook && part("Runbook", runbookText(runbook)),
   );

@@ -1,49 +1,132 @@
-// The list of findings, worst first, with its filters.
+// The list of findings, with its tiles, filters and orders.
 
 import { h } from "./dom.js";
-import { amounts, counted, figure, gpus, instant, qualified, spoken, stamp } from "./format.js";
-import { href, param, state } from "./state.js";
-import { badge, chooser, emptyState, findingBadge, paged, searchBox, searchTest } from "./widgets.js";
+import {
+  amounts,
+  chiefAmount,
+  counted,
+  figure,
+  gpus,
+  instant,
+  qualified,
+  resourceTime,
+  spoken,
+  stamp,
+  total,
+} from "./format.js";
+import { clusterChooser, clusterTag } from "./links.js";
+import { blindTo, clockOf, inChosenCluster } from "./sight.js";
+import { currentParams, href, param } from "./state.js";
+import { badge, chooser, emptyState, filterChips, findingBadge, paged, searchTest, viewTitle } from "./widgets.js";
 
 const FINDINGS_PER_PAGE = 50;
 
 /** Each filter's parameter, the text for not using it, and the field it tests. */
 const FILTERS = /** @type {const} */ ([
-  ["state", "Any state", "state"],
-  ["severity", "Any severity", "severity"],
-  ["kind", "Any kind", "kind"],
-  ["cause", "Any cause", "cause"],
-  ["cluster", "All clusters", "cluster"],
   ["namespace", "All namespaces", "namespace"],
   ["queue", "All queues", "clusterQueue"],
+  ["kind", "Any kind", "kind"],
+  ["cause", "Any cause", "cause"],
+  ["state", "Any state", "state"],
+  ["severity", "Any severity", "severity"],
 ]);
+
+/** The report has the worst first, and ties keep that order. @type {[string, string, (a: Finding, b: Finding) => number][]} */
+const FINDING_ORDERS = [
+  ["", "Worst first", (a, b) => stateRank(a) - stateRank(b)],
+  [
+    "cost",
+    "Costliest first",
+    ({ wastedSeconds: a }, { wastedSeconds: b }) => gpus(b) - gpus(a) || (b.cpu ?? 0) - (a.cpu ?? 0),
+  ],
+  ["newest", "Newest first", (a, b) => Date.parse(b.since) - Date.parse(a.since)],
+];
+
+/** @param {Finding} finding */
+export function stateRank({ state }) {
+  return ["firing", "pending", "resolved"].indexOf(state);
+}
 
 /** How long a finding has lasted, by the cluster's clock. @param {Finding} finding */
 export function lasted({ cluster, since, resolvedAt }) {
-  const now = state.status?.clusters.find(({ name }) => name === cluster)?.clock ?? state.report?.input.to;
-  return spoken(instant(resolvedAt ?? now ?? since) - instant(since));
+  return spoken((resolvedAt ? instant(resolvedAt) : clockOf(cluster)) - instant(since));
 }
 
-/** @param {FindingsReport} report */
+/** All that a search for a finding looks at. @param {Finding} finding */
+export function findingText({
+  id,
+  kind,
+  cause,
+  cluster,
+  owner,
+  namespace,
+  clusterQueue,
+  actor,
+  submitter,
+  summary,
+  workloads,
+  evidence,
+}) {
+  const names = [
+    `${owner.kind}/${owner.name}`,
+    qualified(namespace, owner.name),
+    workloads,
+    evidence.map(({ object }) => object),
+  ];
+  return [id, `${kind}/${cause}`, cluster, clusterQueue, actor, submitter, summary, names].join(" ");
+}
+
+/** @param {Finding[]} findings @param {string[]} skipped the filters not to apply */
+function filtered(findings, ...skipped) {
+  const active = FILTERS.filter(([name]) => param(name) && !skipped.includes(name));
+  const found = searchTest(param("q"));
+  return findings.filter(
+    (finding) =>
+      inChosenCluster(finding) &&
+      active.every(([name, , field]) => finding[field] === param(name)) &&
+      found(() => findingText(finding)),
+  );
+}
+
+/** A figure that a blind spot may have made too low is marked with a plus, and a zero becomes a question mark. @param {number} value @param {string} label @param {string} tone @param {string} link @param {BlindSpot[]} spots */
+function tile(value, label, tone, link, spots = []) {
+  const text = !spots.length ? figure(value) : value ? `${figure(value)}+` : "?";
+  const title = spots.length > 0 && `There may be more. ${spots[0].why}`;
+  return h("a", { class: `tile ${value ? tone : ""}`, href: link, title }, h("b", {}, text), label);
+}
+
+/** The tiles choose a state and a severity themselves, and follow the other filters. @param {FindingsReport} report */
 function tiles({ findings, queues }) {
-  const firing = findings.filter((finding) => finding.state === "firing");
-  const critical = firing.filter((finding) => finding.severity === "critical").length;
-  const leakedGpus = queues.reduce((sum, queue) => sum + gpus(queue.leaked), 0);
-  const leakedCpus = queues.reduce((sum, queue) => sum + (queue.leaked.cpu ?? 0), 0);
-  const waiting = queues.reduce((sum, queue) => sum + (amounts(queue.leaked).length ? queue.waitingCount : 0), 0);
-  // With no queue in sight, a zero would be a guess.
-  const known = (/** @type {number} */ value) => (queues.length ? value : null);
-  /** @param {number | null} value @param {string} label @param {string} link @param {string} tone */
-  const tile = (value, label, link, tone) =>
-    h("a", { class: `tile ${value ? tone : ""}`, href: link }, h("b", {}, value === null ? "?" : figure(value)), label);
+  const chosen = filtered(findings, "state", "severity");
+  const firing = chosen.filter(({ state }) => state === "firing");
+  const leaks = firing.filter(({ kind }) => kind === "quota-leak");
+  const critical = firing.filter(({ severity }) => severity === "critical");
+  // One Workload can wait behind several leaks, and a finding names only the first few of those that it blocks.
+  const named = new Set(leaks.flatMap(({ cluster, blocked }) => blocked.map((name) => `${cluster} ${name}`)));
+  const blocked = leaks.reduce((most, { blockedCount }) => Math.max(most, blockedCount), named.size);
+  const blind = blindTo("quota-leak");
+  const hasGpus =
+    chosen.some(({ held }) => gpus(held)) || queues.some(({ held, nominal }) => gpus({ ...nominal, ...held }));
+  const [unit, part] =
+    hasGpus || !queues.length ? ["GPU", gpus] : ["CPU", (/** @type {Quantities} */ all) => all.cpu ?? 0];
+  /** @param {Params} params */
+  const link = (params) => href("", { ...currentParams(), state: "", severity: "", page: "", ...params });
+  const leaking = link({ state: "firing", kind: "quota-leak" });
+  const lost = total(chosen, ({ wastedSeconds }) => part(wastedSeconds)) / 3600;
   return h(
     "div",
     { class: "tiles" },
-    tile(firing.length, "Firing", href("", { state: "firing" }), "warning"),
-    tile(critical, "Critical", href("", { state: "firing", severity: "critical" }), "critical"),
-    tile(known(leakedGpus), "GPUs leaked", href("queues"), "critical"),
-    tile(known(leakedCpus), "CPUs leaked", href("queues"), "warning"),
-    tile(known(waiting), "Waiting behind leaks", href("queues"), "warning"),
+    tile(firing.length, "Firing", "warning", link({ state: "firing" })),
+    tile(critical.length, "Critical", "critical", link({ state: "firing", severity: "critical" })),
+    tile(
+      total(leaks, ({ held }) => part(held)),
+      `${unit}s leaked`,
+      "critical",
+      leaking,
+      blind,
+    ),
+    tile(blocked, "Waiting behind leaks", "warning", leaking, blind),
+    tile(lost, `${unit}-hours that these findings cost`, "", link({ sort: "cost" }), blind),
   );
 }
 
@@ -51,32 +134,38 @@ function tiles({ findings, queues }) {
 function filterBar(findings) {
   const choosers = FILTERS.map(([name, any, field]) => {
     const values = [...new Set(findings.map((finding) => finding[field] ?? ""))].filter(Boolean).sort();
-    const useful = name !== "cluster" || values.length > 1 || param(name);
-    return useful && chooser(name, name, [["", any], ...values.map((value) => [value])]);
+    return chooser(name, name, [["", any], ...values.map((value) => [value])]);
   });
-  return h("div", { class: "filters" }, searchBox("Search owners, actors and summaries"), choosers);
-}
-
-/** @param {Finding[]} findings */
-function filtered(findings) {
-  const active = FILTERS.filter(([name]) => param(name)).map(([name, , field]) => ({ field, value: param(name) }));
-  const found = searchTest();
-  return findings.filter(
-    (finding) =>
-      active.every(({ field, value }) => finding[field] === value) &&
-      found(() => {
-        const { id, kind, cause, owner, namespace, actor, summary, workloads } = finding;
-        return [id, `${kind}/${cause}`, owner.kind, qualified(namespace, owner.name), actor, summary, workloads].join(
-          " ",
-        );
-      }),
+  const order = chooser(
+    "order",
+    "sort",
+    FINDING_ORDERS.map(([value, text]) => [value, text]),
+  );
+  return h(
+    "div",
+    { class: "filters" },
+    clusterChooser(),
+    choosers,
+    filterChips("q"),
+    h("span", { class: "grow" }),
+    order,
   );
 }
 
-/** @param {Finding} finding @param {boolean} manyClusters */
-function findingRow(finding, manyClusters) {
-  const { id, owner, count, blockedCount } = finding;
-  const where = [manyClusters && finding.cluster, finding.clusterQueue && `queue ${finding.clusterQueue}`];
+/** What is said of a finding beside its kind and cause. @param {Finding} finding */
+export function findingTags({ count, confidence, ignored, explainedBy }) {
+  return [
+    count > 1 && badge(`×${figure(count)}`),
+    confidence === "suspected" && badge("suspected"),
+    ignored && badge("ignored"),
+    explainedBy && badge("Kueue outage"),
+  ];
+}
+
+/** @param {Finding} finding */
+function findingRow(finding) {
+  const { id, owner, blockedCount, resolvedAt, wastedSeconds, clusterQueue } = finding;
+  const held = chiefAmount(finding.held);
   return h(
     "a",
     { class: "finding", href: href("finding", {}, id), "data-key": id },
@@ -89,24 +178,28 @@ function findingRow(finding, manyClusters) {
         { class: "headline" },
         h("strong", {}, h("span", { class: "muted" }, `${owner.kind} `), qualified(finding.namespace, owner.name)),
         h("code", {}, `${finding.kind}/${finding.cause}`),
-        count > 1 && badge(`×${figure(count)}`),
-        finding.confidence === "suspected" && badge("suspected"),
-        finding.ignored && badge("ignored"),
-        finding.explainedBy && badge("Kueue outage"),
+        findingTags(finding),
+        clusterTag(finding.cluster),
       ),
       h("p", {}, finding.summary),
     ),
     h(
       "div",
       { class: "aside" },
-      amounts(finding.held)[0],
-      blockedCount > 0 && h("div", { class: "critical" }, `${figure(blockedCount)} blocked`),
+      h(
+        "b",
+        { class: "cost", title: amounts(wastedSeconds, resourceTime).join(", ") },
+        chiefAmount(wastedSeconds, resourceTime),
+      ),
+      h("div", { class: "muted" }, held, clusterQueue && `${held ? " in" : "queue"} ${clusterQueue}`),
     ),
     h(
       "div",
       { class: "aside", title: `Since ${stamp(finding.since)} UTC` },
-      lasted(finding),
-      h("div", { class: "muted clipped" }, where.filter(Boolean).join(" · ")),
+      `${resolvedAt ? "lasted" : "for"} ${lasted(finding)}`,
+      resolvedAt
+        ? h("div", { class: "muted" }, `ended ${stamp(resolvedAt).slice(0, 16)}`)
+        : blockedCount > 0 && h("div", { class: "critical" }, `${figure(blockedCount)} blocked`),
     ),
   );
 }
@@ -118,7 +211,7 @@ function noFindings({ input, blindSpots, queues }) {
     const advice = "This says nothing about the cluster yet. Connect an audit stream or start with --watch, then see ";
     return emptyState("Nothing has been received", advice, health, ".");
   }
-  if (blindSpots.length) {
+  if (blindSpots.some(inChosenCluster)) {
     return emptyState(
       "No findings, but not everything is visible",
       "Some causes cannot show in this input: see ",
@@ -131,13 +224,14 @@ function noFindings({ input, blindSpots, queues }) {
 
 /** @param {FindingsReport} report @returns {Child} */
 export function findingsView(report) {
-  const heading = h("h1", { class: "unseen" }, "Findings");
-  if (!report.findings.length) return [heading, h("div", { class: "card" }, noFindings(report))];
-  const matching = filtered(report.findings);
-  const { shown, pager } = paged(matching, FINDINGS_PER_PAGE);
-  const manyClusters = report.findings.some(({ cluster }) => cluster !== report.findings[0].cluster);
-  const list = matching.length
-    ? shown.map((finding) => findingRow(finding, manyClusters))
-    : emptyState("No finding matches", h("a", { href: href("") }, "Clear the filters"));
-  return [heading, tiles(report), filterBar(report.findings), h("div", { class: "card list" }, list), pager];
+  if (!report.findings.length) return [viewTitle("Findings"), h("div", { class: "card" }, noFindings(report))];
+  const ofCluster = report.findings.filter(inChosenCluster);
+  const [, , order] = FINDING_ORDERS.find(([name]) => name === param("sort")) ?? FINDING_ORDERS[0];
+  const { shown, pager } = paged(filtered(ofCluster).sort(order), FINDINGS_PER_PAGE);
+  const none = () =>
+    ofCluster.length
+      ? emptyState("No finding matches", h("a", { href: href("") }, "Clear the filters"))
+      : noFindings(report);
+  const list = h("div", { class: "card list" }, shown.length ? shown.map(findingRow) : none());
+  return [viewTitle("Findings"), filterBar(ofCluster), tiles(report), list, pager];
 }

@@ -23,6 +23,11 @@ export function stamp(time) {
   return time ? iso(instant(time)).slice(0, 19).replace("T", " ") : "never";
 }
 
+/** `2026-01-31` @param {number} at */
+export function date(at) {
+  return iso(at).slice(0, 10);
+}
+
 /** `534 ms`, `4.2s`, `8m30s`, `3h05m`, `2d04h`, as in the summaries. @param {number} ms */
 export function spoken(ms) {
   const seconds = Math.floor(Math.max(ms, 0) / 1000);
@@ -50,10 +55,25 @@ export function counted(count, noun) {
   return `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** @param {string} resource */
+const ACCELERATOR =
+  /(^|\/)(gpu|gpu\.shared|tpu|gaudi|i915|xe)$|^(nvidia\.com\/mig-|cloud-tpus\.google\.com\/|aws\.amazon\.com\/neuron)/;
+
+/** Every accelerator counts as a GPU, as in the summaries. @param {string} resource */
 export function isGpu(resource) {
-  const families = ["nvidia.com/mig-", "cloud-tpus.google.com/", "aws.amazon.com/neuron"];
-  return /(^|\/)(gpu|gpu\.shared|tpu|gaudi|i915|xe)$/.test(resource) || families.some((at) => resource.startsWith(at));
+  return ACCELERATOR.test(resource);
+}
+
+/** The choice of resource that stands for all accelerators together. */
+export const ALL_GPUS = "gpu";
+
+/** @param {string} choice @param {string} resource */
+export function isChosen(choice, resource) {
+  return choice === ALL_GPUS ? isGpu(resource) : resource === choice;
+}
+
+/** @template T @param {T[]} items @param {(item: T) => number} amountOf */
+export function total(items, amountOf) {
+  return items.reduce((sum, item) => sum + amountOf(item), 0);
 }
 
 /** @param {Quantities} quantities */
@@ -69,7 +89,7 @@ export function unitOf(resource) {
 }
 
 /** `3 GPUs`, `6 GiB memory` @param {string} resource @param {number} value */
-function amount(resource, value) {
+export function amount(resource, value) {
   const { unit, size } = unitOf(resource);
   if (size > 1) return `${figure(value / size)} ${unit} ${resource}`;
   return unit === resource ? `${figure(value)} ${unit}` : counted(value, unit);
@@ -84,6 +104,11 @@ export function byWorth(a, b) {
 export function amounts(quantities, say = amount) {
   const resources = Object.keys(quantities).filter((resource) => quantities[resource] > 0);
   return resources.sort(byWorth).map((resource) => say(resource, quantities[resource]));
+}
+
+/** The most valuable part of the quantities, with all accelerators as one. @param {Quantities} quantities @param {(resource: string, value: number) => string} say */
+export function chiefAmount(quantities, say = amount) {
+  return gpus(quantities) > 0 ? say(ALL_GPUS, gpus(quantities)) : (amounts(quantities, say)[0] ?? "");
 }
 
 /** `1.5 GPU-hours`, `12 CPU-seconds` @param {string} resource @param {number} seconds */

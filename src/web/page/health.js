@@ -2,30 +2,17 @@
 
 import { h } from "./dom.js";
 import { figure, spoken, stamp } from "./format.js";
-import { state } from "./state.js";
-import { badge, card, inline, table } from "./widgets.js";
+import { clusterTag } from "./links.js";
+import { causeNames } from "./runbook.js";
+import { isSound, receiverTrouble } from "./sight.js";
+import { embedded, href, state } from "./state.js";
+import { badge, card, inline, table, viewTitle } from "./widgets.js";
 
-/** @param {Status["sources"][number]} source */
-function isSound(source) {
-  return source.state === "healthy" || source.state === "finished";
-}
-
-/** What is wrong with the monitor itself, as short phrases. */
-export function concerns() {
-  const { sources = [], receivers = [], clusters = [], apiServers = [], store } = state.status ?? {};
-  /** @param {string} cluster */
-  const of = (cluster) => (cluster && clusters.length > 1 ? ` of ${cluster}` : "");
-  return [
-    ...sources
-      .filter((each) => !isSound(each))
-      .map((each) => `the ${each.source} source${of(each.cluster)} is ${each.state}`),
-    ...clusters.filter((each) => each.catchingUp).map((each) => `cluster ${each.name} is catching up`),
-    ...clusters.filter((each) => each.behind).map((each) => `cluster ${each.name} is behind`),
-    ...apiServers.filter((each) => each.silent).map((each) => `API server ${each.lease}${of(each.cluster)} is silent`),
-    ...receivers.filter((each) => each.behind).map((each) => `the receiver ${each.name} is behind`),
-    ...receivers.filter((each) => each.failing).map((each) => `the receiver ${each.name} is failing`),
-    ...(store?.error ? ["the store is failing"] : []),
-  ];
+/** @param {string[]} causes */
+function causeLinks(causes) {
+  const names = causes.flatMap(causeNames);
+  if (names.length === Object.keys(embedded.runbook).filter((name) => name.includes("/")).length) return "every cause";
+  return names.sort().map((name) => h("a", { class: "badge", href: href("runbook", {}, name.split("/")[1]) }, name));
 }
 
 /** @param {FindingsReport} report */
@@ -35,14 +22,10 @@ function blindSpotsCard({ blindSpots, input }) {
     h(
       "div",
       { class: "blind-spot" },
-      h("p", {}, h("span", { class: "muted" }, `${cluster}: `), h("b", {}, inline(why))),
-      h(
-        "div",
-        { class: "headline" },
-        h("span", { class: "muted" }, "May miss"),
-        causes.map((cause) => badge(cause)),
-      ),
+      h("p", {}, h("b", {}, inline(why)), " ", cluster && clusterTag(cluster)),
       h("p", {}, h("span", { class: "muted" }, "Fix: "), inline(fix)),
+      causes.length > 0 &&
+        h("div", { class: "headline" }, h("span", { class: "muted" }, "May miss:"), causeLinks(causes)),
     ),
   );
   const none = seen ? "None: this input can show every cause." : "Nothing has been received, so no cause can show.";
@@ -60,10 +43,14 @@ function daemonCards({ sources, receivers, clusters, store, release }) {
     figure(source.records),
     figure(source.unreadable),
   ]);
-  const receiverRows = receivers.map(({ name, failing, behind, pending, delivered, failed, dropped }) => [
-    name,
-    failing ? badge("failing", "critical") : behind ? badge("behind", "warning") : badge("healthy", "resolved"),
-    ...[pending, delivered, failed, dropped].map(figure),
+  const receiverRows = receivers.map((receiver) => [
+    receiver.name,
+    [
+      badge(receiverTrouble(receiver) || "healthy", receiverTrouble(receiver) ? "critical" : "resolved"),
+      " ",
+      receiver.lastError,
+    ],
+    ...[receiver.pending, receiver.delivered, receiver.failed, receiver.dropped].map(figure),
   ]);
   const clusterRows = clusters.map(({ name, clock, catchingUp, behind, objects }) => [
     [name, " ", catchingUp && badge("catching up", "warning"), behind && badge("behind", "critical")],
@@ -116,5 +103,5 @@ function inputCard({ records, used, duplicates, unreadable, from, to, snapshots 
 /** @param {FindingsReport} report @returns {Child} */
 export function healthView(report) {
   const rest = state.status ? daemonCards(state.status) : inputCard(report.input);
-  return [h("h1", { class: "unseen" }, "Health"), h("div", { class: "stack" }, blindSpotsCard(report), rest)];
+  return [viewTitle("Health"), h("div", { class: "stack" }, blindSpotsCard(report), rest)];
 }

@@ -1,7 +1,7 @@
 // Draws one lane of the timeline: its name, its states, a mark for every write, and as many captions as fit.
 
 import { svg } from "./dom.js";
-import { clock, shortActor, spoken } from "./format.js";
+import { clock, date, shortActor, spoken } from "./format.js";
 import { prominence, within } from "./story.js";
 import { pointer, selectMark, zoomToTimes } from "./zoom.js";
 
@@ -85,7 +85,9 @@ function markShape(story, { lead, x, marks }) {
     if (apart) zoomToTimes(story, times);
   };
   const lines = marks.toSorted((a, b) => a.at - b.at).slice(0, 8);
-  const tip = lines.map(({ at, entry }) => `${clock(at)} ${entry.what} (${entry.actor ?? shortActor(entry)})`);
+  const tip = lines.map(
+    ({ at, entry }) => `${date(at)} ${clock(at)} ${entry.what} (${entry.actor ?? shortActor(entry)})`,
+  );
   if (marks.length > lines.length) tip.push(`and ${marks.length - lines.length} more`);
   const shape = weight === "event" ? svg("path", { d: "M0-6 6 0 0 6-6 0Z" }) : svg("circle", { r: 7.5 });
   return svg(
@@ -163,6 +165,8 @@ export function laneRow(story, lane, scale, top) {
     svg("line", { class: "rule", x1: 0, x2: scale.right, y1: -3, y2: -3 }),
     svg("text", { class: "lane-title", y: 21 }, fitted(lane.title, scale.left - 14, 12)),
     svg("text", { class: "who", y: 36 }, fitted(lane.name, scale.left - 8), svg("title", {}, lane.name)),
+    date(story.whole.from) !== date(story.whole.to) &&
+      svg("text", { class: "who began", y: 50 }, `from ${date(lane.marks[0].at)}`),
     states.map((stretch) => stateBar(stretch, scale, stretch.state, `is-${stretch.state}`, BAR_MIDDLE)),
     states.map((stretch) => stateName(stretch, xs, scale)),
     captions(groups, scale),

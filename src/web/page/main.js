@@ -1,32 +1,33 @@
 // The frame around the views: navigation, the state of the link to the daemon, the theme and the keyboard.
 
-import { refresh, signIn } from "./data.js";
+import { poll, signIn } from "./data.js";
 import { h, patch, svg } from "./dom.js";
 import { findingsView } from "./findings.js";
 import { counted, figure, iso, stamp } from "./format.js";
-import { concerns, healthView } from "./health.js";
+import { healthView } from "./health.js";
 import { ownerKey, ownerView } from "./owner.js";
 import { queuesView } from "./queues.js";
-import { href, readUrl, redraw, state, stored } from "./state.js";
+import { runbookView } from "./runbook.js";
+import { searchBox } from "./search.js";
+import { concerns, connection } from "./sight.js";
+import { currentParams, href, keepPlace, keepPlaceSoon, readUrl, redraw, state, stored } from "./state.js";
 import { wasteView } from "./waste.js";
 import { badge, button, emptyState } from "./widgets.js";
 import { pointer } from "./zoom.js";
 
+/** Each view, and the tab that it is under. @type {Map<string, [(report: FindingsReport) => Child, string | null]>} */
 const VIEWS = new Map([
-  ["finding", ownerView],
-  ["timeline", ownerView],
-  ["queues", queuesView],
-  ["waste", wasteView],
-  ["health", healthView],
+  ["", [findingsView, ""]],
+  ["finding", [ownerView, ""]],
+  ["timeline", [ownerView, null]],
+  ["queues", [queuesView, "queues"]],
+  ["waste", [wasteView, "waste"]],
+  ["health", [healthView, "health"]],
+  ["runbook", [runbookView, "health"]],
 ]);
 
-const LINK_STATES = {
-  connecting: ["Connecting", "pending"],
-  live: ["Live", "resolved"],
-  down: ["Disconnected", "critical"],
-  locked: ["Locked", "warning"],
-  saved: ["Saved report", "pending"],
-};
+/** A tab leads back to the filters that its view had. @type {Map<string, Params>} */
+const lastParams = new Map();
 
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
@@ -38,11 +39,11 @@ function theme() {
 
 /** @param {number} firing @param {number} troubles */
 function topBar(firing, troubles) {
-  const current = ["queues", "waste", "health"].includes(state.view) ? state.view : "";
+  const current = VIEWS.get(state.view)?.[1];
   /** @param {string} view @param {string} text @param {Child} count */
   const tab = (view, text, count = null) =>
-    h("a", { href: href(view), "aria-current": view === current && "page" }, text, count);
-  const [linkText, linkTone] = LINK_STATES[state.link];
+    h("a", { href: href(view, lastParams.get(view)), "aria-current": view === current && "page" }, text, count);
+  const link = connection();
   const other = theme() === "dark" ? "light" : "dark";
   const switchTheme = () => {
     chosenTheme = stored("localStorage", "theme", other);
@@ -60,19 +61,14 @@ function topBar(firing, troubles) {
     h("a", { class: "brand", href: href("") }, logo, "kueuewatch"),
     h(
       "nav",
-      { class: "grow", "aria-label": "Views" },
+      { "aria-label": "Views" },
       tab("", "Findings", firing > 0 && badge(figure(firing), "critical")),
       tab("queues", "Queues"),
       tab("waste", "Waste"),
       tab("health", "Health", troubles > 0 && badge(figure(troubles), "warning")),
     ),
-    h(
-      "span",
-      { class: "connection", role: "status" },
-      h("i", { class: `dot ${linkTone}` }),
-      linkText,
-      state.link === "saved" && state.report?.input.to && ` as of ${stamp(state.report.input.to)} UTC`,
-    ),
+    searchBox(),
+    h("span", { class: "connection", role: "status" }, h("i", { class: `dot ${link.tone}` }), link.text),
     button(other === "dark" ? "Dark" : "Light", switchTheme, {
       "aria-label": `Use the ${other} theme`,
       "data-key": "theme",
@@ -86,13 +82,18 @@ function banner(faults, blindSpots) {
     const age = ` What you see is from ${stamp(iso(state.updatedAt))} UTC. Trying again…`;
     return h("p", { class: "banner critical" }, h("b", {}, "The daemon does not answer. "), state.problem, age);
   }
-  // Blind spots are about what a list lacks, so they do not crowd one owner's timeline.
-  const listing = VIEWS.get(state.view) !== ownerView;
-  const troubles = blindSpots && listing ? [...faults, `the input has ${counted(blindSpots, "blind spot")}`] : faults;
+  // The other views say for themselves what their blind spots cost them.
+  const troubles =
+    blindSpots && !state.view ? [...faults, `the input has ${counted(blindSpots, "blind spot")}`] : faults;
   if (!troubles.length || state.view === "health" || state.link === "locked") return null;
   const some = troubles.slice(0, 3).join("; ") + (troubles.length > 3 ? `; and ${troubles.length - 3} more` : "");
   const details = h("a", { href: href("health") }, "Details");
   return h("p", { class: "banner warning" }, h("b", {}, "Findings or alerts may be missing: "), `${some}. `, details);
+}
+
+function redactionBanner() {
+  const text = "Names are pseudonyms, so the commands in it cannot be run.";
+  return state.report?.redacted && h("p", { class: "banner" }, h("b", {}, "This report is redacted. "), text);
 }
 
 function signInForm() {
@@ -126,7 +127,7 @@ function signInForm() {
 /** @returns {Child} */
 function content() {
   if (state.link === "locked") return signInForm();
-  if (state.report) return (VIEWS.get(state.view) ?? findingsView)(state.report);
+  if (state.report) return (VIEWS.get(state.view)?.[0] ?? findingsView)(state.report);
   if (state.link !== "down") return emptyState("Loading…");
   return emptyState("The daemon does not answer", state.problem, " Nothing is known about the cluster. Trying again…");
 }
@@ -136,13 +137,19 @@ function draw() {
   const troubles = concerns();
   const blindSpots = state.report?.blindSpots.length ?? 0;
   document.documentElement.dataset.theme = theme();
-  document.title = `${state.link === "down" ? "(disconnected) " : firing ? `(${figure(firing)}) ` : ""}kueuewatch`;
+  const notes = [firing > 0 && figure(firing), connection().short].filter(Boolean).join(", ");
+  document.title = `${notes && `(${notes}) `}kueuewatch`;
+  lastParams.set(state.view, currentParams());
   patch(root, [
-    topBar(firing, troubles.length + blindSpots),
-    h("div", { "aria-live": "polite" }, banner(troubles, blindSpots)),
+    h(
+      "div",
+      { class: "top" },
+      topBar(firing, troubles.length + blindSpots),
+      h("div", { "aria-live": "polite" }, banner(troubles, blindSpots), redactionBanner()),
+    ),
     h("main", { tabindex: -1, class: state.link === "down" && state.report ? "stale" : "" }, content()),
   ]);
-  if (state.link === "locked") root.querySelector("input")?.focus();
+  if (state.link === "locked") /** @type {HTMLElement | null} */ (root.querySelector("main input"))?.focus();
   const width = root.querySelector(".canvas")?.clientWidth;
   if (width && Math.abs(width - state.chartWidth) > 1) {
     state.chartWidth = width;
@@ -168,18 +175,18 @@ addEventListener("redraw", draw);
 addEventListener("resize", redraw);
 addEventListener("keydown", pageKey);
 systemIsDark.addEventListener("change", redraw);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+addEventListener("scroll", keepPlaceSoon);
+addEventListener("click", ({ target }) => target instanceof Element && target.closest("a") && keepPlace());
+history.scrollRestoration = "manual";
 addEventListener("hashchange", () => {
   const before = state.view;
   readUrl();
   pointer.selected = "";
   draw();
-  if (state.view !== before) {
-    scrollTo(0, 0);
-    root.querySelector("main")?.focus({ preventScroll: true });
-  }
-  refresh("view");
+  scrollTo(0, history.state?.scrollY ?? 0);
+  if (state.view !== before) root.querySelector("main")?.focus({ preventScroll: true });
 });
 readUrl();
 draw();
-refresh();
+poll();

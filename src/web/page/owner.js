@@ -1,18 +1,20 @@
 // One owner: its timeline, the list of writes, and its findings.
 
 import { timelineChart } from "./chart.js";
-import { namesOwner, ownerQuery } from "./data.js";
+import { ask } from "./data.js";
 import { findingDetail } from "./detail.js";
 import { h } from "./dom.js";
-import { clock, counted, instant, qualified, shortActor, spoken } from "./format.js";
+import { stateRank } from "./findings.js";
+import { counted, instant, qualified, spoken, stamp } from "./format.js";
 import { ACTOR_CLASSES } from "./lanes.js";
-import { findingById, href, param, setParams, state } from "./state.js";
-import { buildStory, markOf, ROLES, within } from "./story.js";
-import { button, emptyState, paged, swatch, table, tone } from "./widgets.js";
+import { clusterNames, clusterTag, timelineHref } from "./links.js";
+import { currentParams, embedded, findingById, href, param, sameOwner, setParams, state } from "./state.js";
+import { buildStory, markOf, ROLES } from "./story.js";
+import { button, emptyState, inline, swatch, tone, whenLoaded } from "./widgets.js";
+import { readout, writesTable } from "./writes.js";
 import { pointer, selectMark, showSpan, timelineKey, visibleSpan, zoomBy, zoomToTimes } from "./zoom.js";
 
 const LANES_PER_ROLE = 12;
-const WRITES_PER_PAGE = 100;
 
 /** Zooming redraws with every frame, and must not go through all entries again. @type {{from: unknown[], story: Story} | undefined} */
 let lastStory;
@@ -70,33 +72,10 @@ function zoomBar(story, chosen) {
   );
 }
 
-/** The selected write in full, or how to select one. @param {Story} story */
-function readout(story) {
-  const mark = story.marks.find(({ key }) => key === pointer.selected);
-  if (!mark) {
-    const keys = (/** @type {string[]} */ ...names) => names.map((name) => h("kbd", {}, name));
-    const hint = ["Drag to zoom, or click a mark. Keys: ", keys("+", "−", "0"), " zoom, ", keys("←", "→"), " pan, "];
-    return h("div", { class: "readout muted", role: "status" }, hint, keys("n", "p"), " next and previous write.");
-  }
-  const { entry, lane, at, previous } = mark;
-  return h(
-    "div",
-    { class: "readout", role: "status" },
-    h(
-      "div",
-      {},
-      h("time", { title: entry.time }, clock(at)),
-      ` ${lane.title} ${lane.name}: `,
-      h("b", {}, entry.what),
-      previous && !entry.what.includes(" after ") && `, ${spoken(at - previous.at)} after “${previous.entry.what}”`,
-    ),
-    h(
-      "div",
-      { class: "muted" },
-      entry.actor ? ["by ", h("code", { class: "actor" }, entry.actor)] : "The input does not show who did this.",
-      entry.auditID && [" · audit ID ", h("code", {}, entry.auditID)],
-    ),
-  );
+function timelineHint() {
+  const keys = (/** @type {string[]} */ ...names) => names.map((name) => h("kbd", {}, name));
+  const hint = ["Drag to zoom, or click a mark. Keys: ", keys("+", "−", "0"), " zoom, ", keys("←", "→"), " pan, "];
+  return h("p", { class: "legend" }, h("span", {}, hint, keys("n", "p"), " next and previous write."));
 }
 
 /** @param {Lane[]} lanes */
@@ -125,48 +104,8 @@ function timelineLegend(lanes) {
   );
 }
 
-/** @param {Story} story */
-function writesTable(story) {
-  const routine = Boolean(param("routine"));
-  const marks = within(story.marks, visibleSpan(story)).filter(
-    ({ entry, cited }) => routine || cited || entry.weight !== "routine",
-  );
-  const gaps = marks.map((mark, index) => ({ mark, gap: index ? `+${spoken(mark.at - marks[index - 1].at)}` : "" }));
-  const { shown, pager } = paged(gaps, WRITES_PER_PAGE);
-  const rows = shown.map(({ mark, gap }) => [
-    button(clock(mark.at), () => selectMark(story, mark), {
-      class: `link ${mark.cited ? "cited" : ""}`,
-      "data-key": mark.key,
-      "aria-pressed": String(mark.key === pointer.selected),
-    }),
-    h("span", { class: "muted" }, gap),
-    h(
-      "span",
-      { class: "clipped", title: mark.lane.name },
-      mark.lane.title,
-      " ",
-      h("span", { class: "muted" }, mark.lane.name),
-    ),
-    mark.entry.weight === "change" ? mark.entry.what : h("span", { class: "muted" }, mark.entry.what),
-    h("span", { class: "clipped", title: mark.entry.actor }, shortActor(mark.entry)),
-  ]);
-  const change = () => setParams({ routine: routine ? "" : "1", page: "" });
-  return h(
-    "section",
-    { class: "card writes" },
-    h(
-      "div",
-      { class: "toolbar" },
-      h("h2", { class: "grow" }, "Writes in this stretch"),
-      h("label", {}, h("input", { type: "checkbox", checked: routine, on: { change } }), " Routine writes too"),
-    ),
-    rows.length ? table(["Time", ">Gap", "Object", "What", "Actor"], rows) : h("p", { class: "muted" }, "None."),
-    pager,
-  );
-}
-
-/** @param {Story} story @param {Finding | undefined} chosen */
-function timelineCards(story, chosen) {
+/** @param {Story} story @param {Timeline} timeline @param {Finding | undefined} chosen */
+function timelineCards(story, timeline, chosen) {
   const { lanes, note } = lanesToDraw(story);
   const chart = h(
     "div",
@@ -174,8 +113,9 @@ function timelineCards(story, chosen) {
     timelineChart(story, lanes),
   );
   return [
-    h("section", { class: "card" }, zoomBar(story, chosen), chart, note, readout(story), timelineLegend(lanes)),
-    writesTable(story),
+    h("section", { class: "card" }, zoomBar(story, chosen), chart, note, timelineLegend(lanes), timelineHint()),
+    writesTable(story, timeline),
+    readout(story, timeline),
   ];
 }
 
@@ -184,60 +124,103 @@ export function ownerKey(event) {
   if (lastStory && document.querySelector(".chart")) timelineKey(lastStory.story, event);
 }
 
-/** @param {string} problem @param {Finding | undefined} chosen */
-function noTimeline(problem, chosen) {
+/** @param {Finding | undefined} chosen */
+function noTimeline(chosen) {
   const [title, why] =
-    chosen?.cause === "controller"
-      ? [
-          "This is about Kueue itself",
-          "It has no timeline of its own. The findings that it explains are related to it.",
-        ]
-      : ["No timeline for this owner", "It was not written to in the input, or its history is no longer kept."];
-  return h("div", { class: "card" }, emptyState(title, problem || why));
+    chosen && !chosen.namespace
+      ? ["This is not about one job", "It has no timeline of its own. The findings that it explains are related to it."]
+      : embedded.saved
+        ? ["This timeline is not included in this report", "`kueuewatch explain` prints it from the same input."]
+        : ["No timeline for this owner", "It was not written to in the input, or its history is no longer kept."];
+  return h("div", { class: "card" }, emptyState(title, inline(why)));
+}
+
+/** The owner's findings, each with the time at which it began. @param {Finding[]} findings @param {Finding | undefined} chosen */
+function findingTabs(findings, chosen) {
+  const tabs = findings.map((finding) => {
+    const link = href("finding", currentParams("from", "to"), finding.id);
+    const attributes = { href: link, "aria-current": finding === chosen && "true", "data-key": finding.id };
+    const began = h("time", { class: "muted" }, stamp(finding.since).slice(5, 16));
+    return h("a", attributes, h("i", { class: `dot ${tone(finding)}` }), `${finding.kind}/${finding.cause}`, began);
+  });
+  return findings.length > 1 && h("nav", { class: "tabs", "aria-label": "This owner's findings" }, tabs);
+}
+
+/** @param {Params} named @param {string[]} clusters */
+function whichCluster({ namespace, kind, name }, clusters) {
+  const owner = { kind: kind ?? "", name: name ?? "" };
+  const links = clusters.map((cluster) =>
+    h("a", { class: "choice", href: timelineHref(cluster, namespace ?? "", owner) }, cluster),
+  );
+  return h("div", { class: "card" }, emptyState("This name is in several clusters", "Choose one.", links));
+}
+
+/** The owner that the URL asks for, as the API's parameters. @returns {Params | undefined} */
+function namedOwner() {
+  if (state.view === "timeline") return currentParams("cluster", "namespace", "kind", "name");
+  const finding = findingById(state.id);
+  return (
+    finding && {
+      cluster: finding.cluster,
+      namespace: finding.namespace,
+      kind: finding.owner.kind,
+      name: finding.owner.name,
+    }
+  );
+}
+
+/** A link may name one of an owner's Workloads instead. @param {Params} named @param {FindingsReport} report @returns {Params} */
+function ownerOf(named, { findings }) {
+  const has = (/** @type {Finding} */ each) =>
+    each.cluster === named.cluster && each.namespace === named.namespace && each.workloads.includes(named.name ?? "");
+  const owner = named.kind === "Workload" && findings.find(has)?.owner;
+  return owner ? { ...named, kind: owner.kind, name: owner.name } : named;
 }
 
 /** @param {FindingsReport} report @returns {Child} */
 export function ownerView(report) {
-  const query = ownerQuery();
-  if (!query) {
+  const asked = namedOwner();
+  if (!asked) {
     const why = "It was never confirmed, is no longer kept, or belongs to another daemon. ";
     const back = h("a", { href: href("") }, "See all findings");
     return h("div", { class: "card" }, emptyState("This finding is not here", why, back));
   }
-  const answer = state.timeline?.query === String(query) ? state.timeline : null;
-  const timeline = answer?.value ?? null;
-  const findings = report.findings.filter((each) => namesOwner(query, each.cluster, each.namespace, each.owner));
+  const named = ownerOf(asked, report);
+  const findings = report.findings.filter((each) => sameOwner(named, each));
+  findings.sort((a, b) => stateRank(a) - stateRank(b) || Date.parse(b.since) - Date.parse(a.since));
   const chosen = findingById(state.id) ?? findings[0];
+  /** @type {Asked<Timeline>} */
+  const answer = named.namespace ? ask("timeline", named) : { value: null, status: 404, problem: "" };
+  const timeline = answer.value;
+  const about = timeline ?? chosen;
+  const clusters = [...new Set(findings.map(({ cluster }) => cluster))];
+  const isAmbiguous = clusters.length > 1 || answer.status === 409;
+  const title = h(
+    "div",
+    { class: "title" },
+    h(
+      "h1",
+      {},
+      h("span", { class: "muted" }, `${about?.owner.kind ?? named.kind ?? ""} `),
+      qualified(named.namespace ?? "", named.name ?? ""),
+    ),
+    about && !isAmbiguous && clusterTag(about.cluster),
+  );
+  if (isAmbiguous) return [title, whichCluster(named, clusters.length > 1 ? clusters : clusterNames())];
   const story = timeline?.entries.length ? storyOf(timeline, findings, chosen) : null;
   /** @param {Evidence} evidence */
   const reveal = (evidence) => story && selectMark(story, markOf(evidence, story.marks));
-  const tabs = findings.slice(0, 12).map((finding) => {
-    const link = href("finding", { from: param("from"), to: param("to") }, finding.id);
-    const attributes = { href: link, "aria-current": finding === chosen && "true", "data-key": finding.id };
-    return h("a", attributes, h("i", { class: `dot ${tone(finding)}` }), `${finding.kind}/${finding.cause}`);
-  });
-  const waiting = h("div", { class: "card" }, emptyState("Loading the timeline…"));
+  const cards =
+    answer.status === 404 && !timeline
+      ? noTimeline(chosen)
+      : whenLoaded(answer, (loaded) => (story ? timelineCards(story, loaded, chosen) : noTimeline(chosen)));
   return [
-    h(
-      "div",
-      { class: "title" },
-      h(
-        "h1",
-        {},
-        h("span", { class: "muted" }, `${(timeline ?? chosen)?.owner.kind ?? query.get("kind")} `),
-        qualified(query.get("namespace"), query.get("name") ?? ""),
-      ),
-      h("span", { class: "muted grow" }, (timeline ?? chosen) && `cluster ${(timeline ?? chosen).cluster}`),
-      h("nav", { class: "tabs", "aria-label": "This owner's findings" }, findings.length > 1 && tabs),
-    ),
+    title,
+    findingTabs(findings, chosen),
     h(
       "div",
       { class: chosen ? "split" : "" },
-      h(
-        "div",
-        { class: "stack" },
-        story ? timelineCards(story, chosen) : answer ? noTimeline(answer.problem, chosen) : waiting,
-      ),
+      h("div", { class: "column" }, cards),
       chosen && findingDetail(chosen, reveal),
     ),
   ];

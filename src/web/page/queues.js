@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { amounts, byWorth, figure, gpus, unitOf } from "./format.js";
 import { href, param } from "./state.js";
-import { badge, chooser, emptyState, paged, searchBox, searchTest, someOf, swatch } from "./widgets.js";
+import { badge, chooser, emptyState, filterChips, paged, searchTest, someOf, swatch } from "./widgets.js";
 
 const QUEUES_PER_PAGE = 48;
 
@@ -87,7 +87,7 @@ export function queuesView({ queues }) {
     return [heading, h("div", { class: "card" }, emptyState("No queue has been seen", why))];
   }
   const clusters = [...new Set(queues.map(({ cluster }) => cluster))];
-  const found = searchTest();
+  const found = searchTest(param("q") || param("queue") || param("cohort"));
   const matching = queues.filter(
     ({ cluster, name, cohort }) => cluster === (param("cluster") || cluster) && found(() => `${name} ${cohort ?? ""}`),
   );
@@ -97,7 +97,7 @@ export function queuesView({ queues }) {
     h(
       "div",
       { class: "filters" },
-      searchBox("Search queues and cohorts"),
+      filterChips("q", "queue", "cohort"),
       chooser("cluster", "cluster", [["", "All clusters"], ...clusters.map((name) => [name])]),
       h(
         "div",

@@ -8,7 +8,7 @@ export const state = {
   view: "",
   id: "",
   params: new URLSearchParams(),
-  /** @type {"connecting" | "live" | "down" | "locked" | "saved"} */
+  /** @type {"connecting" | "up" | "down" | "locked" | "saved"} */
   link: embedded.saved ? "saved" : "connecting",
   /** Why the link is down. */
   problem: "",
@@ -18,10 +18,6 @@ export const state = {
   report: embedded.saved?.report ?? null,
   /** @type {Status | null} */
   status: null,
-  /** @type {WasteRow[] | null} */
-  waste: embedded.saved?.waste ?? null,
-  /** The last answer to a timeline query. @type {{query: string, value: Timeline | null, problem: string} | null} */
-  timeline: null,
   /** The room that the view's chart has, in pixels. */
   chartWidth: 900,
 };
@@ -38,11 +34,19 @@ export function redraw() {
   });
 }
 
-/** @param {string} view @param {Record<string, string | null> | URLSearchParams} params @param {string} id */
+/** A query without its empty values. @param {Params} params */
+export function query(params) {
+  return String(new URLSearchParams(/** @type {string[][]} */ (Object.entries(params).filter(([, value]) => value))));
+}
+
+/** @param {string} view @param {Params} params @param {string} id */
 export function href(view, params = {}, id = "") {
-  const pairs = params instanceof URLSearchParams ? [...params] : Object.entries(params);
-  const query = new URLSearchParams(/** @type {string[][]} */ (pairs.filter(([, value]) => value))).toString();
-  return `#/${view}${id && `/${encodeURIComponent(id)}`}${query && `?${query}`}`;
+  return `#/${view}${id && `/${encodeURIComponent(id)}`}${query(params) && `?${query(params)}`}`;
+}
+
+/** The URL's parameters: those that are named, or else all. @param {string[]} names @returns {Params} */
+export function currentParams(...names) {
+  return Object.fromEntries([...state.params].filter(([name]) => !names.length || names.includes(name)));
 }
 
 /** @param {string} name */
@@ -51,21 +55,32 @@ export function param(name) {
 }
 
 let urlTimer = 0;
+let urlRead = "";
+
+/** Writes the parameters and the scroll position into the history's current entry, for the way back. */
+export function keepPlace() {
+  clearTimeout(urlTimer);
+  if (location.hash !== urlRead) return;
+  history.replaceState({ scrollY }, "", href(state.view, currentParams(), state.id));
+  urlRead = location.hash;
+}
+
+/** Browsers limit how often the URL may change, and zooming and scrolling change it with every frame. */
+export function keepPlaceSoon() {
+  clearTimeout(urlTimer);
+  urlTimer = setTimeout(keepPlace, 80);
+}
 
 /** Changes the view's parameters; an empty value removes one. @param {Record<string, string>} changes */
 export function setParams(changes) {
   for (const [name, value] of Object.entries(changes)) state.params.set(name, value);
-  // Browsers limit how often the URL may change, and zooming changes it with every frame.
-  clearTimeout(urlTimer);
-  const before = location.hash;
-  urlTimer = setTimeout(() => {
-    if (location.hash === before) history.replaceState(null, "", href(state.view, state.params, state.id));
-  }, 80);
+  keepPlaceSoon();
   redraw();
 }
 
 export function readUrl() {
   clearTimeout(urlTimer);
+  urlRead = location.hash;
   const [, view = "", id = "", query = ""] = /^#\/([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
   state.view = view;
   state.id = new URLSearchParams(`id=${id}`).get("id") ?? "";
@@ -75,6 +90,16 @@ export function readUrl() {
 /** @param {string | null} id */
 export function findingById(id) {
   return state.report?.findings.find((finding) => finding.id === id);
+}
+
+/** Whether something is about the owner that the parameters name. @param {Params} params @param {Owned} owned */
+export function sameOwner(params, { cluster, namespace, owner }) {
+  return (
+    owner.name === params.name &&
+    (namespace ?? "") === (params.namespace ?? "") &&
+    owner.kind.toLowerCase() === params.kind?.toLowerCase() &&
+    cluster === (params.cluster || cluster)
+  );
 }
 
 /**

@@ -25,6 +25,46 @@ function enterState({ states }, { entry, at }, until) {
   states.push({ from: at, to: until, state: next });
 }
 
+/** What an owner is doing, by the first of these that any lane of the role shows. */
+const OWNER_STATES = [
+  { role: "pod", states: ["running"], name: "running" },
+  { role: "workload", states: ["admitted", "evicted"], name: "admitted" },
+  { role: "workload", states: ["pending", "reserved"], name: "waiting" },
+];
+
+/** An owner's own record says only that it is not suspended or over. Its Workloads and pods say the rest. @param {Lane[]} lanes */
+function refineOwnerStates(lanes) {
+  const edges = OWNER_STATES.flatMap(({ role, states }, rank) =>
+    lanes
+      .flatMap((lane) => (lane.role === role ? lane.states.filter(({ state }) => states.includes(state)) : []))
+      .flatMap(({ from, to }) => [
+        { at: from, rank, step: 1 },
+        { at: to, rank, step: -1 },
+      ]),
+  ).sort((a, b) => a.at - b.at);
+  const counts = OWNER_STATES.map(() => 0);
+  const phases = [{ from: Number.NEGATIVE_INFINITY, to: Number.POSITIVE_INFINITY, state: "active" }];
+  for (const [index, { at, rank, step }] of edges.entries()) {
+    counts[rank] += step;
+    const state = OWNER_STATES[counts.findIndex((count) => count > 0)]?.name ?? "active";
+    const last = phases[phases.length - 1];
+    if (edges[index + 1]?.at === at || state === last.state) continue;
+    last.to = at;
+    phases.push({ from: at, to: Number.POSITIVE_INFINITY, state });
+  }
+  for (const lane of lanes.filter(({ role }) => role === "owner" || role === "child")) {
+    lane.states = lane.states.flatMap((stretch) => {
+      if (stretch.state !== "running") return [stretch];
+      const inside = phases.filter(({ from, to }) => from < stretch.to && to > stretch.from);
+      return inside.map(({ from, to, state }) => ({
+        from: Math.max(from, stretch.from),
+        to: Math.min(to, stretch.to),
+        state,
+      }));
+    });
+  }
+}
+
 /** Numbers the lanes that share a name, which are its incarnations. @param {Lane[]} lanes */
 function numberIncarnations(lanes) {
   /** @type {Map<string, Lane[]>} */
@@ -73,6 +113,7 @@ export function buildStory(timeline, findings, chosen) {
   }
   const ordered = ROLES.flatMap((role) => [...lanes.values()].filter((lane) => lane.role === role));
   numberIncarnations(ordered);
+  refineOwnerStates(ordered);
   // An owner that is long gone would otherwise be a sliver at the left edge.
   const over = ordered.every(({ states }) => states.at(-1)?.state === "gone") && findings.every((f) => f.resolvedAt);
   const ends = [marks.at(-1)?.at ?? 0, ...findings.map(({ since, resolvedAt }) => instant(resolvedAt ?? since))];

@@ -7,12 +7,33 @@ interface Owner {
   name: string;
 }
 
+/** Anything that is about one owner. */
+interface Owned {
+  cluster: string;
+  namespace: string | null;
+  owner: Owner;
+}
+
+interface BlindSpot {
+  cluster: string;
+  causes: string[];
+  why: string;
+  fix: string;
+}
+
 interface Evidence {
   time: string;
   actor: string | null;
   what: string;
   object: string;
   auditID: string | null;
+}
+
+interface Step {
+  kind: "check" | "advice" | "action";
+  purpose: string;
+  command: string | null;
+  destroys: string | null;
 }
 
 interface Finding {
@@ -45,7 +66,7 @@ interface Finding {
   blocked: string[];
   blockedCount: number;
   summary: string;
-  remedy: string;
+  steps: Step[];
   knownIssue: { title: string; url: string; fixedIn: string | null } | null;
   evidence: Evidence[];
 }
@@ -64,7 +85,8 @@ interface Queue {
 interface FindingsReport {
   findings: Finding[];
   queues: Queue[];
-  blindSpots: { cluster: string; causes: string[]; why: string; fix: string }[];
+  blindSpots: BlindSpot[];
+  redacted?: boolean;
   input: {
     records: number;
     used: number;
@@ -112,6 +134,7 @@ interface WasteRow {
 
 interface Status {
   release: string;
+  now: string;
   clusters: { name: string; clock: string | null; catchingUp: boolean; behind: boolean; objects: number }[];
   apiServers: { cluster: string; lease: string; silent: boolean }[];
   sources: {
@@ -127,6 +150,7 @@ interface Status {
   receivers: {
     name: string;
     failing: boolean;
+    lastError: string | null;
     behind: boolean;
     pending: number;
     delivered: number;
@@ -139,7 +163,30 @@ interface Status {
 /** What the document itself holds. Only a saved report has `saved`. */
 interface Embedded {
   runbook: Record<string, string>;
-  saved: { report: FindingsReport; timelines: Timeline[]; waste: WasteRow[] } | null;
+  saved: Saved | null;
+}
+
+interface Saved {
+  report: FindingsReport;
+  timelines: Timeline[];
+  waste: WasteRow[];
+}
+
+/** The routes that views ask, with their answers. */
+interface Routes {
+  timeline: Timeline;
+  waste: { rows: WasteRow[] };
+}
+
+type Params = Record<string, string | null | undefined>;
+
+interface Asked<T> {
+  /** The last answer that came. */
+  value: T | null;
+  /** The HTTP status of the latest attempt, or 0 before the first has ended. */
+  status: number;
+  /** Why the latest attempt failed. */
+  problem: string;
 }
 
 /** A stretch of time, in milliseconds since 1970 with a fraction. */

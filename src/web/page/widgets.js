@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { figure } from "./format.js";
-import { param, redraw, setParams } from "./state.js";
+import { param, redraw, setParams, state } from "./state.js";
 
 /** The class that colours a finding. @param {Finding} finding */
 export function tone({ state, severity, outcome }) {
@@ -45,38 +45,77 @@ export function chooser(label, name, options, current = param(name)) {
   );
 }
 
-/** A search box whose text is kept in the URL as `q`. @param {string} placeholder */
-export function searchBox(placeholder) {
-  /** @param {Event} event */
-  const input = (event) => setParams({ q: /** @type {HTMLInputElement} */ (event.target).value, page: "" });
-  const value = param("q");
-  return h("input", { type: "search", placeholder, value, "aria-label": placeholder, "data-key": "q", on: { input } });
+/** The filters that the URL sets and no list offers, each with a button that removes it. @param {string[]} names */
+export function filterChips(...names) {
+  return names.filter(param).map((name) => {
+    const label = `${name === "q" ? "matching" : name} ${param(name)}`;
+    const attributes = { class: "chip", "aria-label": `Remove the filter: ${label}` };
+    return button(`${label} ×`, () => setParams({ [name]: "", page: "" }), attributes);
+  });
 }
 
-/** A test for whether a text holds every word in the search box. */
-export function searchTest() {
-  const words = param("q").toLowerCase().split(/\s+/).filter(Boolean);
+/** A test for whether a text holds every one of the words. @param {string} search */
+export function searchTest(search) {
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   return (/** @type {() => string} */ text) => {
     const lower = words.length ? text().toLowerCase() : "";
     return words.every((word) => lower.includes(word));
   };
 }
 
+/** The buttons that turn a list's pages. @param {number} page from 1 @param {number} size @param {number} count */
+export function pagerOf(page, size, count) {
+  /** @param {string} label @param {number} to */
+  const turn = (label, to) => {
+    /** @param {MouseEvent} event */
+    const click = (event) => {
+      /** @type {Element} */ (event.currentTarget).closest(".card, main")?.scrollIntoView();
+      setParams({ page: String(to) });
+    };
+    return h(
+      "button",
+      { type: "button", "data-key": label, disabled: to < 1 || (to - 1) * size >= count, on: { click } },
+      label,
+    );
+  };
+  const range = `${figure((page - 1) * size + 1)}–${figure(Math.min(page * size, count))} of ${figure(count)}`;
+  return (
+    count > size &&
+    h("div", { class: "pager" }, h("span", {}, range), turn("Previous", page - 1), turn("Next", page + 1))
+  );
+}
+
+export function pageNumber() {
+  return Math.max(Number.parseInt(param("page"), 10) || 1, 1);
+}
+
 /** The items on the URL's page, and the buttons to turn it. @template T @param {T[]} items @param {number} size */
 export function paged(items, size) {
-  const last = Math.max(Math.ceil(items.length / size), 1);
-  const page = Math.min(Math.max(Number.parseInt(param("page"), 10) || 1, 1), last);
-  const [start, end] = [(page - 1) * size, Math.min(page * size, items.length)];
-  const pager =
-    last > 1 &&
-    h(
-      "div",
-      { class: "pager" },
-      h("span", {}, `${figure(start + 1)}–${figure(end)} of ${figure(items.length)}`),
-      button("Previous", () => setParams({ page: String(page - 1) }), { disabled: page === 1 }),
-      button("Next", () => setParams({ page: String(page + 1) }), { disabled: page === last }),
-    );
-  return { shown: items.slice(start, end), pager };
+  const page = Math.min(pageNumber(), Math.max(Math.ceil(items.length / size), 1));
+  return { shown: items.slice((page - 1) * size, page * size), pager: pagerOf(page, size, items.length) };
+}
+
+/** Draws an answer once it has come, and says so if the latest attempt failed. @template T @param {Asked<T>} asked @param {(value: T) => Child} draw @returns {Child} */
+export function whenLoaded({ value, problem }, draw) {
+  if (value === null) return problem ? emptyState("The daemon could not answer", problem) : emptyState("Loading…");
+  return [
+    problem && h("p", { class: "note warning" }, "This may be out of date: the last request failed. ", problem),
+    draw(value),
+  ];
+}
+
+/** A view's title, for those who cannot see the tabs. @param {string} text */
+export function viewTitle(text) {
+  return h("h1", { class: "unseen" }, text);
+}
+
+/** Names with their values, less those that have none. @param {[string, Child][]} rows */
+export function factList(rows) {
+  return h(
+    "dl",
+    {},
+    rows.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 /** Headings that start with `>` are those of numbers. @param {string[]} headings @param {Child[][]} rows */
@@ -98,13 +137,13 @@ export function card(title, ...content) {
   return h("section", { class: "card" }, h("h2", {}, title), content);
 }
 
-/** A colour's meaning. @param {string} colourClass @param {string} text */
+/** A colour's meaning. @param {string} colourClass @param {Child} text */
 export function swatch(colourClass, text) {
   return h("span", { class: "key" }, h("i", { class: colourClass }), text);
 }
 
-/** The first of a longer list. @param {string[]} names @param {number} total @param {number} most */
-export function someOf(names, total, most) {
+/** The first of a longer list. @param {Child[]} names @param {number} total @param {number} most */
+export function someOf(names, total = names.length, most = 5) {
   const shown = names.slice(0, most);
   const rest = total - shown.length;
   return [
@@ -138,11 +177,16 @@ async function copy(text, event) {
   }, 2000);
 }
 
-/** A command with a button that copies it. @param {string} text */
+/** A command with a button that copies it, unless its names are pseudonyms. @param {string} text */
 export function command(text) {
   const on = { click: (/** @type {MouseEvent} */ event) => copy(text, event) };
   const label = copied === text ? "Copied" : "Copy";
-  return h("div", { class: "command" }, h("button", { type: "button", on }, label), h("code", {}, unbroken(text)));
+  return h(
+    "div",
+    { class: "command" },
+    !state.report?.redacted && h("button", { type: "button", on }, label),
+    h("code", {}, unbroken(text)),
+  );
 }
 
 /** A line with `**bold**` and `` `code` ``. @param {string} text */

@@ -80,7 +80,10 @@ pub fn gist(report: &Value) -> Vec<String> {
 impl Lab {
     /// A cluster with the ClusterQueue `gpu` of eight GPUs, the LocalQueue `main`, and a pod that is not Kueue's.
     pub fn new() -> Self {
-        let now = "2026-01-05T08:00:00Z".parse().unwrap();
+        Self::starting_at("2026-01-05T08:00:00Z".parse().unwrap())
+    }
+
+    pub fn starting_at(now: DateTime<Utc>) -> Self {
         let mut lab =
             Self { records: vec![], objects: HashMap::new(), now, serial: 0, heartbeat: true, kueue_runs: true };
         lab.wait(30);

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use crate::support::{Process, eventually, free_port, http_client};
 
 pub const ENTER: &str = "\u{e007}";
+pub const DOWN: &str = "\u{e015}";
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
 pub struct Browser {
@@ -56,6 +57,24 @@ impl Browser {
         self.call("url", json!({"url": url}));
     }
 
+    pub fn back(&self) {
+        self.call("back", json!({}));
+    }
+
+    /// Opens a view of the page that is showing, such as `queues?cluster=east`.
+    pub fn show(&self, view: &str) {
+        self.evaluate("location.hash = '#/' + arguments[0]", &[view]);
+    }
+
+    /// Hides the page for as long as `meanwhile` runs.
+    pub fn hidden<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
+        self.call("window/minimize", json!({}));
+        assert_eq!(self.evaluate("document.hidden", &[]), true);
+        let result = meanwhile();
+        self.call("window/rect", json!({"width": 1440, "height": 1100}));
+        result
+    }
+
     pub fn reload(&self) {
         self.call("refresh", json!({}));
     }
@@ -78,6 +97,33 @@ impl Browser {
         let first = "[...document.querySelectorAll(arguments[0])].find((e) => e.textContent.includes(arguments[1]))";
         let found = || Some(self.evaluate(first, &[selector, text])).filter(|element| !element.is_null());
         eventually(&format!("{selector} with {text:?}"), found)
+    }
+
+    /// Waits until the elements that the selector matches have exactly these texts.
+    #[track_caller]
+    pub fn expect(&self, selector: &str, texts: &[&str]) {
+        let mut last = vec![];
+        eventually(&format!("{selector} to be {texts:?}"), || {
+            let now = self.texts(selector);
+            if now != texts && now != last {
+                eprintln!("{selector} is {now:?}");
+            }
+            last = now;
+            (last == texts).then_some(())
+        });
+    }
+
+    /// Whether the first element that the selector matches can be seen without scrolling, with nothing over it.
+    pub fn is_in_view(&self, selector: &str) -> bool {
+        let is_on_top = "((e, box = e.getBoundingClientRect()) => \
+            e.contains(document.elementFromPoint(box.left + 20, box.top + 10)))(document.querySelector(arguments[0]))";
+        self.evaluate(is_on_top, &[selector]) == true
+    }
+
+    /// Picks a drop-down list's option by its text.
+    #[track_caller]
+    pub fn choose(&self, list: &str, text: &str) {
+        self.click(&format!("select[name={list}] option"), text);
     }
 
     #[track_caller]

@@ -1,8 +1,12 @@
 //! What people look at: the page, the HTML report, redaction, `waste` and the dashboards.
 
 mod browser;
+mod connection;
 mod dashboards;
+mod findings;
 mod redact;
+mod scenes;
+mod timelines;
 mod views;
 mod waste;
 
