@@ -26,6 +26,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: &down
               summary: Prometheus cannot scrape kueuewatch, so leaks and churn may go unseen.
+              link: http://127.0.0.1:9797/#/health
 
   - name: each fault of the daemon alerts
     interval: 1m
@@ -48,60 +49,74 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, cluster: east, source: audit, problem: silent}
-            exp_annotations: {summary: The audit source of cluster east is silent.}
+            exp_annotations:
+              summary: The audit source of cluster east is silent.
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchReceiverFailing
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: critical, receiver: chat}
-            exp_annotations: {summary: kueuewatch cannot deliver alerts to chat.}
+            exp_annotations:
+              summary: kueuewatch cannot deliver alerts to chat.
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchReceiverBehind
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, receiver: hook}
-            exp_annotations: {summary: "Alerts reach hook late, because it takes them too slowly."}
+            exp_annotations:
+              summary: Alerts reach hook late, because it takes them too slowly.
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchClusterBehind
         eval_time: 3m
         exp_alerts:
           - exp_labels: {severity: critical, cluster: east}
-            exp_annotations: {summary: kueuewatch does not keep up with the records of cluster east.}
+            exp_annotations:
+              summary: kueuewatch does not keep up with the records of cluster east.
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchApiServerSilent
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, cluster: east, lease: apiserver-a}
-            exp_annotations: {summary: The API server apiserver-a of cluster east sends no audit records.}
+            exp_annotations:
+              summary: The API server apiserver-a of cluster east sends no audit records.
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchStoreFailing
         eval_time: 3m
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: kueuewatch cannot write its state, and refuses audit batches. Is its disk full?
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchReloadFailed
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: kueuewatch refused its new configuration and keeps the old one. `kueuewatch check` says why.
+              link: http://127.0.0.1:9797/#/health
       - alertname: KueuewatchFindingsOmitted
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: 40 more findings fire than have a series of their own. The page lists them all.}
+            exp_annotations:
+              summary: 40 more findings fire than have a series of their own. The page lists them all.
+              link: http://127.0.0.1:9797/#/?state=firing
 
   - name: findings alert at their own severity, and an outage stands for what it explains
     interval: 1m
     input_series:
       - series: >-
-          kueuewatch_finding_info{instance="a", cluster="east", namespace="data", owner_kind="Job", owner_name="etl",
+          kueuewatch_finding_info{instance="a", id="a1", cluster="east", namespace="data", owner_kind="Job", owner_name="etl",
           kind="quota-leak", cause="owner-finished", severity="critical", confidence="confirmed"}
         values: 1x5
       - series: >-
-          kueuewatch_finding_info{cluster="west", owner_kind="Controller", owner_name="kueue",
+          kueuewatch_finding_info{id="b2", cluster="west", owner_kind="Controller", owner_name="kueue",
           kind="stalled", cause="controller", severity="warning", confidence="confirmed"}
         values: 1x5
       - series: 'kueuewatch_finding_info{cluster="west", cause="not-removed", confidence="confirmed", explained="true"}'
         values: 1x5
       - series: >-
-          kueuewatch_finding_info{cluster="west", namespace="ml", owner_kind="Job", owner_name="train",
+          kueuewatch_finding_info{id="c3", cluster="west", namespace="ml", owner_kind="Job", owner_name="train",
           kind="churn", cause="recreated", severity="warning", confidence="confirmed"}
         values: 1x5
     alert_rule_test:
@@ -109,14 +124,26 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels:
-              {cluster: east, namespace: data, owner_kind: Job, owner_name: etl,
+              {id: a1, cluster: east, namespace: data, owner_kind: Job, owner_name: etl,
                kind: quota-leak, cause: owner-finished, severity: critical, confidence: confirmed}
-            exp_annotations: {summary: quota-leak/owner-finished on Job data/etl in cluster east.}
+            exp_annotations:
+              summary: Job data/etl in cluster east has ended, but still holds quota.
+              description: &more The link has the evidence, the cost so far, who is waiting, and the remedy.
+              link: http://127.0.0.1:9797/#/finding/a1
+              runbook_url: http://127.0.0.1:9797/#/runbook/owner-finished
           - exp_labels:
-              {cluster: west, owner_kind: Controller, owner_name: kueue,
+              {id: b2, cluster: west, owner_kind: Controller, owner_name: kueue,
                kind: stalled, cause: controller, severity: warning, confidence: confirmed}
-            exp_annotations: {summary: stalled/controller on Controller kueue in cluster west.}
+            exp_annotations:
+              summary: Controller kueue in cluster west has stopped working while jobs wait for it.
+              description: *more
+              link: http://127.0.0.1:9797/#/finding/b2
+              runbook_url: http://127.0.0.1:9797/#/runbook/controller
           - exp_labels:
-              {cluster: west, namespace: ml, owner_kind: Job, owner_name: train,
+              {id: c3, cluster: west, namespace: ml, owner_kind: Job, owner_name: train,
                kind: churn, cause: recreated, severity: warning, confidence: confirmed}
-            exp_annotations: {summary: churn/recreated on Job ml/train in cluster west.}
+            exp_annotations:
+              summary: Job ml/train in cluster west had its Workload deleted and created again.
+              description: *more
+              link: http://127.0.0.1:9797/#/finding/c3
+              runbook_url: http://127.0.0.1:9797/#/runbook/recreated

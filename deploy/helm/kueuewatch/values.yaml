@@ -66,6 +66,13 @@ serviceMonitor:
   endpoint:
     interval: 30s
 
+# The alert rules of dashboards/alerts.yml, for the Prometheus Operator. They link to config.alerts.externalUrl.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Set this to false if the daemon itself sends to Alertmanager, or each finding will alert twice.
+  findings: true
+
 # A ConfigMap for each Grafana dashboard, labelled for Grafana's sidecar.
 dashboards:
   enabled: false

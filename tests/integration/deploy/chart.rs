@@ -16,6 +16,7 @@ const EVERY_OPTION: [&str; 2] = [
     r#"{"replicas": 2, "config": {"watch": {"enabled": false}, "kafka": {"brokers": ["kafka:9092"]}},
         "secrets": ["slack"], "extraArgs": ["--cluster=east"], "extraEnv": [{"name": "TZ", "value": "UTC"}],
         "serviceMonitor": {"enabled": true, "labels": {"release": "prometheus"}}, "dashboards": {"enabled": true},
+        "prometheusRule": {"enabled": true, "labels": {"release": "prometheus"}},
         "persistence": {"enabled": false}, "imagePullSecrets": [{"name": "registry"}], "podLabels": {"team": "ml"},
         "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}]}"#,
 ];
@@ -68,6 +69,27 @@ fn it_passes_lint_and_refuses_replicas_that_could_not_share_the_work() {
         let shipped = rendered.iter().find_map(|object| object["data"][format!("kueuewatch-{name}.json")].as_str());
         assert_eq!(shipped.map(str::trim), Some(read(&format!("dashboards/{name}.json")).trim()));
     }
+}
+
+#[test]
+#[ignore = "needs helm and promtool"]
+fn it_installs_the_alert_rules_with_links_to_the_page() {
+    let rules = |findings: bool| {
+        let alerts = json!({"externalUrl": "https://ops.example/kw/"});
+        let values = json!({"prometheusRule": {"enabled": true, "findings": findings}, "config": {"alerts": alerts}});
+        let objects = documents(&output_of(&mut template("kueuewatch", &["--set-json", &values.to_string()])));
+        of_kind(&objects, "PrometheusRule")["spec"].clone()
+    };
+    let shipped = read("dashboards/alerts.yml").replace("http://127.0.0.1:9797", "https://ops.example/kw");
+    let shipped = documents(&shipped).remove(0);
+    assert_eq!(rules(true), shipped);
+    assert_eq!(rules(false)["groups"], json!([shipped["groups"][0]]));
+    let all = items(&shipped["groups"]).iter().flat_map(|group| items(&group["rules"]));
+    all.for_each(|rule| assert!(text(&rule["annotations"]["link"]).starts_with("https://ops.example/kw/#/"), "{rule}"));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, rules(true).to_string()).unwrap();
+    output_of(Command::new("promtool").args(["check", "rules"]).arg(file.path()));
 }
 
 #[test]
@@ -165,6 +187,7 @@ fn install(plane: &ControlPlane, objects: &[Value]) {
 fn an_api_server_accepts_it_and_the_daemon_watches_with_its_configuration_and_role() {
     let plane = ControlPlane::start(Options::default());
     plane.install("monitoring.coreos.com/v1", "ServiceMonitor", true);
+    plane.install("monitoring.coreos.com/v1", "PrometheusRule", true);
     let metadata = json!({"name": "kueuewatch", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
     plane.create(ADMIN, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
     install(&plane, &documents(&output_of(&mut template("fleet", &EVERY_OPTION))));
