@@ -6,7 +6,10 @@ use crossbeam_channel::{Receiver, select};
 use tokio::sync::oneshot;
 
 use super::{Daemon, journal::Job};
-use crate::store::{Block, Changes, Checkpoint, Part};
+use crate::{
+    engine::Engine,
+    store::{self, Checkpoint, Medium, PackedRows, TimelineBlock},
+};
 
 const EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -16,14 +19,14 @@ pub fn run(daemon: &Arc<Daemon>, asked: &Receiver<()>, finish: &Receiver<()>) {
     // The engines give each change once, so a checkpoint that could not be stored is kept until it is.
     let mut unsaved = None;
     loop {
-        let pause = if daemon.store.failure_of(Part::Database).is_some() { RETRY_AFTER } else { EVERY };
+        let pause = if daemon.store.failure_of(Medium::Database).is_some() { RETRY_AFTER } else { EVERY };
         let last = select! {
             recv(finish) -> _ => true,
             recv(asked) -> result => result.is_err(),
             default(pause) => false,
         };
         let result = save(daemon, &mut unsaved).and_then(|()| daemon.store.trim(&daemon.config.retention));
-        daemon.store.note(Part::Database, result.as_ref().err());
+        daemon.store.note_write(Medium::Database, result.as_ref().err());
         // The allocator would keep the checkpoint's memory for seconds, on top of the next one's.
         mimalloc::collect(true);
         if last {
@@ -32,7 +35,7 @@ pub fn run(daemon: &Arc<Daemon>, asked: &Receiver<()>, finish: &Receiver<()>) {
     }
 }
 
-fn save(daemon: &Daemon, unsaved: &mut Option<Checkpoint>) -> io::Result<()> {
+fn save(daemon: &Daemon, unsaved: &mut Option<Checkpoint>) -> store::Result<()> {
     if unsaved.is_none() {
         *unsaved = take(daemon)?;
     }
@@ -51,11 +54,12 @@ fn take(daemon: &Daemon) -> io::Result<Option<Checkpoint>> {
     let (reply, answer) = oneshot::channel();
     let _ = daemon.journal.send(Job::Cut(reply));
     let Some(cut) = answer.blocking_recv().map_err(crashed)?? else { return Ok(None) };
-    let mut checkpoint = Checkpoint { segment: cut.segment, clusters: vec![], blocks: vec![] };
+    let mut checkpoint = Checkpoint { segment: cut.segment, clusters: vec![], timelines: vec![] };
     for (record, changes) in cut.clusters {
         let (rows, timeline) = changes.blocking_recv().map_err(crashed)?;
-        checkpoint.blocks.extend(Block::pack(record.epoch, &timeline));
-        checkpoint.clusters.push((record, Changes::pack(rows.into_iter().flat_map(|rows| rows.rows()))?));
+        checkpoint.timelines.extend(TimelineBlock::pack(record.epoch, &timeline));
+        let rows = PackedRows::pack(rows.into_iter().flat_map(|rows| rows.rows()), Engine::is_waste_row)?;
+        checkpoint.clusters.push((record, rows));
     }
     Ok(Some(checkpoint))
 }

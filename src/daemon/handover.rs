@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{Sym, Time},
-    store::Entry,
+    store::LogEntry,
 };
 
 pub struct Handover<'a>(pub(super) &'a Intake);
@@ -34,7 +34,7 @@ impl Handover<'_> {
     pub async fn release(&self, cluster: &Sym) -> Result<(), Stopped> {
         let Some(known) = self.0.daemon.clusters.get(cluster) else { return Ok(()) };
         known.ask(Writer::retire).await.map_err(|_| Stopped)?;
-        let parcel = Parcel::new(self.0.source, Entry::Release(cluster.clone()), self.0.daemon.store.is_durable());
+        let parcel = Parcel::new(self.0.source, LogEntry::Release(cluster.clone()), self.0.daemon.store.is_durable());
         self.0.insist(Packed { parcel, sizes: vec![] }).await
     }
 }

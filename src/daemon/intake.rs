@@ -22,7 +22,7 @@ use crate::{
     engine::SHORT_LEAP,
     model::{Sym, Time},
     notify::Timeliness,
-    store::Entry,
+    store::LogEntry,
     telemetry::Throttle,
 };
 
@@ -135,7 +135,7 @@ impl Intake {
             true
         });
         let sizes = batches.iter().map(|batch| (batch.cluster.clone(), batch.observations.len())).collect();
-        Packed { parcel: Parcel::new(self.source, Entry::Batches(batches), self.daemon.store.is_durable()), sizes }
+        Packed { parcel: Parcel::new(self.source, LogEntry::Batches(batches), self.daemon.store.is_durable()), sizes }
     }
 
     pub fn count_dropped(&self, reason: &'static str, count: u64) {

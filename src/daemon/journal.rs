@@ -10,7 +10,7 @@ use super::{Daemon, SourceKind};
 use crate::{
     engine,
     model::{Observation, TimelineRecord},
-    store::{ClusterRecord, Entry, Frame, Log, Part},
+    store::{ClusterRecord, Log, LogEntry, LogFrame, Medium},
 };
 
 /// A checkpoint is asked for after this many observations, which bounds both the log and what waits in memory.
@@ -24,23 +24,23 @@ const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// An entry that is ready to be logged.
 pub struct Parcel {
     source: SourceKind,
-    entry: Entry,
-    frame: Option<Frame>,
+    entry: LogEntry,
+    frame: Option<LogFrame>,
     sync: bool,
     pub observations: usize,
 }
 
 impl Parcel {
     /// Encodes the entry if there is a log, so that the journal's one thread need not.
-    pub fn new(source: SourceKind, entry: Entry, logged: bool) -> Self {
+    pub fn new(source: SourceKind, entry: LogEntry, logged: bool) -> Self {
         let (sync, observations) = match &entry {
-            Entry::Batches(batches) => {
+            LogEntry::Batches(batches) => {
                 let mut all = batches.iter().flat_map(|batch| &batch.observations);
                 (all.any(Observation::matters), batches.iter().map(|batch| batch.observations.len()).sum())
             }
-            Entry::Release(_) => (true, 0),
+            LogEntry::Release(_) | LogEntry::Lost => (true, 0),
         };
-        Self { source, frame: logged.then(|| Frame::new(&entry)), entry, sync, observations }
+        Self { source, frame: logged.then(|| LogFrame::new(&entry)), entry, sync, observations }
     }
 }
 
@@ -108,19 +108,19 @@ impl Journal {
 
     /// A daemon that is not ready gets no batches, and has to find out by itself that the disk has room again.
     fn probe(&mut self) {
-        if self.daemon.store.failure_of(Part::Log).is_some() {
-            let _ = self.write(&[&Frame::new(&Entry::Batches(vec![]))], true);
+        if self.daemon.store.failure_of(Medium::Log).is_some() {
+            let _ = self.write(&[&LogFrame::new(&LogEntry::Batches(vec![]))], true);
         }
     }
 
-    fn write(&mut self, frames: &[&Frame], sync: bool) -> Result<(), String> {
+    fn write(&mut self, frames: &[&LogFrame], sync: bool) -> Result<(), String> {
         let Some(log) = self.log.as_mut().filter(|_| !frames.is_empty()) else { return Ok(()) };
         // Without checkpoints, the log and the engines' unsaved changes would grow without bound.
-        if let Some(failure) = self.daemon.store.failure_of(Part::Database) {
+        if let Some(failure) = self.daemon.store.failure_of(Medium::Database) {
             return Err(failure);
         }
         let written = log.append(frames.iter().copied(), sync);
-        self.daemon.store.note(Part::Log, written.as_ref().err());
+        self.daemon.store.note_write(Medium::Log, written.as_ref().err());
         written.map_err(|error| error.to_string())
     }
 
@@ -145,7 +145,7 @@ impl Journal {
         }
         let Daemon { clusters, sources, counters, .. } = &*self.daemon;
         match parcel.entry {
-            Entry::Batches(batches) => {
+            LogEntry::Batches(batches) => {
                 for batch in batches {
                     // The intake has admitted it, but it may have been released since.
                     match clusters.admit(&batch.cluster) {
@@ -157,10 +157,12 @@ impl Journal {
                     }
                 }
             }
-            Entry::Release(name) => {
+            LogEntry::Release(name) => {
                 clusters.remove(&name);
                 sources.forget(&name);
             }
+            // Only the reading of a damaged log gives this.
+            LogEntry::Lost => {}
         }
     }
 

@@ -25,6 +25,7 @@ use std::sync::{Arc, Mutex, RwLock, atomic::AtomicBool};
 use hdrhistogram::Histogram;
 pub use health::{Health, SourceKind, SourceProblem};
 pub use intake::{Intake, NotTaken};
+pub use recovery::DAMAGE_ALERT;
 pub use start::{Started, start};
 use tokio::sync::Semaphore;
 pub use views::{ClusterView, Overview, Patience};
@@ -62,7 +63,7 @@ pub struct Counters {
     pub acknowledgement: Mutex<Histogram<u64>>,
     pub reload_failed: AtomicBool,
     /// The store was found damaged at the start.
-    pub set_aside: bool,
+    pub found_damage: bool,
 }
 
 impl Daemon {

@@ -1,9 +1,6 @@
 //! Recovers the stored state, and starts the threads that keep it.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex, RwLock},
-};
+use std::sync::{Arc, Mutex, RwLock};
 
 use tokio::sync::{Semaphore, mpsc};
 
@@ -23,14 +20,14 @@ use super::{
 use crate::{
     config::Config,
     engine::{ReadRequest, Settings},
-    notify::{self, Notifier, Plan},
+    notify::{Notifier, Plan},
     telemetry::{self, ReasonCounts},
 };
 
 pub struct Started {
     pub daemon: Arc<Daemon>,
-    /// Where a damaged store was moved.
-    pub set_aside: Option<PathBuf>,
+    /// What was lost, if the state folder was found damaged.
+    pub damage: Option<String>,
     /// Makes the last checkpoint, and blocks until it is stored.
     pub finish: Box<dyn FnOnce() + Send>,
 }
@@ -53,14 +50,14 @@ pub fn start(
         durable: config.state_dir.is_some(),
         watched: config.watch.enabled.then(|| (config.cluster.clone(), reads)),
     };
-    let Recovered { store, log, mut clusters, replayed, set_aside } =
+    let Recovered { store, log, alerts, mut clusters, replayed, found_damage, damage } =
         recovery::recover(config.state_dir.as_deref(), &engines)?;
     match &config.state_dir {
         Some(path) => tracing::info!(clusters = clusters.len(), replayed, "keeping state in {}", path.display()),
         None => tracing::info!("keeping state in memory; with --state-dir it would outlast a restart"),
     }
     let (store, supervisor) = (Arc::new(store), Supervisor::default());
-    let notifier = Notifier::start(plan, store.is_durable().then(|| store.clone() as Arc<dyn notify::Storage>))?;
+    let notifier = Notifier::start(plan, alerts)?;
     let (journal, jobs) = crossbeam_channel::unbounded();
     let daemon = Arc::new(Daemon {
         sources: Sources::new(config.monitor.clone(), notifier.clone()),
@@ -69,7 +66,7 @@ pub fn start(
             dropped: ReasonCounts::default(),
             acknowledgement: Mutex::new(telemetry::histogram()),
             reload_failed: false.into(),
-            set_aside: set_aside.is_some(),
+            found_damage,
         },
         kafka_lag: KafkaLag::default(),
         watchdog: Watchdog::default(),
@@ -82,7 +79,7 @@ pub fn start(
         journal,
     });
     daemon.counters.dropped.declare(&DROP_REASONS);
-    let mut unsaved = replayed;
+    let mut unsaved = replayed + usize::from(found_damage);
     for name in forget {
         let Some((name, _)) = clusters.remove_entry(name.as_str()) else {
             tracing::warn!(cluster = name, "--forget-cluster: the state has no such cluster");
@@ -126,5 +123,5 @@ pub fn start(
         drop(running);
         checkpoints.map(std::thread::JoinHandle::join);
     });
-    Ok(Started { daemon, set_aside, finish })
+    Ok(Started { daemon, damage, finish })
 }

@@ -109,6 +109,16 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether a row holds a total of waste. The store keeps these apart from the other rows, so that damage to one
+    /// group spares the other. `restore` and `resume` must therefore work with either group alone.
+    pub fn is_waste_row(key: &[u8]) -> bool {
+        Self::table_of_row(key) == Some("waste")
+    }
+
+    pub fn table_of_row(key: &[u8]) -> Option<&str> {
+        undo::split_key(key).map(|(table, _)| table)
+    }
+
     /// Ends restoring. The next `poll_alerts` gives every finding again.
     pub fn resume(&mut self) {
         self.layers.cluster.rebuild();
@@ -275,15 +285,19 @@ impl Engine {
         Checkpoint(rows)
     }
 
-    /// Adds the engine's tables, and the forms of their rows, to the description of the stored format.
+    /// Adds the engine's tables, and the forms of their rows, to the description of the stored format. Gives their names.
     #[cfg(test)]
-    pub fn describe_rows(schema: &mut crate::stored::Schema) {
+    pub fn describe_rows(schema: &mut crate::stored::Schema) -> Vec<&'static str> {
         let mut tables = Vec::from(Window::describe(schema));
         Layers::new(Sym::default(), Arc::default(), Options::default()).each_table(&mut |part| {
             if let Part::Stored(name, table) = part {
                 tables.push((name, table.describe(schema)));
             }
         });
-        tables.into_iter().for_each(|(name, rows)| _ = crate::stored::define(schema, name, rows));
+        let define = |(name, rows)| {
+            crate::stored::define(schema, name, rows);
+            name
+        };
+        tables.into_iter().map(define).collect()
     }
 }

@@ -134,7 +134,7 @@ catalog! {
         STORE_FAILING: Gauge, "kueuewatch_store_failing", [],
             "1 while the state folder cannot be written, else 0.";
         STORE_CORRUPTIONS: Counter, "kueuewatch_store_corruptions", [],
-            "1 if a corrupt store was set aside when this process started, else 0.";
+            "1 if this process found the state folder damaged when it started, else 0.";
         RELOAD_SUCCESSFUL: Gauge, "kueuewatch_config_last_reload_successful", [],
             "0 if the last SIGHUP found a wrong configuration, else 1.";
         RESIDENT_MEMORY: Gauge, "process_resident_memory_bytes", [],

@@ -212,7 +212,7 @@ fn itself(samples: &mut Samples, daemon: &Daemon) {
     samples.add(&LOG_LINES_DROPPED, &[], logging::dropped_lines() as f64);
     samples.add(&STORE_SIZE, &[], daemon.store.size() as f64);
     samples.add(&STORE_FAILING, &[], daemon.store.failure().is_some());
-    samples.add(&STORE_CORRUPTIONS, &[], daemon.counters.set_aside);
+    samples.add(&STORE_CORRUPTIONS, &[], daemon.counters.found_damage);
     samples.add(&RELOAD_SUCCESSFUL, &[], !daemon.counters.reload_failed.load(Ordering::Relaxed));
     if let Some(bytes) = resident_memory() {
         samples.add(&RESIDENT_MEMORY, &[], bytes);

@@ -1,8 +1,7 @@
-//! What receivers are told: a finding, a fault of the daemon's, or a summary of many. It is also the stored form.
+//! What receivers are told: a finding, a fault of the daemon's, or a summary of many.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::{Cause, Confidence, Finding, Outcome, Severity, State, SweepKey, Time};
@@ -55,8 +54,7 @@ impl Fault {
 }
 
 /// The part of an alert whose change can be worth another message.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Shape {
     pub cause: String,
     pub severity: Severity,
@@ -66,8 +64,7 @@ pub(super) struct Shape {
 }
 
 /// Text that does not apply is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Alert {
     pub id: String,
     pub kind: String,
@@ -95,8 +92,7 @@ pub(super) struct Alert {
 }
 
 /// What the first minute on call needs beside the summary, in words. What is unknown is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Facts {
     pub reason: String,
     pub flavor: String,

@@ -22,11 +22,13 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, warn};
 
+#[cfg(test)]
+pub use self::ledger::describe_rows;
 use self::{alert::Alert, courier::Courier, ledger::Ledger, receivers::Message, routing::Target};
 pub use self::{
     alert::Fault,
     config::{AlertArgs, AlertsConfig},
-    ledger::{ReceiverStatus, Timeliness},
+    ledger::{ReceiverStatus, Timeliness, migrate_from_format_1},
     plan::Plan,
 };
 use crate::model::{Finding, Ignored, Sym, Time};

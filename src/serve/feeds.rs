@@ -20,6 +20,7 @@ use crate::{
         tail::{self, Block, Tail},
         watch::Watch,
     },
+    stored,
     telemetry::Throttle,
 };
 
@@ -58,9 +59,8 @@ pub fn replay(intake: &Intake, Replay { paths, pace }: &Replay) -> anyhow::Resul
 }
 
 pub fn open_tail(intake: &Intake, path: &Path) -> anyhow::Result<Tail> {
-    let stored = intake.position(intake.cluster(), TAIL_POSITION);
-    let position =
-        stored.map(|bytes| rmp_serde::from_slice(&bytes)).transpose().context("the stored position of --tail")?;
+    let bytes = intake.position(intake.cluster(), TAIL_POSITION);
+    let position = bytes.map(|bytes| stored::decode(&bytes)).transpose().context("the stored position of --tail")?;
     Tail::open(path, position)
 }
 
@@ -68,7 +68,7 @@ pub fn open_tail(intake: &Intake, path: &Path) -> anyhow::Result<Tail> {
 pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> anyhow::Result<()> {
     let decoder = intake.config().decoder();
     if intake.position(intake.cluster(), TAIL_POSITION).is_none() {
-        let positions = vec![(TAIL_POSITION.into(), rmp_serde::to_vec_named(tail.position())?)];
+        let positions = vec![(TAIL_POSITION.into(), stored::encode(tail.position()))];
         // This fails only if the daemon is stopping.
         let _ =
             intake.submit_blocking(vec![Batch { cluster: intake.cluster().clone(), positions, ..Batch::default() }]);
@@ -92,7 +92,7 @@ pub fn tail(intake: &Intake, mut tail: Tail, backlog: &watch::Sender<bool>) -> a
                 batch.observations.insert(0, Observation::new(first, What::Gap));
                 gap = false;
             }
-            batch.positions.push((TAIL_POSITION.into(), rmp_serde::to_vec_named(&block.end)?));
+            batch.positions.push((TAIL_POSITION.into(), stored::encode(&block.end)));
             if intake.submit_blocking(vec![batch]).is_err() {
                 break;
             }

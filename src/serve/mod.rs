@@ -7,7 +7,6 @@ pub mod signals;
 mod tests;
 
 use std::{
-    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -39,9 +38,6 @@ use crate::{
 const SOURCES_PATIENCE: Duration = Duration::from_secs(10);
 const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(8);
 const ALERTS_PATIENCE: Duration = Duration::from_secs(5);
-
-/// How long the alert about a store that was set aside fires.
-const CORRUPTION_ALERT: Duration = Duration::from_secs(3600);
 
 /// The same on Linux, macOS and the BSDs.
 const SIGXFSZ: i32 = 25;
@@ -89,7 +85,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
             Ok(())
         }
     });
-    let Started { daemon, set_aside, finish } = tokio::select! {
+    let Started { daemon, damage, finish } = tokio::select! {
         started = start(config, plan, &mut options, &mut tasks) => started?,
         // Like a crash, this loses nothing.
         () = &mut terminated => return Ok(()),
@@ -110,7 +106,7 @@ async fn serve(mut options: Options) -> anyhow::Result<()> {
             () = daemon.supervisor.shutdown.cancelled() => break,
             Some(ended) = tasks.join_next() => note_end(ended),
             _ = hangup.recv() => reload(&daemon, &options, &access),
-            _ = second.tick() => monitor(&daemon, set_aside.as_ref().filter(|_| started.elapsed() < CORRUPTION_ALERT)),
+            _ = second.tick() => monitor(&daemon, damage.as_ref().filter(|_| started.elapsed() < daemon::DAMAGE_ALERT)),
         }
     }
 
@@ -178,11 +174,9 @@ async fn start_sources(
     Ok(())
 }
 
-fn monitor(daemon: &Daemon, set_aside: Option<&PathBuf>) {
+fn monitor(daemon: &Daemon, damage: Option<&String>) {
     daemon.check_health();
-    let corrupt = set_aside.map(|path| {
-        format!("The store was corrupt, and was moved to {}. Earlier findings and timelines are gone.", path.display())
-    });
+    let corrupt = damage.map(|report| format!("The state folder was damaged. {report}"));
     let failing = daemon.store.failure().map(|why| format!("The state folder cannot be written: {why}."));
     for (fault, summary) in [(notify::Fault::StoreCorrupt, corrupt), (notify::Fault::StoreFailing, failing)] {
         match summary {

@@ -1,4 +1,4 @@
-//! The state folder: its lock, its version, and what is done with damaged contents.
+//! The state folder: its lock, its version, where its files are, and how all of them are replaced in one step.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
@@ -10,21 +10,22 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 
-use super::damaged;
-
-/// Raise this when an older program could misread the folder, and add a folder to `fixtures/state`.
-const VERSION: u32 = 1;
+use super::Incident;
+use crate::stored::VERSION;
 
 const VERSION_FILE: &str = "version";
 const DATABASE: &str = "state.redb";
+const ALERTS: &str = "alerts.redb";
 const LOG: &str = "log";
-const SET_ASIDE: &str = "corrupt";
+const ACKNOWLEDGED: &str = "acknowledged";
+const INCIDENTS: &str = "corrupt";
+const DRAFT: &str = "draft";
 
 /// A state folder that no other process uses while this lives.
 #[derive(Clone)]
 pub struct Folder {
     path: PathBuf,
-    _lock: Arc<File>,
+    lock: Arc<File>,
 }
 
 impl Folder {
@@ -39,8 +40,8 @@ impl Folder {
             }
             Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_use),
         }
-        let folder = Self { path: path.to_owned(), _lock: Arc::new(lock) };
-        if let Ok(Some(version)) = folder.version() {
+        let folder = Self { path: path.to_owned(), lock: Arc::new(lock) };
+        if let Some(version) = folder.stated_version().with_context(cannot_use)? {
             ensure!(
                 version <= VERSION,
                 "the state folder {} has format version {version}, and this kueuewatch reads up to version {VERSION}: \
@@ -51,47 +52,93 @@ impl Folder {
         Ok(folder)
     }
 
-    fn version(&self) -> io::Result<Option<u32>> {
-        match fs::read_to_string(self.path.join(VERSION_FILE)) {
-            Ok(text) => text.trim().parse().map(Some).map_err(|_| damaged("the file `version` holds no number")),
+    /// `None` if the file is missing or holds no version.
+    fn stated_version(&self) -> io::Result<Option<u32>> {
+        match fs::read(self.path.join(VERSION_FILE)) {
+            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).trim().parse().ok().filter(|version| *version > 0)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Makes what a new folder lacks.
-    pub fn prepare(&self) -> io::Result<()> {
-        fs::create_dir_all(self.log())?;
-        if self.version()?.is_none() {
-            let draft = self.path.join("version.new");
-            let mut file = File::create(&draft)?;
-            writeln!(file, "{VERSION}")?;
-            file.sync_all()?;
-            fs::rename(draft, self.path.join(VERSION_FILE))?;
+    /// `None` for a new folder. Where the file `version` is lost, the other files tell, and it is written again.
+    pub(super) fn version(&self) -> io::Result<Option<u32>> {
+        if let Some(version) = self.stated_version()? {
+            return Ok(Some(version));
         }
-        File::options().create(true).append(true).open(self.database())?;
-        File::open(&self.path)?.sync_all()
+        let version = if self.alerts().try_exists()? || self.acknowledged().try_exists()? {
+            2
+        } else if self.database().try_exists()? {
+            1
+        } else {
+            return Ok(None);
+        };
+        tracing::warn!(version, "the state folder's file `version` was missing or unreadable, and is written again");
+        self.write_version(version).map(|()| Some(version))
     }
 
-    /// Moves the contents to a subfolder, in place of any that were moved before, and gives its path.
-    pub fn set_aside(&self) -> io::Result<PathBuf> {
-        let aside = self.path.join(SET_ASIDE);
-        if aside.exists() {
-            fs::remove_dir_all(&aside)?;
+    fn write_version(&self, version: u32) -> io::Result<()> {
+        let new = self.path.join("version.new");
+        let mut file = File::create(&new)?;
+        writeln!(file, "{version}")?;
+        file.sync_all()?;
+        fs::rename(new, self.path.join(VERSION_FILE))?;
+        sync_folder(&self.path)
+    }
+
+    /// Makes an empty subfolder, in which the files of the present format are written while the old ones still hold.
+    pub(super) fn begin_draft(&self) -> io::Result<Self> {
+        self.discard_draft()?;
+        let draft = Self { path: self.path.join(DRAFT), lock: self.lock.clone() };
+        fs::create_dir_all(draft.log()).map(|()| draft)
+    }
+
+    pub(super) fn discard_draft(&self) -> io::Result<()> {
+        remove_folder(&self.path.join(DRAFT))
+    }
+
+    /// Writes the present version. From this moment the draft's files are the ones that hold.
+    pub(super) fn commit_draft(&self) -> io::Result<()> {
+        sync_folder(&self.path.join(DRAFT))?;
+        sync_folder(&self.path)?;
+        self.write_version(VERSION)
+    }
+
+    /// Moves a committed draft's files over the old ones. After a crash it goes on with those that are left.
+    pub(super) fn install_draft(&self, after_step: &dyn Fn()) -> io::Result<()> {
+        let draft = self.path.join(DRAFT);
+        for name in [ACKNOWLEDGED, ALERTS, DATABASE, LOG] {
+            if draft.join(name).try_exists()? {
+                if name == LOG {
+                    remove_folder(&self.log())?;
+                    after_step();
+                }
+                fs::rename(draft.join(name), self.path.join(name))?;
+                sync_folder(&self.path)?;
+                after_step();
+            }
         }
-        fs::create_dir(&aside)?;
-        for name in [LOG, DATABASE, VERSION_FILE].into_iter().filter(|name| self.path.join(name).exists()) {
-            fs::rename(self.path.join(name), aside.join(name))?;
-        }
-        Ok(aside)
+        self.discard_draft()
+    }
+
+    pub(super) fn incident(&self) -> Incident {
+        Incident::new(self.path.join(INCIDENTS))
     }
 
     pub(super) fn database(&self) -> PathBuf {
         self.path.join(DATABASE)
     }
 
-    pub fn log(&self) -> PathBuf {
+    pub(super) fn alerts(&self) -> PathBuf {
+        self.path.join(ALERTS)
+    }
+
+    pub(super) fn log(&self) -> PathBuf {
         self.path.join(LOG)
+    }
+
+    pub(super) fn acknowledged(&self) -> PathBuf {
+        self.path.join(ACKNOWLEDGED)
     }
 
     pub(super) fn database_size(&self) -> u64 {
@@ -99,9 +146,17 @@ impl Folder {
     }
 
     pub(super) fn size(&self) -> u64 {
-        let segments = fs::read_dir(self.log()).into_iter().flatten().flatten();
-        self.database_size() + segments.map(|entry| space_taken(&entry.path())).sum::<u64>()
+        let segments = fs::read_dir(self.log()).into_iter().flatten().flatten().map(|entry| entry.path());
+        segments.chain([self.database(), self.alerts()]).map(|path| space_taken(&path)).sum()
     }
+}
+
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    if path.try_exists()? { fs::remove_dir_all(path) } else { Ok(()) }
 }
 
 /// Not the length, since redb grows its file in large steps and leaves a hole.

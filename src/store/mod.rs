@@ -1,87 +1,99 @@
-//! What the daemon keeps: a log of what it has acknowledged, and a database of checkpoints, timelines and alerts.
+//! What the daemon keeps: a log of what it has acknowledged, a database of checkpoints and timelines, and one of alerts.
 //!
-//! The two are apart because redb has one writer at a time, and a checkpoint must not hold up an acknowledgement.
-//! An error that does not come from the operating system means that the data is damaged.
+//! The log is not in a database because redb has one writer at a time, and a checkpoint must not hold up an
+//! acknowledgement.
 
+mod alerts;
+mod checksum;
+mod counters;
+mod database;
+mod error;
 mod folder;
-mod history;
+mod incident;
 mod log;
+mod open;
 mod records;
 mod rows;
+#[cfg(test)]
+pub mod tests;
+mod timelines;
+mod v1;
 
 use std::{
-    io,
-    sync::{Mutex, RwLock, atomic::AtomicU64},
+    collections::BTreeSet,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
+pub use alerts::AlertRows;
+use counters::FIRST_SEGMENT;
+use database::{Contents, Database};
+pub use error::{Error, Result, split_damage, without_crashing};
 pub use folder::Folder;
-pub use history::Block;
-pub use log::{Frame, Log};
-pub use records::{Batch, ClusterRecord, Entry};
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableHandle, WriteTransaction};
-pub use rows::Changes;
+pub use incident::Incident;
+pub use log::{Log, LogFrame};
+pub use open::{Opened, open};
+pub use records::{Batch, ClusterRecord, LogEntry};
+pub use rows::{PackedRows, RowGroup};
+pub use timelines::TimelineBlock;
+pub use v1::Migration;
 
-use crate::{config::Retention, model::Time, notify};
+use crate::{config::Retention, model::Time};
 
-/// Small, since the engines hold the live state and the kernel caches the file.
-const CACHE_BYTES: usize = 4 << 20;
-
-type Bytes = &'static [u8];
-const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
-const CLUSTERS: TableDefinition<u64, Bytes> = TableDefinition::new("clusters");
-const ALERTS: TableDefinition<Bytes, Bytes> = TableDefinition::new("alerts");
-const FIRST_SEGMENT: &str = "firstSegment";
+/// A key and its value, as the engine or the alert ledger encodes them.
+pub type Row = (Vec<u8>, Vec<u8>);
 
 /// A key with its new value, or `None` to delete it.
-pub type Row = (Vec<u8>, Option<Vec<u8>>);
+pub type RowChange = (Vec<u8>, Option<Vec<u8>>);
+
+const CONTENTS: Contents = Contents {
+    total_loss: "Every cluster's earlier findings, waste and timelines are lost.",
+    prepare: timelines::prepare,
+    salvage: open::salvage,
+};
 
 /// The changes that bring the database up to the start of a log segment.
 pub struct Checkpoint {
     pub segment: u64,
     /// Every cluster, with its engine's changed rows. Those that are missing are deleted.
-    pub clusters: Vec<(ClusterRecord, Changes)>,
-    pub blocks: Vec<Block>,
+    pub clusters: Vec<(ClusterRecord, PackedRows)>,
+    pub timelines: Vec<TimelineBlock>,
 }
 
+/// The database of checkpoints and timelines.
 pub struct Store {
     /// `None` for a store in memory.
     folder: Option<Folder>,
-    /// `None` after an I/O error, which redb only gets over by opening the file again.
-    database: RwLock<Option<Database>>,
-    /// The size at which the last attempt to get under the limit ended, if it failed.
-    irreducible: AtomicU64,
-    /// Why the log and the database, in that order, cannot be written.
+    database: Database,
+    /// The size that was left when all timelines were dropped, if that was over the limit. Otherwise zero.
+    smallest_size: AtomicU64,
+    /// Why each `Medium` cannot be written.
     failures: Mutex<[Option<String>; 2]>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Part {
+pub enum Medium {
     Log,
     Database,
 }
 
 impl Store {
-    pub fn in_memory() -> io::Result<Self> {
-        let backend = redb::backends::InMemoryBackend::new();
-        let database = Database::builder().set_cache_size(CACHE_BYTES / 4).create_with_backend(backend);
-        Self::with(None, database.map_err(to_io)?)
+    pub fn in_memory() -> Result<Self> {
+        Ok(Self::new(None, Database::in_memory(&CONTENTS)?))
     }
 
-    pub fn open(folder: &Folder) -> io::Result<Self> {
-        Self::with(Some(folder.clone()), open_database(folder)?)
+    /// Makes an empty database, which the log follows from `first_segment` on.
+    fn create(folder: &Folder, first_segment: u64) -> Result<Self> {
+        let database = Database::open(&folder.database(), &CONTENTS)?;
+        database.write(|transaction| FIRST_SEGMENT.set(transaction, first_segment))?;
+        Ok(Self::new(Some(folder.clone()), database))
     }
 
-    fn with(folder: Option<Folder>, database: Database) -> io::Result<Self> {
-        let database = RwLock::new(Some(database));
-        let store = Self { folder, database, irreducible: AtomicU64::new(0), failures: Mutex::default() };
-        store.write(|transaction| {
-            transaction.open_table(COUNTERS)?;
-            transaction.open_table(CLUSTERS)?;
-            transaction.open_table(ALERTS)?;
-            history::create(transaction)
-        })?;
-        Ok(store)
+    fn new(folder: Option<Folder>, database: Database) -> Self {
+        Self { folder, database, smallest_size: AtomicU64::new(0), failures: Mutex::default() }
     }
 
     pub fn is_durable(&self) -> bool {
@@ -98,15 +110,15 @@ impl Store {
         self.failures.lock().unwrap().iter().flatten().next().cloned()
     }
 
-    pub fn failure_of(&self, part: Part) -> Option<String> {
-        self.failures.lock().unwrap()[part as usize].clone()
+    pub fn failure_of(&self, medium: Medium) -> Option<String> {
+        self.failures.lock().unwrap()[medium as usize].clone()
     }
 
-    /// Notes how the latest write to a part went, and logs a change.
-    pub fn note(&self, part: Part, error: Option<&io::Error>) {
+    /// Notes how the latest write to a medium went, and logs a change.
+    pub fn note_write(&self, medium: Medium, error: Option<&impl ToString>) {
         let mut failures = self.failures.lock().unwrap();
         let was_failing = failures.iter().any(Option::is_some);
-        failures[part as usize] = error.map(io::Error::to_string);
+        failures[medium as usize] = error.map(ToString::to_string);
         match failures.iter().flatten().next() {
             Some(error) if !was_failing => tracing::error!("cannot write to the state folder: {error}"),
             None if was_failing => tracing::info!("the state folder can be written again"),
@@ -114,79 +126,68 @@ impl Store {
         }
     }
 
-    /// The first log segment that the stored checkpoint does not cover, and that checkpoint's clusters.
-    pub fn load(&self) -> io::Result<(u64, Vec<ClusterRecord>)> {
-        self.access(|database| {
-            let transaction = database.begin_read()?;
-            let segment = transaction.open_table(COUNTERS)?.get(FIRST_SEGMENT)?.map_or(0, |value| value.value());
-            let mut clusters = vec![];
-            for entry in transaction.open_table(CLUSTERS)?.iter()? {
-                clusters.push(records::decode(entry?.1.value())?);
-            }
-            Ok((segment, clusters))
+    /// Gives each of a cluster's rows in one group to `restore`, whose errors count as damage.
+    pub fn rows(
+        &self,
+        epoch: u64,
+        group: RowGroup,
+        mut restore: impl FnMut(&[u8], &[u8]) -> anyhow::Result<()>,
+    ) -> Result<()> {
+        self.database.read(|transaction| {
+            rows::read(transaction, &group.table_name(epoch), |key, value| restore(key, value).map_err(Error::damaged))
         })
     }
 
-    /// Gives each of a cluster's engine rows to `restore`.
-    pub fn rows(&self, epoch: u64, mut restore: impl FnMut(&[u8], &[u8]) -> io::Result<()>) -> io::Result<()> {
-        self.access(|database| {
-            let table = database.begin_read()?.open_table(rows::Definition::new(&rows::table_name(epoch)))?;
-            rows::read(&table, &mut restore)
-        })
+    /// Gives up a cluster's rows in one group. The incident keeps a copy of the database that had them.
+    pub fn discard(&self, cluster: &ClusterRecord, group: RowGroup, why: &str, incident: &mut Incident) -> Result<()> {
+        incident.note(lost_rows(&cluster.name, group, why))?;
+        self.folder.iter().try_for_each(|folder| incident.keep_copy(&folder.database()))?;
+        self.database.write(|transaction| rows::clear(transaction, cluster, group))
     }
 
     /// Stores all of a checkpoint or none, and then deletes the log that it covers.
-    pub fn save(&self, checkpoint: &Checkpoint) -> io::Result<()> {
-        self.write(|transaction| {
-            let mut counters = transaction.open_table(COUNTERS)?;
+    pub fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
+        self.database.write(|transaction| {
             // A commit that reported an error may have reached the disk, and its timelines must not be added twice.
-            let stored = counters.insert(FIRST_SEGMENT, checkpoint.segment)?.map(|value| value.value());
-            drop(counters);
-            if self.is_durable() && stored == Some(checkpoint.segment) {
+            if self.is_durable() && FIRST_SEGMENT.get(transaction)? == Some(checkpoint.segment) {
                 return Ok(());
             }
-            let mut clusters = transaction.open_table(CLUSTERS)?;
-            clusters.retain(|_, _| false)?;
-            let mut kept = vec![];
-            for (record, changes) in &checkpoint.clusters {
-                clusters.insert(record.epoch, records::encode(record).as_slice())?;
-                let name = rows::table_name(record.epoch);
-                changes.write(transaction, &name, checkpoint.segment)?;
-                kept.push(name);
+            FIRST_SEGMENT.set(transaction, checkpoint.segment)?;
+            for (cluster, rows) in &checkpoint.clusters {
+                rows.write(transaction, cluster, checkpoint.segment)?;
             }
+            let kept: BTreeSet<_> = checkpoint.clusters.iter().map(|(cluster, _)| cluster.epoch).collect();
             for table in transaction.list_tables()?.collect::<Vec<_>>() {
-                if table.name().starts_with(rows::PREFIX) && !kept.iter().any(|name| name == table.name()) {
+                if rows::epoch_of(&table).is_some_and(|epoch| !kept.contains(&epoch)) {
                     transaction.delete_table(table)?;
                 }
             }
-            history::append(transaction, &checkpoint.blocks, Time::wall())
+            timelines::append(transaction, &checkpoint.timelines)
         })?;
-        self.folder.as_ref().map_or(Ok(()), |folder| log::delete_before(&folder.log(), checkpoint.segment))
+        Ok(self.folder.iter().try_for_each(|folder| log::delete_before(folder, checkpoint.segment))?)
     }
 
     /// Drops timelines, oldest first, that are past the age or the size. The engines' rows are never dropped.
-    pub fn trim(&self, retention: &Retention) -> io::Result<()> {
-        use std::sync::atomic::Ordering::Relaxed;
+    pub fn trim(&self, retention: &Retention) -> Result<()> {
         /// Compressed timelines, without a state folder.
         const IN_MEMORY_BYTES: u64 = 8 << 20;
 
         let limit = retention.size as u64;
         let Some(folder) = &self.folder else {
-            return self.drop_history(retention.age, |_| limit.min(IN_MEMORY_BYTES)).map(drop);
+            return self.drop_timelines(retention.age, |_| limit.min(IN_MEMORY_BYTES)).map(drop);
         };
-        self.drop_history(retention.age, |_| u64::MAX)?;
-        if folder.database_size() <= limit.max(self.irreducible.load(Relaxed) / 4 * 5) {
+        self.drop_timelines(retention.age, |_| u64::MAX)?;
+        // A database that could not get under the limit is compacted again only when it has grown by a quarter.
+        if folder.database_size() <= limit.max(self.smallest_size.load(Relaxed) / 4 * 5) {
             return Ok(());
         }
         // Going well under the limit keeps compactions rare.
         loop {
-            let left = self.drop_history(retention.age, |bytes| bytes / 4 * 3)?;
-            if let Some(database) = self.database.write().unwrap().as_mut() {
-                database.compact(redb::CompactionMode::Balanced).map_err(to_io)?;
-            }
+            let left = self.drop_timelines(retention.age, |bytes| bytes / 4 * 3)?;
+            self.database.compact()?;
             let size = folder.database_size();
             if size <= limit / 10 * 9 || left == 0 {
-                self.irreducible.store(if size > limit { size } else { 0 }, Relaxed);
+                self.smallest_size.store(if size > limit { size } else { 0 }, Relaxed);
                 if size > limit {
                     tracing::warn!(
                         size,
@@ -199,87 +200,20 @@ impl Store {
         }
     }
 
-    /// Gives the bytes of timelines that are left.
-    fn drop_history(&self, age: Duration, keep: impl Fn(u64) -> u64) -> io::Result<u64> {
+    /// `keep` says how many bytes of timelines may stay, given how many there are. Gives the bytes that are left.
+    fn drop_timelines(&self, age: Duration, keep: impl Fn(u64) -> u64) -> Result<u64> {
         let since = Time::wall() - age;
-        let (bytes, oldest) = self.access(|database| history::extent(&database.begin_read()?))?;
-        if bytes <= keep(bytes) && oldest.is_none_or(|oldest| oldest >= since) {
+        let (bytes, all_recent) = self.database.read(|transaction| timelines::extent(transaction, since))?;
+        if bytes <= keep(bytes) && all_recent {
             return Ok(bytes);
         }
-        self.write(|transaction| history::trim(transaction, since, keep(bytes)))
-    }
-
-    fn write<T>(&self, change: impl FnOnce(&WriteTransaction) -> Result<T, redb::Error>) -> io::Result<T> {
-        self.access(|database| {
-            let transaction = database.begin_write()?;
-            let result = change(&transaction)?;
-            transaction.commit()?;
-            Ok(result)
-        })
-    }
-
-    fn access<T>(&self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> io::Result<T> {
-        let result = loop {
-            if let Some(database) = self.database.read().unwrap().as_ref() {
-                break work(database);
-            }
-            if let (closed @ None, Some(folder)) = (&mut *self.database.write().unwrap(), &self.folder) {
-                *closed = Some(open_database(folder)?);
-            }
-        };
-        if self.is_durable() && matches!(result, Err(redb::Error::Io(_) | redb::Error::PreviousIo)) {
-            *self.database.write().unwrap() = None;
-        }
-        result.map_err(to_io)
+        self.database.write(|transaction| timelines::trim(transaction, since, keep(bytes)))
     }
 }
 
-impl notify::Storage for Store {
-    fn load(&self) -> anyhow::Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        Ok(self.access(|database| {
-            let table = database.begin_read()?.open_table(ALERTS)?;
-            let rows = table.iter()?.map(|entry| entry.map(|(key, value)| (key.value().into(), value.value().into())));
-            Ok(rows.collect::<Result<_, _>>()?)
-        })?)
+fn lost_rows(cluster: &str, group: RowGroup, why: &str) -> String {
+    match group {
+        RowGroup::Tracking => format!("The objects and findings of cluster {cluster} are lost ({why})."),
+        RowGroup::Waste => format!("The waste totals of cluster {cluster} are lost ({why})."),
     }
-
-    fn write(&self, rows: &[Row]) -> anyhow::Result<()> {
-        Ok(Store::write(self, |transaction| apply(transaction, ALERTS, rows))?)
-    }
-}
-
-fn open_database(folder: &Folder) -> io::Result<Database> {
-    let mut builder = Database::builder();
-    builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(folder.database()).map_err(to_io)
-}
-
-fn apply(
-    transaction: &WriteTransaction,
-    table: TableDefinition<Bytes, Bytes>,
-    rows: &[Row],
-) -> Result<(), redb::Error> {
-    let mut table = transaction.open_table(table)?;
-    for (key, value) in rows {
-        match value {
-            Some(value) => table.insert(key.as_slice(), value.as_slice())?,
-            None => table.remove(key.as_slice())?,
-        };
-    }
-    Ok(())
-}
-
-fn to_io(error: impl Into<redb::Error>) -> io::Error {
-    match error.into() {
-        redb::Error::Io(error) => error,
-        other => damaged(other),
-    }
-}
-
-pub fn damaged(what: impl ToString) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, what.to_string())
-}
-
-/// Whether the data is at fault, and not the disk or the permissions.
-pub fn is_damage(error: &io::Error) -> bool {
-    error.raw_os_error().is_none()
 }

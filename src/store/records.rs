@@ -1,14 +1,14 @@
-//! The stored types. They are MessagePack with field names, so a new field needs only a default.
+//! What the log holds, and what is kept of a cluster beside its engine's rows.
 
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-
-use crate::model::{Observation, Sym};
+use crate::{
+    model::{Observation, Sym, What},
+    stored::{choice, record},
+};
 
 /// What a source has read for one cluster. Any part may be empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
     pub cluster: Sym,
     pub observations: Vec<Observation>,
@@ -19,17 +19,31 @@ pub struct Batch {
     pub positions: Vec<(String, Vec<u8>)>,
 }
 
+record!(Batch as BatchForm {
+    "cluster" cluster: Sym,
+    "observations" observations: Vec<Observation>,
+    "records" records: u64,
+    "unreadable" unreadable: u64,
+    "positions" positions: Vec<(String, Vec<u8>)>,
+});
+
 /// One transaction in the log.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Entry {
+#[derive(Debug, PartialEq)]
+pub enum LogEntry {
     Batches(Vec<Batch>),
     /// The cluster is forgotten.
     Release(Sym),
+    /// Entries were lost here, and nothing says which clusters they were for.
+    Lost,
 }
 
-/// What is kept of a cluster beside its engine's rows.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+choice!(LogEntry as LogEntryForm {
+    "batches" Batches(batches: Vec<Batch>),
+    "release" Release(cluster: Sym),
+    "lost" Lost,
+});
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterRecord {
     pub name: Sym,
     /// Keeps a cluster that was released and has come back apart from its earlier rows and timelines.
@@ -37,32 +51,37 @@ pub struct ClusterRecord {
     pub records: u64,
     pub unreadable: u64,
     pub positions: BTreeMap<String, Vec<u8>>,
+    /// Some of its records may have been lost from the log, and the engine has yet to be told.
+    pub after_loss: bool,
 }
+
+record!(ClusterRecord as ClusterRecordForm {
+    "name" name: Sym,
+    "epoch" epoch: u64,
+    "records" records: u64,
+    "unreadable" unreadable: u64,
+    "positions" positions: BTreeMap<String, Vec<u8>>,
+    "afterLoss" after_loss: bool,
+});
 
 impl ClusterRecord {
     pub fn new(name: Sym) -> Self {
         Self { name, epoch: fastrand::u64(..), ..Self::default() }
     }
 
-    /// Counts the batch, and gives its observations.
+    /// Counts the batch, and gives its observations. The first after a loss begin with a gap, since only they show
+    /// how far the lost ones can have reached.
     pub fn absorb(&mut self, batch: Batch) -> Vec<Observation> {
         self.records = self.records.saturating_add(batch.records);
         self.unreadable = self.unreadable.saturating_add(batch.unreadable);
         self.positions.extend(batch.positions);
-        batch.observations
+        let mut observations = batch.observations;
+        if self.after_loss
+            && let Some(first) = observations.iter().map(|observation| observation.time).min()
+        {
+            observations.insert(0, Observation::new(first, What::Gap));
+            self.after_loss = false;
+        }
+        observations
     }
-}
-
-pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    let mut bytes = vec![];
-    encode_into(&mut bytes, value);
-    bytes
-}
-
-pub(super) fn encode_into(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    rmp_serde::encode::write_named(bytes, value).expect("stored types are plain data");
-}
-
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    rmp_serde::from_slice(bytes).map_err(super::damaged)
 }

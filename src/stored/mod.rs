@@ -3,12 +3,12 @@
 //! `form` has the means to declare format 2, and each module declares the forms of its own types with them. The forms
 //! of the model's types are here. `v1` reads what format 1 holds.
 
-#![allow(dead_code, unused_imports, reason = "the store and the engine do not use all of it yet")]
-
 mod form;
 mod object;
 mod observation;
 mod scalars;
+#[cfg(test)]
+mod tests;
 mod timeline;
 pub mod v1;
 
@@ -18,6 +18,9 @@ pub use form::Stored;
 pub use form::{Schema, define};
 pub(crate) use form::{choice, plain, record};
 use serde::de::DeserializeOwned;
+
+/// The format of the state folder. `fixtures/state` has the schema and a folder of each.
+pub const VERSION: u32 = 2;
 
 /// The value's form, as MessagePack with field names.
 pub fn encode<T: Stored>(value: &T) -> Vec<u8> {

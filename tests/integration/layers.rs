@@ -26,7 +26,7 @@ const TOP_LEVEL: Layers = &[
     ("config", &["model", "access", "decode", "engine", "source", "notify"]),
     ("setup", &["model", "source", "config"]),
     ("analysis", &["model", "decode", "engine", "source", "config"]),
-    ("store", &["model", "stored", "telemetry", "config", "notify"]),
+    ("store", &["model", "stored", "telemetry", "config"]),
     ("daemon", &["model", "telemetry", "decode", "engine", "notify", "config", "store"]),
     ("kafka", &["model", "telemetry", "access", "decode", "config", "daemon"]),
     ("metrics", &["model", "telemetry", "engine", "daemon"]),
@@ -36,6 +36,7 @@ const TOP_LEVEL: Layers = &[
         "serve",
         &[
             "model",
+            "stored",
             "telemetry",
             "access",
             "decode",

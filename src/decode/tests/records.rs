@@ -169,7 +169,7 @@ fn a_forwarded_message_gives_what_was_put_in_unless_it_is_newer() {
     group.cluster = Some("east".into());
     let message = forwarded::encode(Some("east"), group.records, group.unreadable, &group.observations);
     assert_eq!(decode(message).groups, batch.groups);
-    assert_eq!(Decoder::default().body(br#"{"kueuewatch":2,"other":[]}"#), Err(Rejection::Newer(2)));
+    assert_eq!(Decoder::default().body(br#"{"kueuewatch":3,"other":[]}"#), Err(Rejection::Newer(3)));
 }
 
 #[test]

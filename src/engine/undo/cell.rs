@@ -3,10 +3,16 @@
 use super::{Journaled, Rows, Saved, decode, encode_rows, journal::Journal};
 use crate::stored::Stored;
 
-#[derive(Default)]
 pub struct Cell<V> {
     value: V,
     journal: Journal<(), V>,
+}
+
+/// A cell always has its row, so the first checkpoint stores it even if it has not changed.
+impl<V: Clone + Default> Default for Cell<V> {
+    fn default() -> Self {
+        Self { value: V::default(), journal: Journal::with_unsaved(()) }
+    }
 }
 
 impl<V: Clone> Cell<V> {

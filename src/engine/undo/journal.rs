@@ -20,6 +20,10 @@ impl<K, Old> Default for Journal<K, Old> {
 }
 
 impl<K: Clone + Eq + Hash, Old: Clone> Journal<K, Old> {
+    pub fn with_unsaved(key: K) -> Self {
+        Self { unsaved: HashSet::from_iter([key]), ..Self::default() }
+    }
+
     pub fn begin(&mut self, step: u64) {
         self.step = Some(step);
         self.recorded.clear();

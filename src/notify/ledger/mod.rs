@@ -10,6 +10,7 @@ mod muting;
 mod order;
 mod outbox;
 mod refresh;
+mod rows;
 mod takeover;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,9 @@ use std::{
     time::Duration,
 };
 
+#[cfg(test)]
+pub use self::rows::describe_rows;
+pub use self::rows::migrate_from_format_1;
 use self::{
     catch_up::CatchUp,
     entry::{Closed, Standing, TrackedAlert},

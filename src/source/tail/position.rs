@@ -3,12 +3,12 @@
 use std::{fs, io, path::Path};
 
 use anyhow::Context;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::stored::{Stored, record};
+
 /// Names a file by its first line and not by its path or inode, which rotation changes and the file system reuses.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Position {
     /// The first line of the newest rotated file that needs no reading. Whatever was rotated after it does.
     pub(super) done: Option<Mark>,
@@ -20,12 +20,23 @@ pub struct Position {
 }
 
 /// The beginning of a line, which in an audit log holds a request's unique ID, and its place in the file.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Mark {
     pub start: u64,
     pub length: u16,
     pub digest: u64,
 }
+
+// Format 1 had the same forms, in the state folder and in the forwarder's file.
+record!(Position as TailPositionForm {
+    "done" done: Option<Mark>,
+    "first" first: Option<Mark>,
+    "last" last: Option<Mark>,
+    "offset" offset: u64,
+    "lines" lines: u64,
+});
+
+record!(Mark as TailMarkForm { "start" start: u64, "length" length: u16, "digest" digest: u64 });
 
 impl Mark {
     pub fn new(start: u64, line: &[u8]) -> Self {
@@ -40,7 +51,7 @@ impl Position {
         match fs::read(file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             read => read
-                .and_then(|bytes| Ok(Some(serde_json::from_slice(&bytes)?)))
+                .and_then(|bytes| Ok(Some(Stored::load(serde_json::from_slice(&bytes)?))))
                 .with_context(|| format!("cannot read the log position in {}", file.display())),
         }
     }
@@ -49,7 +60,7 @@ impl Position {
     pub fn save(&self, file: &Path) -> anyhow::Result<()> {
         let write = || -> io::Result<()> {
             let mut new = tempfile::NamedTempFile::new_in(super::folder_of(file))?;
-            io::Write::write_all(&mut new, &serde_json::to_vec(self)?)?;
+            io::Write::write_all(&mut new, &serde_json::to_vec(&self.store())?)?;
             new.as_file().sync_data()?;
             new.persist(file)?;
             Ok(())

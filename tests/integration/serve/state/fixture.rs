@@ -150,6 +150,7 @@ pub fn write_with(program: &Path) {
     surroundings.webhook.wait_for("firing", &[("owner", "open")]);
     surroundings.webhook.wait_for("resolved", &[("owner", "ended")]);
     daemon.post_lines("/audit/saved", &saved.stored);
+    daemon.post_lines("/audit/down", &script::outage());
     let watch = |daemon: &Daemon, minutes: i64| {
         let message = script::watch_message(time_of(&saved.stored[0]) + chrono::Duration::minutes(minutes));
         assert_eq!(daemon.post("/audit/watched", message).status(), 200);

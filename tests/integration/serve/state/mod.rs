@@ -1,5 +1,6 @@
 //! `--state-dir`: crashes, damage, a full disk, and the folders of earlier versions.
 
+mod damage;
 mod fixture;
 mod script;
 mod versions;
@@ -196,42 +197,6 @@ fn a_newer_folder_is_refused_and_left_alone() {
     let (status, logs) = daemon.try_restart().unwrap_err();
     assert!(status.code() == Some(2) && logs.contains("version 999") && logs.contains("upgrade"), "{logs}");
     assert!(contents(&folder) == before);
-}
-
-#[test]
-fn a_corrupt_store_is_set_aside_and_the_daemon_starts() {
-    type Damage = fn(&mut Vec<u8>);
-    let damages: [(&str, Damage); 6] = [
-        ("state.redb", |bytes| bytes.fill(0x55)),
-        ("state.redb", |bytes| bytes.iter_mut().skip(4096).step_by(101).for_each(|byte| *byte ^= 1)),
-        ("state.redb", |bytes| bytes.truncate(5000)),
-        ("state.redb", Vec::clear),
-        ("log", |bytes| bytes[100] ^= 1),
-        ("version", |bytes| *bytes = b"one".into()),
-    ];
-    let (receiver, (start, rest)) = (Receiver::start(), race_until_pending());
-    let mut daemon = alerting(&receiver);
-    for (index, (name, damage)) in damages.into_iter().enumerate() {
-        daemon.post_lines("/audit", &start);
-        daemon.stop();
-        daemon.restart();
-        rest.chunks(20).take(2).for_each(|batch| daemon.post_lines("/audit", batch));
-        daemon.kill();
-        let path = files(&daemon.state_dir().join(name))
-            .into_iter()
-            .max_by_key(|path| path.metadata().unwrap().len())
-            .unwrap();
-        let mut bytes = fs::read(&path).unwrap();
-        damage(&mut bytes);
-        fs::write(&path, bytes).unwrap();
-
-        daemon.restart();
-        assert_eq!(daemon.logs().matches("ERROR the store is corrupt").count(), index + 1, "damage {index}");
-        assert!(daemon.state_dir().join("corrupt").join(name).exists());
-        assert_eq!(daemon.metric("kueuewatch_store_corruptions_total", &[]), 1.0);
-        assert_eq!(daemon.report()["findings"], json!([]));
-    }
-    receiver.wait_for("firing", &[("cause", "store-corrupt")]);
 }
 
 /// A limit on the size of its files makes the daemon's writes fail as a full disk does, and needs no privilege.

@@ -13,7 +13,7 @@ pub struct Script {
     pub later: Vec<String>,
 }
 
-fn take(lab: &mut Lab) -> Vec<String> {
+pub fn take(lab: &mut Lab) -> Vec<String> {
     lab.records.drain(..).map(|record| record.to_string()).collect()
 }
 
@@ -60,6 +60,16 @@ pub fn pending_leak() -> Script {
     let stored = take(&mut lab);
     lab.wait(300);
     Script { stored, later: take(&mut lab) }
+}
+
+/// Kueue stops while a Workload is due to be finished, and stays down.
+pub fn outage() -> Vec<String> {
+    let mut lab = Lab::new();
+    let (job, _, pod) = lab.running_job("train");
+    lab.kueue_runs = false;
+    lab.complete(job, pod);
+    lab.wait(1500);
+    take(&mut lab)
 }
 
 /// A cluster with something of everything. An engine stores its tables as they were 15 minutes before its clock, so

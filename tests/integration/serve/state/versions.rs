@@ -1,9 +1,9 @@
 //! The state folders and the forwarded messages of each version of the format.
 
-use std::{env, sync::Once};
+use std::{env, process::Stdio, sync::Once};
 
 use super::{fixture::*, *};
-use crate::support::PROGRAM;
+use crate::support::{PROGRAM, Process, kueuewatch};
 
 /// These may be reworded in any release. What a report cannot see is not stored.
 const NOT_COMPARED: [&str; 6] = ["summary", "remedy", "what", "title", "text", "blindSpots"];
@@ -84,5 +84,30 @@ fn each_stored_format_keeps_its_position_and_which_alerts_were_delivered() {
         assert!(sent.is_disjoint(&companion.delivered), "v{version} repeats an alert");
         let records = &daemon.json("/api/v1/findings?cluster=tailed")["input"]["records"];
         assert_eq!(*records, companion.tailed.lines().count(), "v{version} reads its log again");
+    }
+}
+
+#[test]
+fn a_migration_that_is_killed_again_and_again_loses_nothing() {
+    let companion = companion(1);
+    let config = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&config, "retention: {age: 100y}").unwrap();
+    let killed = |seed: u64| {
+        let (folder, mut random) = (unpack(1), fastrand::Rng::with_seed(seed));
+        let mut patience = 0;
+        while version_of(folder.path()) == 1 {
+            let mut serve = kueuewatch();
+            serve.args(["serve", "--listen", "127.0.0.1:0", "--state-dir"]).arg(folder.path());
+            serve.arg("--config").arg(config.path()).stderr(Stdio::null());
+            let _killed_when_dropped = Process::spawn(&mut serve);
+            patience += random.u64(1..20) + patience / 8;
+            assert!(patience < 60_000, "the migration does not end");
+            thread::sleep(std::time::Duration::from_millis(patience));
+        }
+        folder
+    };
+    for seed in 0..3 {
+        let answers = answers_after(Path::new(PROGRAM), &companion, &[], || killed(seed));
+        assert_answers(&answers, &companion.at_start, "after a killed migration");
     }
 }
