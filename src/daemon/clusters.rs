@@ -30,7 +30,8 @@ pub struct Engines {
 impl Engines {
     pub fn make(&self, name: &Sym) -> Engine {
         let verify = self.reads(name).is_some();
-        let options = engine::Options { sorted: false, durable: self.durable, verify, timelines: Timelines::All };
+        let options =
+            engine::Options { sorted: false, durable: self.durable, verify, timelines: Timelines::All, usage: false };
         Engine::new(name.clone(), self.settings.read().unwrap().clone(), options)
     }
 

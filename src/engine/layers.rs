@@ -6,7 +6,7 @@ use super::{
     cluster::{Cluster, JobId, Timelines, Transitions},
     findings::{Alerts, Findings},
     order::Replay,
-    output::{Counter, Reader, TimelineWriter},
+    output::{Counter, Reader, TimelineWriter, UsageLedger},
     rules::{Context, Rules, Settings},
     undo::{Tables, tables},
 };
@@ -22,6 +22,8 @@ pub struct Options {
     /// A leak waits for its `ReadRequest` to be answered before it fires as confirmed.
     pub verify: bool,
     pub timelines: Timelines,
+    /// Usage is accounted for. Someone must then call `poll_usage` now and then.
+    pub usage: bool,
 }
 
 pub struct Layers {
@@ -31,6 +33,7 @@ pub struct Layers {
     pub rules: Rules,
     pub findings: Findings,
     pub timelines: TimelineWriter,
+    pub usage: UsageLedger,
     pub counter: Counter,
     /// What was passed on cannot be taken back, so this is not journaled.
     pub alerts: Alerts,
@@ -39,7 +42,7 @@ pub struct Layers {
     touched: Vec<JobId>,
 }
 
-tables!(Layers { parts { cluster, rules, findings, timelines, counter } });
+tables!(Layers { parts { cluster, rules, findings, timelines, usage, counter } });
 
 impl Layers {
     pub fn new(name: Sym, settings: Arc<Settings>, options: Options) -> Self {
@@ -49,6 +52,7 @@ impl Layers {
             rules: Rules::default(),
             findings: Findings::new(options.verify),
             timelines: TimelineWriter::default(),
+            usage: UsageLedger::default(),
             counter: Counter::default(),
             alerts: Alerts::default(),
             options,
@@ -129,6 +133,7 @@ impl Layers {
             self.findings.observe(cx, act, &transition);
             self.rules.observe(cx, act, &transition, &mut self.findings);
             self.timelines.observe(cx.cluster, act, &transition);
+            self.usage.observe(cx.cluster, act, &transition);
             if !self.options.sorted {
                 self.counter.observe(cx.cluster, act, &transition);
             }
@@ -145,7 +150,12 @@ impl Layers {
             }
             for job in touched.drain(..) {
                 let cx = Context { cluster: &self.cluster, settings: &self.settings };
-                if !self.findings.judge(cx, &mut self.rules, job) {
+                let is_claimed = self.findings.judge(cx, &mut self.rules, job);
+                // What a silence would use is not known to have been used.
+                if self.options.usage && !self.cluster.is_coasting() {
+                    self.usage.meter(cx, &self.findings, job);
+                }
+                if !is_claimed {
                     self.cluster.retire_if_empty(job);
                 }
             }
@@ -166,7 +176,7 @@ impl Replay for Layers {
             What::Change(change) => &change.origin,
             _ => &Origin::Watch,
         });
-        if observation.what.is_audited() {
+        if observation.what.is_audited() || observation.what == What::WatchTick {
             self.rules.review(Context { cluster: &self.cluster, settings: &self.settings }, &mut self.findings);
         }
         self.judge_touched();

@@ -36,7 +36,8 @@ pub use self::{
     rules::{DetectionConfig, Settings},
 };
 use crate::model::{
-    Finding, InputSummary, Keyed, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, WasteRow,
+    Finding, InputSummary, Keyed, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, UsageIncrement,
+    WasteRow,
 };
 
 /// Objects to read from the API server. Feed what is found (`Origin::List`; `Verb::Remove` with the UID for what is
@@ -123,6 +124,7 @@ impl Engine {
     pub fn resume(&mut self) {
         self.layers.cluster.rebuild();
         self.layers.findings.rebuild();
+        self.layers.usage.rebuild();
         self.window.resume(&mut self.layers);
         self.layers.alerts.touch(self.layers.findings.iter().map(|(id, _)| id));
     }
@@ -165,13 +167,14 @@ impl Engine {
         }
     }
 
-    /// Ends a file's input, at `at` if that is given, and settles all timeline records.
+    /// Ends a file's input, at `at` if that is given, and settles all timeline records and usage.
     pub fn finish(&mut self, at: Option<Time>) {
         self.feed(vec![], None, true);
         self.window.settle_all(&mut self.layers);
         if let Some(at) = at.filter(|at| *at > self.layers.cluster.now()) {
             self.layers.advance(at);
         }
+        self.layers.usage.flush_all(&self.layers.cluster);
     }
 
     pub fn clock(&self) -> Option<Time> {
@@ -222,8 +225,21 @@ impl Engine {
     /// Takes the timeline records that reordering can no longer change. Store them with the next checkpoint: a
     /// restored engine gives again exactly those that were taken after it.
     pub fn poll_timeline(&mut self) -> Vec<TimelineRecord> {
-        let settled = if self.layers.options.sorted { u64::MAX } else { self.window.first_step() };
-        self.layers.timelines.take_before(settled)
+        self.layers.timelines.take_before(self.first_open_step())
+    }
+
+    fn first_open_step(&self) -> u64 {
+        if self.layers.options.sorted { u64::MAX } else { self.window.first_step() }
+    }
+
+    /// Takes the usage that reordering can no longer change. Store it with the next checkpoint, like the timelines.
+    pub fn poll_usage(&mut self) -> Vec<UsageIncrement> {
+        self.layers.usage.take_before(self.first_open_step())
+    }
+
+    /// Visits the usage up to the last observation that `poll_usage` has not given yet.
+    pub fn recent_usage(&self, mut visit: impl FnMut(UsageIncrement)) {
+        self.layers.usage.recent(&self.layers.cluster, self.window.clock().unwrap_or_default(), &mut visit);
     }
 
     /// The owner's records that `poll_timeline` has not given yet.

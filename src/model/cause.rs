@@ -40,6 +40,7 @@ named!(
         #[default]
         Recreated = "recreated",
         EvictedRepeatedly = "evicted-repeatedly",
+        RestartedRepeatedly = "restarted-repeatedly",
         WriteStorm = "write-storm",
         WritesRefused = "writes-refused",
         EvictionStuck = "eviction-stuck",
@@ -47,10 +48,12 @@ named!(
         OwnerGone = "owner-gone",
         NoPods = "no-pods",
         PodsNotRunning = "pods-not-running",
+        PartlyRunning = "partly-running",
         Inherited = "inherited",
         NotRemoved = "not-removed",
         NoWorkload = "no-workload",
         FinishedWorkload = "finished-workload",
+        BeyondQuota = "beyond-quota",
         Finalizer = "finalizer",
         Suspended = "suspended",
         Admission = "admission",
@@ -92,9 +95,10 @@ named!(
 named!(Confidence { #[default] Suspected = "suspected", Confirmed = "confirmed" });
 
 /// Every pair of kind and cause. `docs/findings.md` has a section for each, with the anchor `<kind>-<cause>`.
-pub const CAUSES: [(FindingKind, Cause); 19] = [
+pub const CAUSES: [(FindingKind, Cause); 22] = [
     (FindingKind::Churn, Cause::Recreated),
     (FindingKind::Churn, Cause::EvictedRepeatedly),
+    (FindingKind::Churn, Cause::RestartedRepeatedly),
     (FindingKind::Churn, Cause::WriteStorm),
     (FindingKind::Churn, Cause::WritesRefused),
     (FindingKind::QuotaLeak, Cause::EvictionStuck),
@@ -102,11 +106,13 @@ pub const CAUSES: [(FindingKind, Cause); 19] = [
     (FindingKind::QuotaLeak, Cause::OwnerGone),
     (FindingKind::QuotaLeak, Cause::NoPods),
     (FindingKind::QuotaLeak, Cause::PodsNotRunning),
+    (FindingKind::QuotaLeak, Cause::PartlyRunning),
     (FindingKind::StuckGate, Cause::Inherited),
     (FindingKind::StuckGate, Cause::NotRemoved),
     (FindingKind::StuckGate, Cause::NoWorkload),
     (FindingKind::Unadmitted, Cause::FinishedWorkload),
     (FindingKind::Unadmitted, Cause::NoWorkload),
+    (FindingKind::Unadmitted, Cause::BeyondQuota),
     (FindingKind::Stalled, Cause::Finalizer),
     (FindingKind::Stalled, Cause::Suspended),
     (FindingKind::Stalled, Cause::Admission),

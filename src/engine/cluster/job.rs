@@ -5,9 +5,9 @@
 
 use smallvec::SmallVec;
 
-use super::{JobId, NameId, ObjectId, PodCounts};
+use super::{Hindrance, JobId, NameId, ObjectId, PodCounts};
 use crate::{
-    model::{Sym, Time},
+    model::{Amount, Sym, Time},
     stored::{choice, record},
 };
 
@@ -53,6 +53,8 @@ pub struct JobHistory {
     pub pod_crashed: bool,
     /// The latest pod to stop waiting behind a gate died there.
     pub pod_died_gated: bool,
+    /// The latest Job to stop being suspended was taken away without ever having run.
+    pub job_died_suspended: bool,
     /// When its newest pod was created.
     pub newest_pod: Time,
     /// When a pod was last ungated while others stayed gated.
@@ -72,6 +74,7 @@ record!(JobHistory as JobHistoryForm {
     "podStarted" pod_started: bool,
     "podCrashed" pod_crashed: bool,
     "podDiedGated" pod_died_gated: bool,
+    "jobDiedSuspended" job_died_suspended: bool,
     "newestPod" newest_pod: Time,
     "lastUngate" last_ungate: Time,
     "graceEnds" grace_ends: Time,
@@ -99,12 +102,16 @@ pub struct TrackedJob {
     pub shape: Shape,
     /// How many objects and merged jobs point here.
     pub members: u32,
-    /// Its Workloads that are not gone, oldest first.
+    /// Its Workloads that are not gone, oldest first. Of those that are Finished and stay, only the newest is here.
     pub workloads: SmallVec<[ObjectId; 2]>,
     pub pod_sets: SmallVec<[PodSetPods; 1]>,
     /// When something that the rules read last changed. After a list, it is the latest time that its objects name.
     pub changed: Time,
     pub history: JobHistory,
+    /// The extended resources that its started pods ask for.
+    pub devices: Vec<Amount>,
+    /// Why the last of its pods to end did not work, unless a pod has worked since.
+    pub last_hindrance: Option<Box<Hindrance>>,
     /// The pods that a group needs before it gets a Workload.
     pub group_size: u32,
     /// A group's Workload itself names the owner, which outranks what the pods' references suggest.
@@ -125,17 +132,24 @@ record!(TrackedJob as TrackedJobForm {
     "podSets" pod_sets: SmallVec<[PodSetPods; 1]>,
     "changed" changed: Time,
     "history" history: JobHistory,
+    "lastHindrance" last_hindrance: Option<Box<Hindrance>>,
     "groupSize" group_size: u32,
     "ownerNamed" owner_named: bool,
     "mergedInto" merged_into: Option<JobId>,
     "namedWorkload" named_workload: Option<NameId>,
     "dependsOn" depends_on: SmallVec<[ObjectId; 2]>,
-});
+} unstored { devices });
 
 impl TrackedJob {
     /// The pods of all its PodSets.
     pub fn pods(&self) -> PodCounts {
         self.pod_sets.iter().fold(PodCounts::default(), |sum, pod_set| sum + pod_set.counts)
+    }
+
+    pub(super) fn add_devices(&mut self, devices: &[Amount], times: i64) {
+        let mut sum = self.devices.drain(..).collect();
+        super::quota::add(&mut sum, devices, times);
+        self.devices.extend(sum);
     }
 
     pub fn pod_set(&self, name: &Sym) -> Option<&PodSetPods> {

@@ -3,9 +3,11 @@
 //! Applying an observation gives typed [`Transition`]s and a list of touched jobs. The tables are private: the other
 //! layers read them through the parts' `&self` methods. Nothing here knows of rules, thresholds or wording.
 
+mod account;
 mod apply;
 mod coverage;
 mod forget;
+mod hindrance;
 mod id;
 mod job;
 mod jobs;
@@ -15,6 +17,7 @@ mod object;
 mod objects;
 mod owner;
 mod pod;
+mod pod_counts;
 pub mod quota;
 mod transition;
 mod workload;
@@ -23,10 +26,12 @@ use std::time::Duration;
 
 pub(super) use self::id::identifier;
 pub use self::{
+    account::{Account, Charged, HELPERS, Line},
     apply::{EventCount, EventId},
     coverage::{
         Coverage, Feed, KindCoverage, Knowledge, LogLevel, Overflow, SILENCE, ScopeId, SourceLiveness, UnnamedWrites,
     },
+    hindrance::Hindrance,
     id::{JobId, Key, NameId, ObjectId},
     job::{JobHistory, PodSetPods, Shape, TrackedJob},
     jobs::Jobs,
@@ -34,7 +39,8 @@ pub use self::{
     object::{Deletion, Facts, Object, Sighting},
     objects::Objects,
     owner::TrackedOwner,
-    pod::{KUEUE_GATES, PodCounts, PodState, TrackedPod},
+    pod::{KUEUE_GATES, PodState, TrackedPod},
+    pod_counts::PodCounts,
     quota::Quota,
     transition::*,
     workload::{Finish, OwnerEvidence, TrackedWorkload, Workload, has_kueue_finalizer},
@@ -82,10 +88,12 @@ pub struct Cluster {
     quota: Quota,
     kueue: Cell<KueueSigns>,
     events: Expiring<EventId, EventCount>,
+    /// The latest Event that gave a reason, by the name of the object that it hinders.
+    hindrances: Expiring<NameId, Option<(Time, Hindrance)>>,
     transitions: Transitions,
 }
 
-tables!(Cluster { stored { "kueue" kueue, "events" events } parts { objects, jobs, coverage, quota } });
+tables!(Cluster { stored { "kueue" kueue, "events" events, "hindrances" hindrances } parts { objects, jobs, coverage, quota } });
 
 impl Cluster {
     pub fn new(name: Sym, timelines: Timelines) -> Self {
@@ -156,6 +164,12 @@ impl Cluster {
         Some(self.objects.owner_of(self.jobs.get(job)?.workload_owner))
     }
 
+    /// The user who created the job's owner. It is empty if the audit log did not show that.
+    pub fn submitter_of(&self, job: JobId) -> Sym {
+        let owner = self.owner_of_job(job).and_then(|owner| self.objects.get(owner));
+        owner.map(|owner| owner.creator.clone()).unwrap_or_default()
+    }
+
     /// Notes a source's sign of life. This comes before the deadlines up to `time`, which must know of a gap.
     pub fn note_source(&mut self, time: Time, what: &What) {
         self.coverage.note_source(time, what);
@@ -177,6 +191,7 @@ impl Cluster {
     /// Deals with one deadline that has come.
     pub fn run_deadline(&mut self) {
         if let Some(id) = self.objects.reviews.pop_due(self.now) {
+            self.review_pod(id);
             self.forget_if_unneeded(id);
         } else if let Some(kind) = self.coverage.list_limits.pop_due(self.now) {
             self.abandon_list(kind);
@@ -187,6 +202,7 @@ impl Cluster {
     pub fn expire(&mut self) {
         self.coverage.expire();
         self.events.expire(self.now);
+        self.hindrances.expire(self.now);
     }
 
     /// Takes a ClusterQueue that has had time to settle after a change. Judge the jobs that depend on it, and then

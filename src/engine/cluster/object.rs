@@ -29,6 +29,8 @@ pub struct Object {
     pub queued: bool,
     /// The audit log showed its creation.
     pub creation_audited: bool,
+    /// The user who created it. Empty if that was not seen.
+    pub creator: Sym,
     pub facts: Facts,
 }
 
@@ -47,6 +49,7 @@ record!(Object as ObjectForm {
     "hasWorkload" has_workload: bool,
     "queued" queued: bool,
     "creationAudited" creation_audited: bool,
+    "creator" creator: Sym,
     "facts" facts: Facts,
 });
 

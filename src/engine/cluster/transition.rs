@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{JobId, NameId, ObjectId};
-use crate::model::{Actor, Id, ObjectRef, Origin, PodSet, Refusal, Sym, Time};
+use crate::model::{Actor, Id, ObjectRef, Origin, PodSet, Refusal, Sym, Time, WriteKind};
 
 /// When something happened and who did it, as far as an observation tells.
 #[derive(Clone, Copy)]
@@ -91,6 +91,7 @@ pub enum Transition {
     Accepted {
         name: NameId,
         to_status: bool,
+        write: Option<WriteKind>,
     },
     Refused(Box<Refused>),
     /// An Event's count has risen.
@@ -177,6 +178,8 @@ pub enum PodChange {
     Created,
     /// It has a new phase, or was seen for the first time.
     Phase,
+    /// Its status gives a new reason why it does not work.
+    Hindered,
     /// Some of its gates were lifted. `waited` runs from its Workload's admission, if this was the last of Kueue's.
     Gates {
         waited: Option<Duration>,
@@ -225,6 +228,7 @@ pub struct Written {
 pub struct Refused {
     pub object: ObjectRef,
     pub refusal: Refusal,
+    pub write: Option<WriteKind>,
     /// The object, if it is tracked.
     pub id: Option<ObjectId>,
     /// The object, or the owner of a Workload that could not even be created.

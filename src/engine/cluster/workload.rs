@@ -37,6 +37,8 @@ pub struct TrackedWorkload {
     pub finished: Option<Finish>,
     /// `spec.active` is false.
     pub inactive: bool,
+    /// Kueue has given up on it, and not a person.
+    pub deactivated_by_kueue: bool,
     pub pods_ready: bool,
     pub wait: Wait,
     /// An admission check that is Pending and is not MultiKueue's. Empty if there is none.
@@ -76,6 +78,7 @@ record!(TrackedWorkload as TrackedWorkloadForm {
     "evicted" evicted: Option<(Time, Sym)>,
     "finished" finished: Option<Finish>,
     "inactive" inactive: bool,
+    "deactivatedByKueue" deactivated_by_kueue: bool,
     "podsReady" pods_ready: bool,
     "wait" wait: Wait,
     "pendingCheck" pending_check: Sym,
@@ -110,10 +113,12 @@ choice!(OwnerEvidence as OwnerEvidenceForm { "guess" Guess, "operatorName" Opera
 pub enum Finish {
     /// Its owner succeeded or failed.
     OwnerEnded,
+    /// Kueue found its owner missing, or all of the pods that owned it.
+    OwnerNotFound,
     Other,
 }
 
-choice!(Finish as FinishForm { "ownerEnded" OwnerEnded, "other" Other });
+choice!(Finish as FinishForm { "ownerEnded" OwnerEnded, "ownerNotFound" OwnerNotFound, "other" Other });
 
 impl TrackedWorkload {
     fn takes_part(&self) -> bool {

@@ -20,7 +20,7 @@ pub use self::{
     waste::{Spending, WasteKey},
 };
 use super::{
-    cluster::{Act, JobId, Key, Transition},
+    cluster::{Act, DeletionStep, JobId, Key, ObjectId, OwnerChange, Transition},
     rules::{Context, Culprit, Draft},
     undo::{Cell, Expiring, Set, Table, Timers, tables},
 };
@@ -115,6 +115,21 @@ impl Findings {
             Transition::Retired(job) => drop(self.histories.remove(job)),
             _ => _ = self.add_to_history(cx.cluster, act, transition),
         }
+        match *transition {
+            Transition::Owner { id, change: OwnerChange::Ended(_) } => self.end_churn(cx, id, Outcome::Recovered),
+            Transition::Owner { id, change: OwnerChange::Deletion(step) } if step != DeletionStep::Requested => {
+                self.end_churn(cx, id, Outcome::Removed);
+            }
+            _ => {}
+        }
+    }
+
+    /// Churn that would resolve when it has gone quiet also resolves with its owner.
+    fn end_churn(&mut self, cx: Context<'_>, owner: ObjectId, outcome: Outcome) {
+        let is_churning = |id: &&FindingId| self.records.get(id).is_some_and(|record| record.quiet_at.is_some());
+        for id in self.by_culprit.under(&Culprit::Owner(owner)).filter(is_churning).copied().collect::<Vec<_>>() {
+            self.resolve_record(cx, id, outcome);
+        }
     }
 
     /// The earliest deadline that [`run_deadline`](Self::run_deadline) deals with.
@@ -188,8 +203,10 @@ impl Findings {
         while self.records.contains(&FindingId::from_number(key.get())) {
             key = key.number(0);
         }
+        let submitter = if let Culprit::Owner(id) = draft.culprit { cx.cluster.objects().get(id) } else { None };
         let record = FindingRecord {
             episode,
+            submitter: submitter.map(|owner| owner.creator.clone()).unwrap_or_default(),
             namespace,
             owner,
             fired: cx.cluster.now(),

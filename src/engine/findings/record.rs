@@ -39,6 +39,8 @@ pub struct FindingRecord {
     pub workloads: Vec<Sym>,
     pub count: u32,
     pub actor: Option<Actor>,
+    /// Who created the owner. Empty if that is unknown.
+    pub submitter: Sym,
     pub since: Time,
     pub fired: Time,
     /// When it last fired again, or its churn last recurred.
@@ -82,6 +84,7 @@ record!(FindingRecord as FindingRecordForm {
     "workloads" workloads: Vec<Sym>,
     "count" count: u32,
     "actor" actor: Option<Actor>,
+    "submitter" submitter: Sym,
     "since" since: Time,
     "fired" fired: Time,
     "recurred" recurred: Time,
@@ -119,6 +122,7 @@ impl FindingRecord {
             workloads: vec![],
             count: 0,
             actor: None,
+            submitter: Sym::default(),
             since: draft.since,
             fired: draft.since,
             recurred: draft.since,

@@ -3,9 +3,10 @@
 use crate::{
     engine::{
         cluster::{
-            Cluster, DeletionStep, Object, OwnerChange, PodChange, Transition, Workload, WorkloadChange, WriteVerb,
+            Cluster, DeletionStep, Hindrance, Object, OwnerChange, PodChange, Transition, Workload, WorkloadChange,
+            WriteVerb,
         },
-        rules::{gate_list, refusal_words},
+        rules::{gate_list, reason, refusal_words},
     },
     model::{Phase, Sym, spoken},
 };
@@ -91,6 +92,7 @@ fn pod_words(object: &Object, change: &PodChange) -> Option<Sym> {
         PodChange::Created if pod.gates.is_empty() => "created".into(),
         PodChange::Created => format!("created behind {}", gate_list(pod.gates)).into(),
         PodChange::Phase => phase.into(),
+        PodChange::Hindered => reason(&Hindrance::of_pod(object)?).text.into(),
         PodChange::Gates { .. } if pod.gates.is_empty() => "ungated".into(),
         PodChange::Gates { .. } => format!("still behind {}", gate_list(pod.gates)).into(),
         PodChange::LastToEnd => {

@@ -92,9 +92,7 @@ fn time(job: &JobView<'_>, claim: &Claim, earlier: &[TimedClaim]) -> TimedClaim 
     let mut timed = match earlier.filter(|old| (old.cause, old.variant) == (claim.cause, claim.variant)) {
         Some(same) => same.clone(),
         None => {
-            let share = earlier
-                .and_then(|old| old.share.clone())
-                .filter(|share| claim.carries_on || share.cause == claim.cause);
+            let share = earlier.and_then(|old| old.share.clone()).filter(|_| claim.carries_on);
             let (onset, now) = (job.tracked.changed.max(claim.initial_onset), job.cluster.now());
             let since = if onset == Time::MIN { now } else { onset.min(now) };
             TimedClaim { kind: claim.kind, cause: claim.cause, variant: claim.variant, since, verified: false, share }
@@ -153,7 +151,8 @@ impl Findings {
     /// Asks the rules about a job, and fires, updates or resolves its findings. Gives whether anything is claimed.
     pub fn judge(&mut self, cx: Context<'_>, rules: &mut Rules, id: JobId) -> bool {
         let Some(job) = JobView::new(cx, id) else { return false };
-        let claims = rules.claims(&job);
+        let mut claims = rules.claims(&job);
+        claims.dedup_by_key(|claim| slot(claim.kind, claim.cause));
         if claims.is_empty() && !self.claims.contains(&id) {
             return false;
         }
@@ -271,6 +270,11 @@ impl Findings {
     /// Takes the jobs that have asked for their objects to be read.
     pub fn take_reads(&mut self) -> Vec<JobId> {
         std::mem::take(&mut self.reads)
+    }
+
+    /// Whether a claim of this kind holds for the job, whether or not it has fired.
+    pub fn is_claimed(&self, job: JobId, kind: FindingKind) -> bool {
+        self.claims.get(&job).is_some_and(|claims| claims.claims.iter().any(|claim| claim.kind == kind))
     }
 
     pub fn awaits_read(&self, job: JobId) -> bool {

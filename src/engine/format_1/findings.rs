@@ -12,7 +12,7 @@ use crate::{
         findings::{self, DueWork, FindingId, FindingRecord, Outage},
         rules::{
             self, Culprit, Evidence, Subject, admission, admission_check, controller, evicted_repeatedly, finalizer,
-            leak, recreated, stuck_gate, suspended, unadmitted, write_storm, writes_refused,
+            idle_pods, leak, recreated, stuck_gate, suspended, unadmitted, write_storm, writes_refused,
         },
     },
     model::{ObjectRef, Sym, Time},
@@ -64,7 +64,7 @@ impl Detail {
     fn leak(&self, why: leak::Why) -> anyhow::Result<rules::Detail> {
         let (workload, finalizers) = (self.object()?, split(&self.finalizers, " "));
         let Self { in_use, orphaned, elastic, .. } = *self;
-        Ok(leak::Detail { why, workload, finalizers, in_use, orphaned, elastic }.into())
+        Ok(leak::Detail { why, workload, finalizers, in_use, orphaned, elastic, hindrance: None }.into())
     }
 
     fn stuck_gate(&self, why: stuck_gate::Why) -> anyhow::Result<rules::Detail> {
@@ -93,7 +93,15 @@ impl Detail {
             (_, Cause::OwnerFinished) => self.leak(leak::Why::OwnerFinished)?,
             (_, Cause::OwnerGone) => self.leak(leak::Why::OwnerGone)?,
             (_, Cause::NoPods) => self.leak(leak::Why::NoPods)?,
-            (_, Cause::PodsNotRunning) => self.leak(leak::Why::PodsNotRunning { pod_sets: split(&note, ", ") })?,
+            (_, Cause::PodsNotRunning) => idle_pods::Detail {
+                workload: self.object()?,
+                pod_sets: split(&note, ", "),
+                working: 0,
+                idle: 0,
+                is_duplicate: false,
+                hindrance: None,
+            }
+            .into(),
             (_, Cause::Inherited) => self.stuck_gate(stuck_gate::Why::Inherited)?,
             (_, Cause::NotRemoved) => self.stuck_gate(stuck_gate::Why::NotRemoved)?,
             (FindingKind::StuckGate, Cause::NoWorkload) => self.stuck_gate(stuck_gate::Why::NoWorkload)?,
@@ -105,7 +113,7 @@ impl Detail {
                 let finalizers = split(&self.finalizers, " ");
                 finalizer::Detail { workload: self.object()?, finalizers, elastic: self.elastic }.into()
             }
-            (_, Cause::Suspended) => suspended::Detail { job: self.object()? }.into(),
+            (_, Cause::Suspended) => suspended::Detail { job: self.object()?, hindrance: None }.into(),
             (_, Cause::Admission) => admission::Detail { workload: self.object()? }.into(),
             (_, Cause::AdmissionCheck) => admission_check::Detail { workload: self.object()?, check: note }.into(),
             (_, Cause::Controller) => controller::Detail { webhooks_fail: number > 0 }.into(),
@@ -177,6 +185,7 @@ impl Case {
             workloads: self.workloads,
             count: self.count,
             actor: self.actor.map(Into::into),
+            submitter: Sym::default(),
             since: self.since.into(),
             fired: self.fired.into(),
             recurred: self.recurred.into(),
@@ -235,6 +244,7 @@ impl From<Kueue> for KueueSigns {
             namespace: old.namespace,
             last_sign: time(old.alive),
             has_lease: old.has_lease,
+            has_audited_lease: old.has_lease,
             failed_calls: (calls.count > 0).then_some(calls),
             ..Self::default()
         }

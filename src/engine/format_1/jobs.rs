@@ -9,7 +9,7 @@ use crate::{
     engine::{
         cluster::{self, JobHistory, JobId, NameId, ObjectId, PodSetPods, TrackedJob},
         findings::{FindingId, HistoryEntry, JobClaims, JobShare, Landmark, TimedClaim},
-        rules::Evidence,
+        rules::{Evidence, idle_pods},
     },
     model::{Role, Sym, Time},
     stored::v1,
@@ -85,6 +85,7 @@ impl Unit {
             pod_started: saw(saw::START),
             pod_crashed: saw(saw::CRASH),
             pod_died_gated: saw(saw::GATED_DEATH),
+            job_died_suspended: false,
             newest_pod: self.newest_pod.into(),
             last_ungate: self.rare(|rare| Time::from(rare.ungated)),
             grace_ends: self.rare(|rare| Time::from(rare.grace)),
@@ -113,6 +114,8 @@ impl Unit {
             pod_sets: self.tallies.iter().map(pod_set).collect(),
             changed: self.changed.into(),
             history: self.history(),
+            devices: vec![],
+            last_hindrance: None,
             group_size: self.rare(|rare| rare.group_size),
             owner_named: has_bit(self.saw, saw::OWNER_NAMED),
             merged_into: merged_into.map(JobId::from_number),
@@ -132,12 +135,19 @@ struct Watch {
     part: Option<Part>,
 }
 
+impl Watch {
+    /// Its variant is then a hash of the idle PodSet's name.
+    fn is_for_idle_pods(&self) -> bool {
+        crate::model::Cause::from(self.cause) == crate::model::Cause::PodsNotRunning
+    }
+}
+
 impl From<Watch> for TimedClaim {
     fn from(old: Watch) -> Self {
         Self {
             kind: old.kind.into(),
             cause: old.cause.into(),
-            variant: old.variant,
+            variant: if old.is_for_idle_pods() { 0 } else { old.variant },
             since: old.since.into(),
             verified: old.verified,
             share: old.part.map(|part| Box::new(part.into())),
@@ -192,6 +202,14 @@ pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> an
             new.put("eviction-pod-jobs", id, ObjectId::from_number(owner));
         }
         let (deadline, read_asked) = (time(unit.wake), time(unit.rare(|rare| rare.asked)));
+        if let Some(watch) = unit.watches.iter().find(|watch| watch.is_for_idle_pods()) {
+            let names = unit.tallies.iter().map(|tally| &tally.pod_set);
+            let idle = names.filter(|name| cluster::Key::default().text(name).get() == watch.variant);
+            let clocks: Vec<_> = idle.map(|name| idle_pods::Clock::idle_since(name, watch.since.into())).collect();
+            if !clocks.is_empty() {
+                new.put("idle-clocks", id, clocks);
+            }
+        }
         if !unit.watches.is_empty() {
             new.put("claims", id, JobClaims { claims: v1::each(unit.watches), deadline, read_asked });
         }

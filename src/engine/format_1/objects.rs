@@ -94,6 +94,7 @@ impl From<Node> for Object {
             has_workload: has_bit(old.is, is::OWNING),
             queued: has_bit(old.is, is::QUEUED),
             creation_audited: has_bit(old.is, is::AUDITED),
+            creator: Sym::default(),
             facts: match old.facts {
                 Facts::None => cluster::Facts::None,
                 Facts::Pod(facts) => cluster::Facts::Pod(Box::new(facts.into())),
@@ -101,7 +102,7 @@ impl From<Node> for Object {
                 Facts::Workload(facts) => cluster::Facts::Workload(Box::new((*facts).into())),
             },
         };
-        let state = PodState::of(&object);
+        let state = PodState::of(&object, object.seen);
         if let cluster::Facts::Pod(pod) = &mut object.facts
             && pod.job.is_some()
         {
@@ -155,6 +156,7 @@ impl From<PodFacts> for TrackedPod {
             gates: old.gates.into(),
             managed: old.managed,
             redis_cleanup: old.redis_cleanup,
+            ..Self::default()
         }
     }
 }
@@ -295,6 +297,7 @@ impl From<WorkloadFacts> for TrackedWorkload {
             evicted: rare.and_then(|rare| rare.evicted.clone()).map(|(since, reason)| (since.into(), reason)),
             finished: marked(mark::FINISHED).then_some(finish),
             inactive: marked(mark::INACTIVE),
+            deactivated_by_kueue: false,
             pods_ready: marked(mark::READY),
             wait: old.wait.into(),
             pending_check: rare.map(|rare| rare.pending_check.clone()).unwrap_or_default(),

@@ -203,7 +203,12 @@ pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> an
     for (id, Refusals { count, first, last, fired }) in old.rows::<u64, Refusals>(tag::REFUSALS)? {
         let first = first.context("a run of refused writes in format 1 has no first refusal")?.into();
         let (id, until) = (writes_refused::WriteId::from_number(id), Time::from(last) + REFUSAL_MEMORY);
-        new.put_expiring("refused-writes", id, until, writes_refused::Run { count, first, reported: fired });
+        new.put_expiring(
+            "refused-writes",
+            id,
+            until,
+            writes_refused::Run { count, first, reported: fired, owner: None },
+        );
     }
     Ok(())
 }

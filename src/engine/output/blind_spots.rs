@@ -166,7 +166,19 @@ impl Survey<'_> {
         let (sources, is_watched) = (self.cluster.coverage().sources(), self.workloads.feed.follows_list());
         let unlogged = "Without the audit log, refused writes, Kueue's lease and who did what are not visible.";
         if sources.audit_first.is_none() && is_watched {
-            self.add(&[Need::Refusals, Need::KueueSigns], unlogged, AUDIT);
+            self.add(
+                &[Need::Refusals],
+                "Without the audit log, refused writes and who did what are not visible.",
+                AUDIT,
+            );
+            if !self.cluster.kueue().has_lease {
+                let why = "Kueue's lease is not visible, so an outage of Kueue is not.";
+                self.add(
+                    &[Need::KueueSigns],
+                    why,
+                    "Grant the role from `kueuewatch setup rbac`, or add the audit log.",
+                );
+            }
         } else if sources.audit_first.is_none() {
             let why = format!("{unlogged} Recreations show only as far as Events do, and only as suspected.");
             self.add(&[Need::Refusals, Need::KueueSigns, Need::WorkloadWrites], why, AUDIT);

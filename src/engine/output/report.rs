@@ -1,6 +1,6 @@
 //! Turns the state into the report's findings, queues and waste.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     engine::{
@@ -79,6 +79,11 @@ impl Reader<'_> {
             workloads: record.workloads.clone(),
             count: record.count,
             actor: record.actor.as_ref().and_then(|actor| actor.name.non_empty()),
+            submitter: record.submitter.non_empty(),
+            reason: record.detail.reason(),
+            flavors: BTreeSet::from_iter(record.held.iter().filter_map(|held| held.flavor.non_empty()))
+                .into_iter()
+                .collect(),
             related: self.findings.related(id, record).take(RELATED).map(|other| other.to_string()).collect(),
             explained_by: record.explained_by.map(|outage| outage.to_string()),
             since: record.since,

@@ -1,27 +1,22 @@
-//! `quota-leak`: a Workload holds quota that nothing uses.
-
-use std::time::Duration;
-
-use smallvec::SmallVec;
+//! `quota-leak`: a Workload holds quota that it should have given back, or for which there is no pod at all.
 
 use super::{
-    CauseInfo, Claim, Description, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, counted,
+    CauseInfo, Claim, Description, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, is_disproved,
+    leak_outcome, leak_summary, reason, weigh_against_total,
 };
 use crate::{
     engine::{
         cluster::{
-            Key, Knowledge, MOMENT, OwnerEvidence, Shape, TrackedJob, Workload,
-            quota::{Amounts, Queue, add, charge, exceeds, pods_charged},
+            Hindrance, Knowledge, MOMENT, OwnerEvidence, Shape, TrackedJob, Workload,
+            quota::{charge, pods_charged},
         },
         undo::tables,
     },
-    model::{Amount, Cause, FindingKind, Kind, ObjectRef, Outcome, PodSet, Sym, Time, Trait},
+    model::{Cause, FindingKind, Kind, ObjectRef, Outcome, PodSet, Reason, Sym, Trait},
     stored::{choice, record},
 };
 
 const KIND: FindingKind = FindingKind::QuotaLeak;
-/// Kueue writes a queue's total about a second after the change that it reflects.
-const TOTAL_DELAY: Duration = Duration::from_secs(2);
 /// With more controllers of other pods than this in a namespace, one of them is taken to be untraced.
 const MAX_UNATTACHED: usize = 256;
 
@@ -36,7 +31,6 @@ pub enum Why {
     OwnerFinished,
     OwnerGone,
     NoPods,
-    PodsNotRunning { pod_sets: Vec<Sym> },
 }
 
 choice!(Why as LeakWhyForm {
@@ -44,7 +38,6 @@ choice!(Why as LeakWhyForm {
     "ownerFinished" OwnerFinished,
     "ownerGone" OwnerGone,
     "noPods" NoPods,
-    "podsNotRunning" PodsNotRunning { "podSets" pod_sets: Vec<Sym> },
 });
 
 impl Why {
@@ -55,7 +48,6 @@ impl Why {
             Self::OwnerFinished => 1,
             Self::OwnerGone => 2,
             Self::NoPods => 3,
-            Self::PodsNotRunning { .. } => 4,
         }
     }
 
@@ -74,6 +66,8 @@ pub struct Detail {
     pub in_use: bool,
     pub orphaned: bool,
     pub elastic: bool,
+    /// Why there is no pod, if the cluster says.
+    pub hindrance: Option<Hindrance>,
 }
 
 record!(Detail as LeakDetailForm {
@@ -83,19 +77,8 @@ record!(Detail as LeakDetailForm {
     "inUse" in_use: bool,
     "orphaned" orphaned: bool,
     "elastic" elastic: bool,
+    "hindrance" hindrance: Option<Hindrance>,
 });
-
-/// Since when pods must have been visible for their absence to mean anything.
-fn pods_matter_since(job: &JobView<'_>, workload: Workload<'_>) -> Option<Time> {
-    // Pods may be older than the Workload: those of an earlier slice, of a serving group's earlier Workload, or of an
-    // operator that does not stop them to make a new one.
-    let serves = job.shape() == Shape::Group && !job.subject.is_pod_group();
-    if serves || workload.elastic || workload.foreign_creator {
-        job.subject.created
-    } else {
-        workload.reserved.max(workload.object.created)
-    }
-}
 
 /// Whether the namespace has live pods that cannot be traced to an owner, and could be this job's.
 fn may_have_untraced_pods(job: &JobView<'_>, workload: Workload<'_>) -> bool {
@@ -115,41 +98,9 @@ fn may_have_untraced_pods(job: &JobView<'_>, workload: Workload<'_>) -> bool {
     unattached.enumerate().any(|(index, other)| index >= MAX_UNATTACHED || is_untraced(other))
 }
 
-/// The PodSets that hold quota and have no running pod.
-fn idle_pod_sets<'a>(job: &JobView<'a>, workload: Workload<'a>) -> SmallVec<[&'a PodSet; 2]> {
-    let pod_sets = &workload.facts.pod_sets;
-    let charged = pod_sets.iter().filter(|pod_set| pods_charged(pod_set) > 0 && !pod_set.amounts.is_empty());
-    let running = job.pods.perhaps_running();
-    if running == 0 {
-        return if job.pods.foreign_gated == 0 { charged.collect() } else { SmallVec::new() };
-    }
-    let is_known = |name: &Sym| pod_sets.iter().any(|pod_set| pod_set.name == *name);
-    if job.tracked.pod_sets.iter().any(|pods| pods.counts.live() > 0 && !is_known(&pods.name)) {
-        // The pods do not say which PodSet they are of. Their numbers may leave no doubt.
-        let (all, stuck) = (pod_sets.iter().map(pods_charged).sum::<u32>(), job.pods.pending);
-        let fitting: SmallVec<[_; 2]> = charged.filter(|pod_set| pods_charged(pod_set) == stuck).collect();
-        let is_certain = fitting.len() == 1 && pod_sets.len() == 2 && running + stuck == all;
-        return if is_certain { fitting } else { SmallVec::new() };
-    }
-    // A PodSet whose pods ran and went has done its work, and one that never had any may be meant to wait. A list
-    // cannot tell those apart, except for kinds whose PodSets all run from the start to the end.
-    let subject = job.subject;
-    let must_start = subject.is_current()
-        && !subject.is_owner_that(|owner| owner.body.scales_to_zero)
-        && job.is_in_owner_table(subject)
-        && !job.has_trait(subject, Trait::StagesPodSets)
-        && (job.history().creation_witnessed || job.has_trait(subject, Trait::StartsAllPodSets));
-    let is_idle = |pod_set: &&PodSet| match job.tracked.pod_set(&pod_set.name) {
-        Some(pods) if pods.counts.live() > 0 => pods.counts.perhaps_running() + pods.counts.foreign_gated == 0,
-        Some(pods) => must_start && (!pods.ran || job.has_trait(subject, Trait::KeepsAllPodSets)),
-        None => must_start,
-    };
-    charged.filter(is_idle).collect()
-}
-
 fn judge<'a>(job: &JobView<'a>, workload: Workload<'a>) -> Option<(Why, Claim)> {
     let (subject, limits, in_use) = (job.subject, job.limits, job.pods.in_use() > 0);
-    let needs_records_since = pods_matter_since(job, workload);
+    let needs_records_since = job.pods_matter_since(workload);
     // A prebuilt Workload or a MultiKueue copy may be named like an owner that is yet to come.
     let is_own = match workload.link {
         OwnerEvidence::Reference => true,
@@ -190,42 +141,16 @@ fn judge<'a>(job: &JobView<'a>, workload: Workload<'a>) -> Option<(Why, Claim)> 
         return is_suspect.then_some((why, Claim { doubtful: true, ..claim }));
     }
     let admitted = workload.admitted.filter(|_| !job.is_remote() && job.shape() != Shape::Ownerless)?;
-    if job.pods.live() == 0 {
-        // The Job controller waits up to ten minutes before it replaces a failed pod.
-        let unseen_failure = subject.owner().filter(|owner| !job.history().had_pod && owner.body.has_failed_pods);
-        let failed = job.history().pod_failed.or(unseen_failure.map(|owner| owner.listed_change.max(admitted)));
-        let claim = Claim {
-            needs_records_since,
-            onset_not_before: admitted,
-            fire_not_before: failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default(),
-            ..Claim::new(KIND, Cause::NoPods, limits.no_pods)
-        };
-        return sees_pods().then_some((Why::NoPods, claim));
-    }
-    let pod_sets: Vec<_> = idle_pod_sets(job, workload).iter().map(|pod_set| pod_set.name.clone()).collect();
+    // The Job controller waits up to ten minutes before it replaces a failed pod.
+    let unseen_failure = subject.owner().filter(|owner| !job.history().had_pod && owner.body.has_failed_pods);
+    let failed = job.history().pod_failed.or(unseen_failure.map(|owner| owner.listed_change.max(admitted)));
     let claim = Claim {
-        variant: Key::default().text(pod_sets.first()?).get(),
         needs_records_since,
         onset_not_before: admitted,
-        // Pods that have appeared end a leak, even if they do not run yet.
-        carries_on: false,
-        ..Claim::new(KIND, Cause::PodsNotRunning, limits.pods_not_running)
+        fire_not_before: failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default(),
+        ..Claim::new(KIND, Cause::NoPods, limits.no_pods)
     };
-    pods().has_states().then_some((Why::PodsNotRunning { pod_sets }, claim))
-}
-
-/// The Workload's queue and Kueue's own total for it, once that has had time to reflect the ledger's last rise.
-/// A watch of Workloads needs no such witness.
-fn kueues_total<'a>(job: &JobView<'a>, workload: Workload<'_>) -> Option<(&'a Queue, &'a [Amount])> {
-    let queue = job.cluster.quota().queue(&workload.cluster_queue)?;
-    let is_settled = queue.seen > queue.rose && job.cluster.now() >= queue.seen + TOTAL_DELAY;
-    let total = queue.spec.as_ref()?.reserved.as_deref().filter(|_| is_settled)?;
-    (job.knowledge(&Kind::workload(), None) != Knowledge::Live).then_some((queue, total))
-}
-
-/// Whether Kueue's total leaves no room for what the Workload seems to hold, so that its release must have been lost.
-fn is_disproved(job: &JobView<'_>, workload: Workload<'_>) -> bool {
-    kueues_total(job, workload).is_some_and(|(_, total)| exceeds(&charge(workload.pod_sets.iter()), total))
+    (job.pods.live() == 0 && sees_pods()).then_some((Why::NoPods, claim))
 }
 
 fn leaking<'a>(job: &JobView<'a>) -> impl Iterator<Item = (Workload<'a>, Why, Claim)> {
@@ -249,35 +174,24 @@ impl Rule for Leak {
         info(Cause::OwnerFinished, &[Need::Workloads, Need::Pods, Need::Owners], true),
         info(Cause::OwnerGone, &[Need::Workloads, Need::Pods], true),
         info(Cause::NoPods, &[Need::Workloads, Need::Pods], true),
-        info(Cause::PodsNotRunning, &[Need::Workloads, Need::Pods], false),
     ];
 
     fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
         let (workload, why, mut claim) = leaking(job).min_by_key(|(_, why, _)| why.precedence())?;
-        if let Some((queue, total)) = kueues_total(job, workload) {
-            claim.doubtful |= exceeds(&queue.held, total);
-            let agrees = !exceeds(&queue.held, total) && !exceeds(total, &queue.held);
-            claim.corroborated = (agrees && why.is_about_quota()).then_some(queue.seen);
-        }
+        weigh_against_total(job, workload, why.is_about_quota(), &mut claim);
         Some(claim)
     }
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
-        let mut held = Amounts::new();
-        for (workload, why, _) in leaking(job) {
-            let is_leaked = |pod_set: &&PodSet| match &why {
-                Why::PodsNotRunning { pod_sets } => pod_sets.contains(&pod_set.name),
-                Why::EvictionStuck { .. } | Why::OwnerFinished | Why::OwnerGone | Why::NoPods => true,
-            };
-            add(&mut held, &charge(workload.pod_sets.iter().filter(is_leaked)), 1);
-        }
+        let held = charge(leaking(job).flat_map(|(workload, ..)| workload.facts.pod_sets.iter()));
         let (workload, why, _) = leaking(job).min_by_key(|(_, why, _)| why.precedence())?;
         let state = match why {
             Why::OwnerFinished => Some(Evidence::state(job.subject, "has ended, and no pod uses its quota")),
             Why::OwnerGone | Why::NoPods => Some(Evidence::state(workload.object, "holds quota that no pod uses")),
-            Why::EvictionStuck { .. } | Why::PodsNotRunning { .. } => None,
+            Why::EvictionStuck { .. } => None,
         };
         let detail = Detail {
+            hindrance: (why == Why::NoPods).then(|| job.cluster.hindrance(job.id)).flatten(),
             why,
             workload: workload.object.reference(),
             finalizers: workload.finalizers.to_vec(),
@@ -290,7 +204,7 @@ impl Rule for Leak {
     }
 
     fn outcome(&self, job: &JobView<'_>) -> Outcome {
-        if job.holding().any(|workload| is_disproved(job, workload)) { Outcome::Retracted } else { job.plain_outcome() }
+        leak_outcome(job)
     }
 }
 
@@ -333,10 +247,9 @@ impl Detail {
             Why::OwnerGone if words.finding.subject.is_deleted => format!("{} was deleted {unused}", words.subject()),
             Why::OwnerGone if self.orphaned => format!("The Workload of {owner} was orphaned {unused}"),
             Why::OwnerGone => format!("The Workload of {owner} was deleted {unused}"),
-            Why::NoPods => format!("{owner} had no pod for {age} but {holds} {amount}{queue}"),
-            Why::PodsNotRunning { pod_sets } => {
-                let pod_sets = pod_sets.join(", ");
-                format!("{owner} had no running pod in PodSet {pod_sets} for {age} but {holds} {amount} for it{queue}")
+            Why::NoPods => {
+                let why = self.reason().map(|reason| format!(": {}", reason.text)).unwrap_or_default();
+                format!("{owner} had no pod for {age} but {holds} {amount}{queue}{why}")
             }
         }
     }
@@ -345,14 +258,6 @@ impl Detail {
         words.show_workloads();
         words.show_pods();
         match self.why {
-            Why::PodsNotRunning { .. } => {
-                words.comment(
-                    "See why its pods do not start (scheduling, image pull, or an operator that never made them):",
-                );
-                words.show_warnings();
-                words.comment("If that cannot be fixed, give up the job.");
-                words.delete_subject();
-            }
             _ if self.in_use => {
                 words.comment(
                     "Its pods still run, so leave the Workload alone: its controller has not acted on the eviction.",
@@ -376,16 +281,11 @@ impl Detail {
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         self.add_remedy(words);
-        let waiting = match words.finding.blocked_count {
-            0 => String::new(),
-            1 => format!("; 1 Workload {} waiting for that quota", words.tense("is", "was")),
-            count => format!("; {} {} waiting for that quota", counted(count, "Workload"), words.tense("are", "were")),
-        };
-        let retraction = match words.finding.outcome {
-            Some(Outcome::Retracted) => " Kueue's own total has since shown that the quota was freed.",
-            _ => "",
-        };
-        format!("{}{waiting}.{retraction}", self.lead(words))
+        leak_summary(words, &self.lead(words))
+    }
+
+    fn reason(&self) -> Option<Reason> {
+        self.hindrance.as_ref().map(reason)
     }
 
     fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
@@ -397,5 +297,51 @@ impl Explain for Detail {
             (self.why == Why::OwnerFinished && subject_is("spark.apache.org", "SparkApplication"), &ENDED_SPARK),
             (is_evicted && self.elastic && subject_is("batch", "Job"), &SHRUNK_JOB),
         ])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{engine::tests::scene::*, model::*};
+
+    #[test]
+    fn an_ended_owner_leaks_until_its_workload_finishes() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train").wait(600).set_phase("pod", Phase::Succeeded);
+        scene.edit_owner("train", |job| job.ended = true).wait(110).expect(&[]).wait(20).expect(&["owner-finished"]);
+        scene.edit_workload("wl", |wl| wl.finished = condition("Succeeded")).expect(&["owner-finished recovered"]);
+    }
+
+    #[test]
+    fn a_job_without_pods_gives_the_reason_of_its_events() {
+        let mut scene = Scene::admitted_job(1);
+        let report = Some(EventReport::CreateFailed(CreateFailure::ResourceQuota("gpus".into())));
+        let event = Event { regarding: scene.reference("train"), count: 1, report, ..Event::default() };
+        scene.push(What::Event(Box::new(event))).wait(310).expect(&["no-pods"]);
+        let [finding] = scene.findings().try_into().unwrap();
+        assert_eq!(finding.reason.unwrap().r#type, "resource-quota");
+        assert!(finding.summary.ends_with(": ResourceQuota/gpus refuses new pods."), "{}", finding.summary);
+        assert_eq!((finding.submitter.unwrap(), finding.flavors), ("dana@example.com".into(), vec!["default".into()]));
+    }
+
+    #[test]
+    fn a_pod_that_is_long_past_its_deletion_deadline_uses_no_quota() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train").delete_keeping("pod", "example.com/keep").remove("train");
+        scene.wait(170).expect(&[]).wait(20).expect(&["owner-gone"]);
+    }
+
+    #[test]
+    fn finished_workloads_leave_their_jobs_list() {
+        let mut scene = Scene::new();
+        scene.job("train");
+        for slice in (0..50).map(|index| format!("slice-{index}")) {
+            scene.workload(&slice, "train", &[pod_set("main", 1)]).admit(&slice);
+            scene.edit_workload(&slice, |wl| wl.finished = condition("WorkloadSliceReplaced"));
+        }
+        scene.workload("wl", "train", &[pod_set("main", 1)]).admit("wl").running_pod("pod", "train");
+        let engine = scene.engine();
+        assert!(engine.layers.cluster.jobs().iter().all(|(_, job)| job.workloads.len() <= 2));
+        scene.delete_keeping("slice-3", "example.com/keep").wait(310).expect(&["finalizer"]);
     }
 }

@@ -9,14 +9,18 @@ use std::time::Duration;
 pub use self::support::*;
 use self::support::{registry::rules, settings::thresholds};
 
+// A job has one leak at a time. Where two rules claim one, the claim of the earlier in this list counts.
 rules! {
     "recreated" recreated: Recreated,
     "evictedRepeatedly" evicted_repeatedly: EvictedRepeatedly,
+    "restartedRepeatedly" restarted_repeatedly: RestartedRepeatedly,
     "writeStorm" write_storm: WriteStorm,
     "writesRefused" writes_refused: WritesRefused,
     "leak" leak: Leak,
+    "idlePods" idle_pods: IdlePods,
     "stuckGate" stuck_gate: StuckGate,
     "unadmitted" unadmitted: Unadmitted,
+    "beyondQuota" beyond_quota: BeyondQuota,
     "finalizer" finalizer: Finalizer,
     "suspended" suspended: Suspended,
     "admission" admission: Admission,
@@ -26,11 +30,14 @@ rules! {
 
 pub mod admission;
 pub mod admission_check;
+pub mod beyond_quota;
 pub mod controller;
 pub mod evicted_repeatedly;
 pub mod finalizer;
+pub mod idle_pods;
 pub mod leak;
 pub mod recreated;
+pub mod restarted_repeatedly;
 pub mod stuck_gate;
 pub mod suspended;
 pub mod unadmitted;
@@ -54,11 +61,14 @@ thresholds! {
         owner_gone = minutes(2),
         no_pods = minutes(5),
         no_pods_backing_off = minutes(11),
-        pods_not_running = minutes(30),
+        pods_not_running = minutes(20),
+        pods_failing = minutes(5),
+        restart_window = minutes(30),
         stuck_gate = minutes(2),
         unadmitted = minutes(2),
         finalizer = minutes(5),
         suspended = minutes(5),
+        suspended_under_deletion = minutes(2),
         admission = minutes(5),
         admission_check = minutes(120),
         controller = minutes(2),
@@ -70,6 +80,7 @@ thresholds! {
         recreations = 3,
         eviction_rounds = 5,
         readiness_timeouts = 3,
+        restart_rounds = 10,
         write_storm_writes = 120,
         writes_refused = 5,
         critical_recreations = 3,

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     engine::{
         cluster::{
-            Act, Deletion, JobId, MOMENT, Object, ObjectId, REACTION, Report, Shape, TrackedJob, Transition, Workload,
-            WorkloadChange,
+            Act, Deletion, Finish, JobId, MOMENT, Object, ObjectId, REACTION, Report, Shape, TrackedJob, TrackedOwner,
+            Transition, Workload, WorkloadChange,
         },
         undo::{Table, tables},
     },
@@ -240,14 +240,55 @@ impl Replacement<'_> {
         self.deleter == Deleter::Unknown && !self.loss.protected && (is_suspended || attempt_is_over)
     }
 
+    /// The pod that the Workload was for was deleted before the Workload was.
+    fn pod_went_first(&self) -> bool {
+        self.subject.deletion.as_ref().is_some_and(|deletion| deletion.requested <= self.deletion.requested)
+    }
+
+    /// Kueue had finished the Workload for want of an owner, so its deletion took nothing away.
+    fn had_lost_its_owner(&self) -> bool {
+        self.old.finished == Some(Finish::OwnerNotFound) && self.loss.attempt.is_none()
+    }
+
+    /// A LeaderWorkerSet makes and deletes its surge groups once for each rollout.
+    fn was_a_surge_group(&self) -> bool {
+        let Some(owner) = self.subject.owner() else { return false };
+        // The Workload's name ends in the group's index and a hash.
+        let index = self.old.object.name.rsplit('-').nth(1).and_then(|index| index.parse::<u32>().ok());
+        let may_surge = owner.body.facts.as_ref().is_some_and(|facts| facts.may_surge);
+        may_surge && index >= Some(owner.replicas.unwrap_or(1)) && !self.is_from_outside()
+    }
+
+    /// One name went with its pods and is back under the same live owner, which nobody has edited or paused. Once is
+    /// a restart. It counts when it goes on.
+    fn came_back_with_its_pods(&self) -> bool {
+        let objects = self.cx.cluster.objects();
+        let Some(owner) = objects.get(objects.owner_of(self.loss.subject)) else { return false };
+        let went_with_pods = self.old.finished == Some(Finish::OwnerNotFound)
+            || self.went_with_its_pods()
+            || self.job.shape == Shape::Pod && self.subject.is_deleted();
+        let is_same_owner = objects.owner_of(self.loss.subject) == objects.owner_of(self.job.workload_owner);
+        let was_edited = |facts: &TrackedOwner| self.is_in_its_life(facts.spec_edited.max(facts.rest_changed));
+        let is_undisturbed =
+            !owner.is_deleted() && owner.is_owner_that(|facts| !facts.is_resting() && !was_edited(facts));
+        let is_same_name = self.sees_workload() && self.old.object.name == self.new.object.name;
+        went_with_pods && is_same_name && is_same_owner && is_undisturbed && !self.was_a_surge_group()
+    }
+
     /// How much the replacement counts, or `None` if something explains it.
     fn harm(&self) -> Option<Harm> {
         let by_third_party = self.deleter == Deleter::ThirdParty;
+        if self.came_back_with_its_pods() && !by_third_party {
+            return Some(Harm::Harmless);
+        }
         if self.job.shape == Shape::Pod {
             // A pod's Workload goes with its pod. Only one that was taken from a live pod is a loss.
-            return (by_third_party && self.sees_workload() && self.loss.attempt.is_some()).then_some(Harm::Harmful);
+            let was_taken = by_third_party && self.sees_workload() && !self.pod_went_first();
+            return (was_taken && self.loss.attempt.is_some()).then_some(Harm::Harmful);
         }
         let is_explained = self.is_a_fresh_start()
+            || self.had_lost_its_owner()
+            || self.was_a_surge_group()
             || self.owner_rested()
             || self.edited_while_waiting()
             || self.replaced_after_spec_edit()
@@ -284,15 +325,17 @@ impl Recreated {
         let objects = cx.cluster.objects();
         let (job, workload) = (cx.cluster.jobs().get(job_id)?, objects.workload(id)?);
         let (subject, deletion) = (objects.get(job.workload_owner)?, workload.object.deletion.as_ref()?);
-        let is_over = workload.finished.is_some() || subject.is_deleted() || subject.is_resting();
+        // A pod's Workload may come back under the same name, so it is the pod's owner that must be over.
+        let owner = if job.shape == Shape::Pod { objects.get(objects.owner_of(job.workload_owner))? } else { subject };
+        let has_finished = workload.finished.is_some_and(|finish| finish != Finish::OwnerNotFound);
+        let is_over = has_finished || owner.is_deleted() || owner.is_resting();
         let is_managed_elsewhere = workload.multikueue_copy || workload.variant;
         let goes_with_namespace = deletion.by.as_ref().is_some_and(|by| by.name.ends_with(":namespace-controller"));
         let ends_a_leak = findings.leaking_since(job_id).is_some();
         if is_over || is_managed_elsewhere || goes_with_namespace || ends_a_leak {
             return None;
         }
-        let held_since =
-            workload.reserved.filter(|_| workload.object.is_current() && (workload.holds() || workload.variant_parent));
+        let held_since = workload.reserved.filter(|_| workload.holds() || workload.variant_parent);
         let was_resumed = job.shape == Shape::Owner
             && subject.is_current()
             && objects.has_trait(subject, Trait::BatchJob)
@@ -531,5 +574,62 @@ impl Explain for Detail {
             was_collected && finding.subject.object.kind.is("apps", "StatefulSet"),
             &OWNED_ONLY_BY_PODS,
         )])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{engine::tests::scene::*, model::*};
+
+    fn come_back(scene: &mut Scene, name: &str, owner: &str) {
+        scene.workload(name, owner, &[pod_set("main", 1)]).edit_workload(name, |wl| wl.group = true).admit(name);
+    }
+
+    #[test]
+    fn a_delete_by_collection_counts_without_its_items_even_if_it_is_logged_after_the_successor() {
+        for is_slow in [false, true] {
+            let mut scene = Scene::admitted_job(1);
+            scene.running_pod("pod", "train").wait(30);
+            let origin = Origin::Audit { id: None, actor: Actor::new("janitor", "script"), kueue: None };
+            let object = ObjectRef { kind: Kind::workload(), namespace: "team".into(), ..ObjectRef::default() };
+            let verb = Verb::DeleteCollection { all: true, selection: Some(Box::default()) };
+            let delete = What::Change(Box::new(Change { object, verb, origin, ..Change::default() }));
+            match is_slow {
+                false => scene.push(delete).workload("wl", "train", &[pod_set("main", 1)]),
+                true => scene.workload("wl", "train", &[pod_set("main", 1)]).push(delete),
+            };
+            assert_eq!(scene.expect(&["recreated"]).findings()[0].actor.as_deref(), Some("janitor"));
+            scene.remove("train").expect(&["recreated removed"]);
+        }
+    }
+
+    #[test]
+    fn a_name_that_goes_with_its_pods_counts_from_the_third_time_unless_its_owner_is_edited() {
+        for is_edited in [false, true] {
+            let mut scene = Scene::new();
+            scene.owner(("apps", "StatefulSet"), "serve", "");
+            for _ in 0..3 {
+                come_back(scene.expect(&[]), "wl", "serve");
+                if is_edited {
+                    scene.write("serve", Verb::Update, |meta, _| meta.generation += 1);
+                }
+                scene.wait(40).edit_workload("wl", |wl| wl.finished = condition("OwnerNotFound")).remove("wl").wait(5);
+            }
+            come_back(&mut scene, "wl", "serve");
+            scene.expect(if is_edited { &[] } else { &["recreated"] });
+        }
+    }
+
+    #[test]
+    fn a_surge_group_may_come_and_go() {
+        for (name, gist) in [("lws-2-abcde", &[][..]), ("lws-1-abcde", &["recreated"])] {
+            let mut scene = Scene::new();
+            scene.owner(("leaderworkerset.x-k8s.io", "LeaderWorkerSet"), "lws", "").edit_owner("lws", |lws| {
+                (lws.replicas, lws.facts) = (Some(2), Some(OwnerFacts { may_surge: true, ..OwnerFacts::default() }));
+            });
+            come_back(scene.wait(100), name, "lws");
+            come_back(scene.remove(name), name, "lws");
+            scene.expect(gist);
+        }
     }
 }

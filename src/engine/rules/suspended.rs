@@ -1,14 +1,14 @@
 //! `stalled/suspended`: a Job that Kueue manages is suspended, and no Workload could resume it.
 
 use super::{
-    CauseInfo, Claim, Description, Edit, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words,
+    CauseInfo, Claim, Description, Edit, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, reason,
 };
 use crate::{
     engine::{
-        cluster::{Finish, Object},
+        cluster::{Finish, Hindrance, Object},
         undo::tables,
     },
-    model::{Cause, FindingKind, Helper, ObjectRef, Outcome, makes_independent_jobs},
+    model::{Cause, FindingKind, Helper, ObjectRef, Outcome, Reason, Time, makes_independent_jobs},
     stored::record,
 };
 
@@ -28,9 +28,11 @@ tables!(Suspended {});
 pub struct Detail {
     /// The suspended Job.
     pub job: ObjectRef,
+    /// Why Kueue makes no Workload, if it has said.
+    pub hindrance: Option<Hindrance>,
 }
 
-record!(Detail as SuspendedDetailForm { "job" job: ObjectRef });
+record!(Detail as SuspendedDetailForm { "job" job: ObjectRef, "hindrance" hindrance: Option<Hindrance> });
 
 fn oldest_suspended<'a>(job: &JobView<'a>) -> Option<&'a Object> {
     job.cluster.objects().get(job.cluster.jobs().oldest_suspended_job(job.id)?)
@@ -64,17 +66,29 @@ impl Rule for Suspended {
             return None;
         }
         let suspended = oldest_suspended(job)?;
+        // An operator does not wait long for the clean-up of what is being deleted.
+        let is_cleaning_up = job.controller_of(suspended).is_some_and(Object::is_deleted) || job.owner().is_deleted();
+        let after = if is_cleaning_up { job.limits.suspended_under_deletion } else { job.limits.suspended };
         (!job.is_remote() && waits_for_kueue(job, suspended) && job.knows_workloads()).then(|| Claim {
             needs_records_since: job.born(),
             onset_not_before: suspended.created.unwrap_or_default(),
-            ..Claim::new(INFO.kind, INFO.cause, job.limits.suspended)
+            ..Claim::new(INFO.kind, INFO.cause, after)
         })
     }
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
         let suspended = oldest_suspended(job)?;
         let state = Some(Evidence::state(suspended, "suspended, with no Workload to resume it"));
-        Some(Description { state, ..Description::new(job, Detail { job: suspended.reference() }) })
+        let hindrance = job.cluster.reported_hindrance(job.subject, Time::MIN).cloned();
+        Some(Description { state, ..Description::new(job, Detail { job: suspended.reference(), hindrance }) })
+    }
+
+    fn outcome(&self, job: &JobView<'_>) -> Outcome {
+        if job.history().job_died_suspended && !job.has_unfinished_workload() {
+            Outcome::KilledWhileStuck
+        } else {
+            job.plain_outcome()
+        }
     }
 }
 
@@ -165,6 +179,49 @@ impl Explain for Detail {
         let job =
             if self.job.name == words.finding.owner.name { owner } else { format!("Job/{} of {owner}", self.job.name) };
         let has_been = words.tense("has been", "was");
-        format!("{job} {has_been} suspended for {}, with no Workload that could resume it.", words.age())
+        let why = self.reason().map(|reason| format!(": {}", reason.text)).unwrap_or_default();
+        let lost = match words.finding.outcome {
+            Some(Outcome::KilledWhileStuck) if self.is_named_as_cleanup() => {
+                " It never ran, so Redis was never cleaned up."
+            }
+            Some(Outcome::KilledWhileStuck) => " It was deleted without ever running, so its work was never done.",
+            _ => "",
+        };
+        format!("{job} {has_been} suspended for {}, with no Workload that could resume it{why}.{lost}", words.age())
+    }
+
+    fn reason(&self) -> Option<Reason> {
+        self.hindrance.as_ref().map(reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{engine::tests::scene::*, model::*};
+
+    #[test]
+    fn a_clean_up_job_is_due_sooner_and_is_lost_if_a_controller_takes_it_away() {
+        for (deleter, outcome) in
+            [("generic-garbage-collector", "suspended killed-while-stuck"), ("kubectl", "suspended removed")]
+        {
+            let mut scene = Scene::new();
+            scene.owner(("ray.io", "RayCluster"), "ray", "").delete_keeping("ray", "ray.io/clean-up");
+            scene
+                .owner(("batch", "Job"), "clean-up", "ray")
+                .by("kueue", "kueue/v0.19.2")
+                .edit_owner("clean-up", |job| job.suspended = true);
+            scene.wait(110).expect(&[]).wait(20).expect(&["suspended"]);
+            scene.by("someone", deleter).remove("clean-up").expect(&[outcome]);
+        }
+    }
+
+    #[test]
+    fn a_missing_priority_class_is_the_reason() {
+        let mut scene = Scene::new();
+        scene.job("train").edit_owner("train", |job| job.suspended = true);
+        let report = Some(EventReport::WorkloadPriorityClassMissing("hihg".into()));
+        let event = Event { regarding: scene.reference("train"), count: 1, report, ..Event::default() };
+        scene.push(What::Event(Box::new(event))).wait(290).expect(&[]).wait(20).expect(&["suspended"]);
+        assert_eq!(scene.findings()[0].reason.as_ref().unwrap().text, "WorkloadPriorityClass/hihg does not exist");
     }
 }

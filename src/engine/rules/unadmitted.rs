@@ -36,13 +36,14 @@ fn is_excused(job: &JobView<'_>) -> bool {
     let (subject, history) = (job.subject, job.history());
     let is_visible = subject.is_pod_group() || job.cluster.coverage().trusts(subject);
     // The pods of a StatefulSet's outgoing revision are ungated whatever its Workload says.
-    let winds_down =
-        |object: &Object| object.has_ended() || object.is_deleted() || object.is_owner_that(|owner| owner.body.rolling);
+    let winds_down = |object: &Object| object.has_ended() || object.is_owner_that(|owner| owner.body.rolling);
+    // An owner that a finalizer keeps after its deletion has not ended.
+    let is_gone = subject.is_gone();
     let surges = job.has_trait(subject, Trait::SurgesPods) && job.has_unfinished_workload();
     // For a kind that the owner table does not have, Kueue knows better whether it has ended, unless pods were made since.
     let ended_by_kueue = (subject.is_pod_group() || !job.is_in_owner_table(subject))
         && history.ended_by_kueue >= Some(history.newest_pod);
-    !is_visible || winds_down(subject) || winds_down(job.owner()) || surges || ended_by_kueue
+    !is_visible || is_gone || winds_down(subject) || winds_down(job.owner()) || surges || ended_by_kueue
 }
 
 impl Rule for Unadmitted {
@@ -55,7 +56,7 @@ impl Rule for Unadmitted {
         let has_quota = |workload: &Workload<'_>| {
             workload.holds() || workload.variant_parent && workload.reserved.is_some() && workload.finished.is_none()
         };
-        if job.pods.running == 0
+        if job.pods.started() == 0
             || !job.history().had_workload
             || job.workloads.iter().any(has_quota)
             || is_excused(job)
@@ -69,7 +70,7 @@ impl Rule for Unadmitted {
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
         let state = Some(Evidence::state(job.subject, "has running pods and holds no quota"));
-        Some(Description { state, ..Description::new(job, Detail { pods: job.pods.running }) })
+        Some(Description { state, ..Description::new(job, Detail { pods: job.pods.started() }) })
     }
 }
 
@@ -84,5 +85,28 @@ impl Explain for Detail {
         let why = if is_finished { "its Workload is Finished" } else { "it has no admitted Workload" };
         let (owner, has_run) = (words.owner(), words.tense("has run", "ran"));
         format!("{owner} {has_run} {} without quota for {}: {why}.", counted(self.pods, "pod"), words.age())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::tests::scene::*;
+
+    #[test]
+    fn pods_that_run_on_under_an_owner_that_a_finalizer_keeps_are_unadmitted() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train").delete_keeping("train", "example.com/keep");
+        scene.edit_workload("wl", |wl| wl.finished = condition("OwnerNotFound"));
+        scene.wait(110).expect(&[]).wait(20).expect(&["finished-workload"]);
+        scene.remove("train").expect(&["finished-workload removed"]);
+    }
+
+    #[test]
+    fn pods_that_outlive_an_eviction_are_unadmitted_and_those_of_an_ended_owner_are_not() {
+        for (has_ended, gist) in [(false, &["no-workload"][..]), (true, &[])] {
+            let mut scene = Scene::admitted_job(1);
+            scene.running_pod("pod", "train").evict("wl", "Preempted").release("wl");
+            scene.edit_owner("train", |job| job.ended = has_ended).wait(130).expect(gist);
+        }
     }
 }

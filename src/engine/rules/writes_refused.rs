@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use super::{
-    CauseInfo, Context, Draft, Evidence, Explain, FindingFacts, KnownBug, Need, Occurrences, Reporter, Rule, Words,
-    counted, refusal_words,
+    CauseInfo, Context, Culprit, Draft, Evidence, Explain, FindingFacts, KnownBug, Need, Occurrences, Reporter, Rule,
+    Words, counted, refusal_words,
 };
 use crate::{
     engine::{
-        cluster::{Act, KUEUE_GATES, Key, NameId, Object, Refused, Transition, identifier},
+        cluster::{
+            Act, DeletionStep, KUEUE_GATES, Key, NameId, Object, ObjectId, Refused, Transition, WorkloadChange,
+            identifier,
+        },
         undo::{Expiring, tables},
     },
-    model::{Actor, ActorClass, Cause, FindingKind, ObjectRef, Role, Sym, Time},
+    model::{Actor, ActorClass, Cause, FindingKind, ObjectRef, Outcome, Role, Sym, Time, WriteKind, WriteMethod},
     stored::record,
 };
 
@@ -28,13 +31,23 @@ pub struct WritesRefused {
 tables!(WritesRefused { stored { "refused-writes" runs } });
 
 identifier! {
-    /// One actor's write to one object, or to its status.
+    /// One actor's write of one kind to one object.
     WriteId
 }
 
 impl WriteId {
-    fn new(object: NameId, actor: &Actor, to_status: bool) -> Self {
-        Self(Key::new(object.number()).text(&actor.name).number(to_status.into()))
+    /// `kind` is `None` in what the first release stored or forwarded, which tells only `status` from the rest.
+    fn new(object: NameId, actor: &Actor, to_status: bool, kind: Option<WriteKind>) -> Self {
+        let key = Key::new(object.number()).text(&actor.name).number(to_status.into());
+        Self(kind.map_or(key, |kind| {
+            let method = match kind.method {
+                WriteMethod::Create => "create",
+                WriteMethod::Update => "update",
+                WriteMethod::Patch => "patch",
+                WriteMethod::Delete => "delete",
+            };
+            key.text(method).number(kind.manager.0)
+        }))
     }
 }
 
@@ -45,9 +58,11 @@ pub struct Run {
     pub first: Evidence,
     /// It has counted towards a finding.
     pub reported: bool,
+    /// The owner that the finding is about.
+    pub owner: Option<ObjectId>,
 }
 
-record!(Run as RefusalRunForm { "count" count: u32, "first" first: Evidence, "reported" reported: bool });
+record!(Run as RefusalRunForm { "count" count: u32, "first" first: Evidence, "reported" reported: bool, "owner" owner: Option<ObjectId> });
 
 #[derive(Clone, PartialEq)]
 pub struct Detail {
@@ -66,12 +81,22 @@ fn is_judged(cx: Context<'_>, refused: &Refused) -> bool {
     refused.object.kind.role() != Role::Pod || !refused.refusal.status && !object.is_some_and(is_ungated)
 }
 
+fn owner_of(cx: Context<'_>, id: ObjectId) -> ObjectId {
+    let of_its_job = cx.cluster.job_of(id).and_then(|job| cx.cluster.owner_of_job(job));
+    of_its_job.unwrap_or_else(|| cx.cluster.objects().owner_of(id))
+}
+
 impl WritesRefused {
     fn count(&mut self, cx: Context<'_>, act: Act<'_>, refused: &Refused, findings: &mut dyn Reporter) -> Option<()> {
         let Refused { object, refusal, .. } = refused;
         // A person who is refused reads the answer, and does not retry for ever.
         let actor = act.actor().filter(|actor| actor.class != ActorClass::User && act.time >= cx.cluster.now())?;
-        let id = WriteId::new(NameId::of(object), actor, refusal.status);
+        let [id, of_any_kind] =
+            [refused.write, None].map(|kind| WriteId::new(NameId::of(object), actor, refusal.status, kind));
+        if let Some(run) = self.runs.get(&of_any_kind).filter(|_| id != of_any_kind).cloned() {
+            self.runs.remove(&of_any_kind);
+            *self.runs.renew(&id, act.time + MEMORY) = run;
+        }
         let is_new = self.runs.get(&id).is_none();
         if !is_judged(cx, refused) || is_new && self.runs.len() >= cx.settings.max_objects {
             return None;
@@ -90,7 +115,8 @@ impl WritesRefused {
             return None;
         }
         let was_reported = std::mem::replace(&mut run.reported, true) && findings.open(&draft.culprit, &INFO).is_some();
-        let quiet_at = Some(cx.cluster.now() + limits.churn_quiet);
+        run.owner = refused.concerns.map(|id| owner_of(cx, id));
+        let quiet_at = Some(cx.cluster.now() + limits.churn_quiet.max(MEMORY));
         let draft = Draft { actor: Some(actor.clone()), evidence: vec![run.first.clone(), evidence], ..draft };
         findings.raise(
             cx,
@@ -109,8 +135,19 @@ impl Rule for WritesRefused {
     fn observe(&mut self, cx: Context<'_>, act: Act<'_>, transition: &Transition, findings: &mut dyn Reporter) {
         match (transition, act.actor()) {
             (Transition::Refused(refused), _) => _ = self.count(cx, act, refused, findings),
-            (Transition::Accepted { name, to_status }, Some(actor)) if !self.runs.is_empty() => {
-                self.runs.remove(&WriteId::new(*name, actor, *to_status));
+            _ if self.runs.is_empty() => {}
+            (Transition::Accepted { name, to_status, write }, Some(actor)) => {
+                for id in [*write, None].map(|kind| WriteId::new(*name, actor, *to_status, kind)) {
+                    if let Some(owner) = self.runs.get(&id).and_then(|run| run.owner) {
+                        findings.resolve(cx, &Culprit::Owner(owner), &INFO, Outcome::Recovered);
+                    }
+                    self.runs.remove(&id);
+                }
+            }
+            (Transition::Workload { id, change: WorkloadChange::Deletion(step), .. }, _)
+                if *step != DeletionStep::Requested =>
+            {
+                findings.resolve(cx, &Culprit::Owner(owner_of(cx, *id)), &INFO, Outcome::Removed);
             }
             _ => {}
         }
@@ -144,5 +181,30 @@ impl Explain for Detail {
 
     fn known_bugs(&self, _: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
         KnownBug::matching([(self.why.contains("reclaimablePods"), &RECLAIMABLE_PODS)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{engine::tests::scene::*, model::*};
+
+    fn write(scene: &mut Scene, manager: &str, verb: Verb) {
+        scene.request("wl", verb, false);
+        let Some(What::Change(change)) = scene.observations.last_mut().map(|last| &mut last.what) else { panic!() };
+        change.write = Some(WriteKind { method: WriteMethod::Patch, status: true, manager: Digest::of(manager) });
+    }
+
+    #[test]
+    fn only_a_success_of_the_same_write_starts_the_count_again_or_resolves_it() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train");
+        for _ in 0..5 {
+            let refusal = Refusal { code: 403, status: true, ..Refusal::default() };
+            write(scene.wait(40).expect(&[]), "reclaim", Verb::Refused(Box::new(refusal)));
+            write(&mut scene, "admission", Verb::Status);
+        }
+        scene.wait(20 * 60).expect(&["writes-refused"]);
+        write(&mut scene, "reclaim", Verb::Status);
+        scene.expect(&["writes-refused recovered"]);
     }
 }

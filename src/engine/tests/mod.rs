@@ -17,7 +17,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 }
 
 pub fn engine(options: Options) -> Engine {
-    Engine::new("test".into(), Arc::default(), Options { timelines: Timelines::All, ..options })
+    Engine::new("test".into(), Arc::default(), Options { timelines: Timelines::All, usage: true, ..options })
 }
 
 #[test]

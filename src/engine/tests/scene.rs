@@ -204,6 +204,16 @@ impl Scene {
         self.edit_pod(name, |pod| pod.phase = phase)
     }
 
+    pub fn edit_status(&mut self, name: &str, edit: impl FnOnce(&mut PodStatus)) -> &mut Self {
+        self.edit_pod(name, |pod| edit(&mut pod.facts.get_or_insert_default().status))
+    }
+
+    pub fn set_containers(&mut self, name: &str, fault: Option<ContainerFault>, restarts: u32) -> &mut Self {
+        self.edit_status(name, |status| {
+            status.containers = Some(Containers { fault, restarts, ..Containers::default() })
+        })
+    }
+
     pub fn running_pod(&mut self, name: &str, controller: &str) -> &mut Self {
         self.pod(name, controller, |_| {}).set_phase(name, Phase::Running)
     }

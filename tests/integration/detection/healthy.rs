@@ -246,7 +246,7 @@ fn a_workload_may_go_with_the_only_pod_of_a_stateful_set() {
     let set = lab.owner("apps/v1", "StatefulSet", "db", json!({"spec": {"replicas": 1}}));
     let member = Lab::managed_pod(&[("pod-group-name", "statefulset-db-ae577"), ("pod-group-total-count", "1")]);
     let mut pod = lab.pod(set, member.clone());
-    for drained in [true, true, true, true, false] {
+    for drained in [true, true, false] {
         let meta = json!({"metadata": {"annotations": kueue_keys(&[("is-group-workload", "true")]), "ownerReferences": [lab.reference(pod, false)]}});
         let workload = lab.bare_workload(KUEUE, "statefulset-db-ae577", 1, meta);
         lab.admit(workload);

@@ -83,7 +83,7 @@ fn only_the_pod_set_that_does_not_run_is_waste() {
         if !never_made {
             lab.pod(job, json!({"metadata": {"labels": kueue_keys(&[("podset", "worker")])}}));
         }
-        let found = lab.expect_after(1800, "quota-leak/pods-not-running PyTorchJob/train");
+        let found = lab.expect_after(1200, "quota-leak/pods-not-running PyTorchJob/train");
         assert_eq!(found["held"], json!({"nvidia.com/gpu": 3.0}));
         assert!(!found["remedy"].as_str().unwrap().contains("/workloads/"));
         lab.running_pod(job, "worker");
@@ -113,7 +113,7 @@ fn pods_that_outstay_their_grace_period_make_an_eviction_stuck() {
     let (_, workload, pod) = lab.running_job("train");
     lab.evict(workload, "Preempted");
     lab.delete_within(KUBERNETES, pod, 300);
-    lab.expect_after(420, "quota-leak/eviction-stuck Job/train");
+    lab.expect_after(480, "quota-leak/eviction-stuck Job/train");
 }
 
 #[test]

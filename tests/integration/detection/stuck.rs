@@ -164,7 +164,7 @@ fn a_kueue_outage_explains_what_it_leaves_undone_until_kueue_has_caught_up() {
     lab.complete(job, pod);
     lab.wait(130);
     let report = lab.expect(&["quota-leak/owner-finished Job/train", "stalled/controller Controller/kueue"]);
-    let (leak, outage) = (&report["findings"][0], &report["findings"][1]);
+    let (outage, leak) = (&report["findings"][0], &report["findings"][1]);
     assert_eq!(
         (&leak["explainedBy"], &outage["related"], &outage["namespace"]),
         (&outage["id"], &json!([leak["id"]]), &json!(null))

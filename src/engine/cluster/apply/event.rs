@@ -30,6 +30,7 @@ record!(EventCount as EventCountForm { "count" count: u32, "last" last: Time });
 impl Cluster {
     pub(super) fn apply_event(&mut self, time: Time, event: &Event) {
         self.coverage.note_events();
+        self.note_hindrance(time, event);
         let regarding = &event.regarding;
         let eviction = event.reason.strip_prefix("EvictedDueTo").filter(|_| regarding.kind.role() == Role::Workload);
         let creation = event.reason == "CreatedWorkload" && !event.workload.is_empty();

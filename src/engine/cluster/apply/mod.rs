@@ -1,5 +1,6 @@
 //! Applies observations to the cluster. This file sends each to its place; there is a file for each role of object.
 
+mod collection;
 mod event;
 mod identify;
 mod list;
@@ -13,10 +14,11 @@ mod write;
 pub use self::event::{EventCount, EventId};
 use self::write::Write;
 use super::{
-    Act, Cluster, JobId, Key, NameId, Refused, Transition, WriteVerb, Written, objects::TOMBSTONE, quota::Booking,
+    Act, Cluster, JobId, Key, NameId, ObjectId, Refused, Transition, WriteVerb, Written, objects::TOMBSTONE,
+    quota::Booking,
 };
 use crate::model::{
-    ActorClass, Change, Meta, ObjectRef, Observation, Origin, OwnerLink, Refusal, Role, Time, Verb, What,
+    ActorClass, Change, Detail, Kind, Meta, Observation, Origin, OwnerLink, Refusal, Role, Time, Verb, What,
 };
 
 fn meta_of(change: &Change) -> Option<&Meta> {
@@ -54,6 +56,10 @@ impl Cluster {
                 self.transitions.push(Act::unwitnessed(self.now), Transition::Verified(job));
                 self.jobs.touch(job);
             }
+            What::WatchTick if self.kueue.renewed.is_some() => {
+                let is_watched = self.coverage.is_watched(&Kind::new("coordination.k8s.io", "Lease"));
+                self.kueue.get_mut().note_watch_tick(self.now, is_watched);
+            }
             What::Tick | What::Heartbeat { .. } | What::WatchTick | What::Gap => {}
         }
     }
@@ -70,24 +76,40 @@ impl Cluster {
                 self.jobs.touch_all();
             }
         }
+        // A namespace that is being deleted takes its owners along, so its Workloads need no account of their own.
+        if let (Role::Workload, Verb::DeleteCollection { selection, .. }) = (role, &change.verb)
+            && !act.actor().is_some_and(|actor| actor.name.ends_with(":namespace-controller"))
+        {
+            return self.apply_collection_delete(change, act, selection.as_deref());
+        }
         if change.object.name.is_empty() {
             return;
         }
         if let Verb::Refused(refusal) = &change.verb {
-            return self.apply_refusal(&change.object, act, refusal);
+            return self.apply_refusal(change, act, refusal);
+        }
+        if let Some(Detail::Lease(lease)) = change.body.as_ref().map(|body| &body.detail) {
+            return self.kueue.get_mut().note_lease_object(self.now, lease);
         }
         if !matches!(role, Role::Workload | Role::Pod | Role::Owner) {
             return self.apply_queueing(change, act);
         }
         let name = NameId::of(&change.object);
         if act.actor().is_some() {
-            self.transitions.push(act, Transition::Accepted { name, to_status: change.verb == Verb::Status });
+            self.transitions
+                .push(act, Transition::Accepted { name, to_status: change.verb == Verb::Status, write: change.write });
         }
         // Without a body, nothing ties a pod to a job.
         if role == Role::Pod && meta.is_none() && self.objects.find(name, change.object.uid.as_ref()).is_none() {
             return;
         }
-        let Some(id) = self.identify(name, change) else { return };
+        if let Some(id) = self.identify(name, change) {
+            self.apply_to(id, change, act);
+        }
+    }
+
+    fn apply_to(&mut self, id: ObjectId, change: &Change, act: Act<'_>) {
+        let role = change.object.kind.role();
         let booked = self.objects.get(id).map(Booking::of).unwrap_or_default();
         let Some(write) = self.apply_metadata(id, change, act) else { return };
         if let Some(meta) = write.meta.filter(|_| role != Role::Workload) {
@@ -109,7 +131,8 @@ impl Cluster {
         }
     }
 
-    fn apply_refusal(&mut self, object: &ObjectRef, act: Act<'_>, refusal: &Refusal) {
+    fn apply_refusal(&mut self, change: &Change, act: Act<'_>, refusal: &Refusal) {
+        let object = &change.object;
         let id = self.objects.find(NameId::of(object), None);
         let by_controller = act.actor().is_some_and(|actor| actor.class != ActorClass::User);
         let concerns = id.or_else(|| {
@@ -118,7 +141,7 @@ impl Cluster {
             let named = is_workload.then(|| self.owner_from_name(&object.namespace, &object.name)).flatten();
             (by_controller && self.has_room()).then(|| self.refer(&object.namespace, &named.unwrap_or(own)))
         });
-        let refused = Refused { object: object.clone(), refusal: refusal.clone(), id, concerns };
+        let refused = Refused { object: object.clone(), refusal: refusal.clone(), write: change.write, id, concerns };
         self.transitions.push(act, Transition::Refused(Box::new(refused)));
     }
 }

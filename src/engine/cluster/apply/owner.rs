@@ -123,6 +123,11 @@ impl Cluster {
         if waits == old.is_some() {
             return;
         }
+        // A person who deletes the Job has removed it. A controller that does has given up on it.
+        let by_controller = object.deleter().map_or(object.controller.is_some(), |by| by.class != ActorClass::User);
+        // Kueue may suspend a helper just after its first pod was created, which then never runs.
+        let has_run = facts.body.facts.as_ref().is_some_and(|facts| facts.started && facts.helper.is_none());
+        let died = object.is_deleted() && by_controller && !has_run;
         let on_its_own = object.controller.is_none() && object.queued;
         let new = waits.then(|| match on_its_own {
             true => self.jobs.own_job(&mut self.objects, id),
@@ -130,6 +135,9 @@ impl Cluster {
         });
         if let Some(object) = self.objects.get_mut(id) {
             object.owner_mut().suspended_in = new;
+        }
+        if let Some(job) = old.map(|job| self.jobs.resolve(job)).and_then(|job| self.jobs.get_mut(job)) {
+            job.history.job_died_suspended = died;
         }
         self.jobs.recount_suspended(&self.objects, id, old, new);
         new.or(old).into_iter().for_each(|job| self.jobs.note_change(job, at));

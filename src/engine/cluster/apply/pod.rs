@@ -5,14 +5,38 @@ use std::time::Duration;
 use super::Write;
 use crate::{
     engine::cluster::{
-        Cluster, JobId, KUEUE_GATES, NameId, Object, ObjectId, PodChange, PodState, TrackedPod, Transition,
-        jobs::Counted,
+        Act, Cluster, HELPERS, Hindrance, JobId, KUEUE_GATES, NameId, Object, ObjectId, PodChange, PodState,
+        TrackedPod, Transition, jobs::Counted,
     },
-    model::{ActorClass, Detail, Kind, Phase, PodBody, Trait},
+    model::{ActorClass, Detail, Kind, Phase, PodBody, Role, Time, Trait},
 };
 
 /// Kubernetes' default `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
+
+/// A pod stops counting as live this long after its deletion deadline, as when its node is lost.
+const OVERDUE: Duration = Duration::from_secs(60);
+
+/// `is_spawned` says that another pod is its controller.
+fn read_body(pod: &mut TrackedPod, body: &PodBody, is_spawned: bool, time: Time) {
+    (pod.phase, pod.gates, pod.managed, pod.redis_cleanup) = (body.phase, body.gates, body.managed, body.redis_cleanup);
+    let implied = body.facts.as_ref().map(|facts| &facts.implied_pod_set);
+    pod.pod_set = match body.pod_set.non_empty().or_else(|| implied?.non_empty()) {
+        _ if body.redis_cleanup => HELPERS.into(),
+        None if is_spawned && !body.managed => HELPERS.into(),
+        name => name.unwrap_or_default(),
+    };
+    if let Some(facts) = &body.facts {
+        pod.set_status(&facts.status, time);
+        if pod.devices.as_deref().unwrap_or_default() != facts.extended {
+            pod.devices = Some(facts.extended.as_slice().into());
+        }
+    }
+}
+
+fn was_ungated(old: &TrackedPod, new: &TrackedPod) -> bool {
+    old.job.is_some() && (old.gates - new.gates).intersects(KUEUE_GATES)
+}
 
 impl Cluster {
     fn find_job_of_pod(&mut self, id: ObjectId, body: &PodBody) -> Option<JobId> {
@@ -22,6 +46,11 @@ impl Cluster {
             let owner = controller.map(|_| self.objects.owner_of(id));
             let job = self.jobs.group_job(&mut self.objects, (&namespace, &body.group), owner, false);
             self.jobs.get_mut(job)?.group_size = body.group_size;
+            let creator = self.objects.get(id)?.creator.clone();
+            if let Some(group) = self.objects.get_mut(ObjectId::of_group(job)).filter(|group| group.creator.is_empty())
+            {
+                group.creator = creator;
+            }
             return Some(job);
         }
         if body.managed || object.has_workload {
@@ -44,14 +73,17 @@ impl Cluster {
 
     pub(super) fn apply_pod(&mut self, write: &Write<'_>) -> bool {
         let id = write.id;
+        let is_spawned = self.objects.lineage(id).nth(1).is_some_and(|(_, controller)| controller.role() == Role::Pod);
         let Some(object) = self.objects.get_mut(id) else { return false };
         let pod = object.pod_mut();
         let old = pod.clone();
         let mut job = old.job;
+        if let Some(deadline) = write.meta.and_then(|meta| meta.deletion) {
+            pod.overdue_at = Some(deadline + OVERDUE);
+        }
         match write.detail {
             Some(Detail::Pod(body)) => {
-                (pod.phase, pod.gates, pod.pod_set) = (body.phase, body.gates, body.pod_set.clone());
-                (pod.managed, pod.redis_cleanup) = (body.managed, body.redis_cleanup);
+                read_body(pod, body, is_spawned, write.act.time);
                 // Kueue 0.19 names a StatefulSet pod's group only after the pod is created.
                 let joins_group =
                     !body.group.is_empty() && job != Some(JobId::of_group(&object.namespace, &body.group));
@@ -59,7 +91,14 @@ impl Cluster {
                     job = self.find_job_of_pod(id, body);
                 }
             }
-            Some(Detail::PodStatusPatch(Some(phase), _)) if !write.watched => pod.phase = *phase,
+            Some(Detail::PodStatusPatch(phase, patch)) if !write.watched => {
+                pod.phase = phase.unwrap_or(pod.phase);
+                if let Some(patch) = patch {
+                    let mut status = pod.status.as_deref().cloned().unwrap_or_default();
+                    status.patch(patch);
+                    pod.set_status(&status, write.act.time);
+                }
+            }
             _ => {}
         }
         let Some(job) = job else {
@@ -69,28 +108,14 @@ impl Cluster {
             }
             return false;
         };
-        let Some(object) = self.objects.get_mut(id) else { return false };
-        let (state, is_gone) = (PodState::of(object), object.is_gone());
-        let pod = object.pod_mut();
-        (pod.job, pod.state) = (Some(job), state);
-        let new = pod.clone();
-        if is_gone {
-            pod.job = None;
-        }
-        self.jobs.recount_pod(&self.objects, id, Counted::of(&old).as_ref(), Counted::of(&new).as_ref());
-
+        let Some(new) = self.recount(id, job, write.act, &old) else { return false };
         let resolved = self.jobs.resolve(job);
-        let was_ungated = old.job.is_some() && (old.gates - new.gates).intersects(KUEUE_GATES);
-        if (old.job, old.state) != (new.job, new.state) || was_ungated || write.gone {
-            self.note_in_history(resolved, write, &old, &new);
-        }
-        if is_gone {
-            self.jobs.leave(job);
-        }
+        let was_ungated = was_ungated(&old, &new);
         let change = match write.deletion_step() {
             Some(step) => PodChange::Deletion(step),
             None if write.created => PodChange::Created,
             None if old.job.is_none() || new.phase != old.phase => PodChange::Phase,
+            None if new.trouble().is_some_and(|trouble| Some(trouble) != old.trouble()) => PodChange::Hindered,
             None if new.gates != old.gates => {
                 let is_through = was_ungated && !new.gates.intersects(KUEUE_GATES);
                 PodChange::Gates { waited: is_through.then(|| self.gate_wait(resolved, write)).flatten() }
@@ -101,19 +126,64 @@ impl Cluster {
         true
     }
 
+    /// Counts a pod in the state that it is in now, and gives its facts. `old` is how it was counted before.
+    fn recount(&mut self, id: ObjectId, job: JobId, act: Act<'_>, old: &TrackedPod) -> Option<TrackedPod> {
+        let object = self.objects.get_mut(id)?;
+        if object.pod()?.recovers_at.is_some_and(|at| at <= self.now) {
+            let pod = object.pod_mut();
+            (pod.crash_loops, pod.recovers_at) = (false, None);
+        }
+        let (state, is_gone) = (PodState::of(object, self.now), object.is_gone());
+        let pod = object.pod_mut();
+        (pod.job, pod.state) = (Some(job), state);
+        let new = pod.clone();
+        if is_gone {
+            (pod.job, pod.devices) = (None, None);
+        }
+        for (old, new) in [(old.recovers_at, new.recovers_at), (old.overdue_at, new.overdue_at)] {
+            if let Some(at) = new.filter(|at| new != old && state.is_live() && *at > self.now) {
+                self.objects.reviews.set(at, id);
+            }
+        }
+        self.jobs.recount_pod(&self.objects, id, Counted::of(old).as_ref(), Counted::of(&new).as_ref());
+        let resolved = self.jobs.resolve(job);
+        if (old.job, old.state) != (new.job, new.state) || was_ungated(old, &new) || is_gone {
+            self.note_in_history(resolved, (id, act), old, &new);
+        } else if new.trouble() != old.trouble() {
+            self.jobs.touch(resolved);
+        }
+        if is_gone {
+            self.jobs.leave(job);
+        }
+        Some(new)
+    }
+
+    /// If the object is a pod whose state has changed by time alone, counts it again.
+    pub(in crate::engine::cluster) fn review_pod(&mut self, id: ObjectId) -> Option<()> {
+        let pod = self.objects.get(id)?.pod().filter(|pod| pod.state.is_live())?;
+        let is_due = [pod.recovers_at, pod.overdue_at].into_iter().flatten().any(|at| at <= self.now);
+        let (job, old) = (pod.job.filter(|_| is_due)?, pod.clone());
+        self.recount(id, job, Act::unwitnessed(self.now), &old).map(drop)
+    }
+
     /// How long a pod has stayed gated although its Workload was admitted.
     fn gate_wait(&self, job: JobId, write: &Write<'_>) -> Option<Duration> {
         let admitted = self.workloads_of(job).find_map(|workload| workload.admitted)?;
         Some(write.act.time.since(admitted.max(self.objects.get(write.id)?.created.unwrap_or_default())))
     }
 
-    fn note_in_history(&mut self, id: JobId, write: &Write<'_>, old: &TrackedPod, new: &TrackedPod) {
-        let time = write.act.time;
+    fn note_in_history(&mut self, id: JobId, (pod, act): (ObjectId, Act<'_>), old: &TrackedPod, new: &TrackedPod) {
+        let time = act.time;
         self.jobs.note_change(id, time);
-        let (Some(object), Some(job)) = (self.objects.get(write.id), self.jobs.get_mut(id)) else { return };
+        let (Some(object), Some(job)) = (self.objects.get(pod), self.jobs.get_mut(id)) else { return };
         let (was, is) = (old.state, new.state);
         let has_run = matches!(is, PodState::Running | PodState::Unknown) || new.phase == Phase::Succeeded;
         job.pod_set_mut(&new.pod_set).ran |= has_run || is == PodState::Stopping && new.phase == Phase::Running;
+        if is == PodState::Running {
+            job.last_hindrance = None;
+        } else if let Some(hindrance) = Hindrance::of_pod(object).filter(|_| !is.is_live()) {
+            job.last_hindrance = Some(Box::new(hindrance));
+        }
         let pods = job.pods();
         let history = &mut job.history;
         history.had_pod = true;
@@ -133,15 +203,15 @@ impl Cluster {
             let by_its_controller = object.deleter().is_none_or(|deleter| deleter.class == ActorClass::Kubernetes);
             history.pod_died_gated = new.gates.intersects(KUEUE_GATES) && by_its_controller;
         }
-        if old.job.is_some() && (old.gates - new.gates).intersects(KUEUE_GATES) && pods.gated > 0 {
+        if was_ungated(old, new) && pods.gated > 0 {
             history.last_ungate = time;
         }
         if is.is_terminating() && !was.is_terminating() {
-            let deadline = write.meta.and_then(|meta| meta.deletion).unwrap_or(time + DEFAULT_GRACE);
+            let deadline = new.overdue_at.map_or(time + DEFAULT_GRACE, |overdue| overdue - OVERDUE);
             history.grace_ends = history.grace_ends.max(deadline);
         }
         if has_just_ended && pods.live() == 0 && history.had_workload {
-            self.transitions.push(write.act, Transition::Pod { id: write.id, job: id, change: PodChange::LastToEnd });
+            self.transitions.push(act, Transition::Pod { id: pod, job: id, change: PodChange::LastToEnd });
         }
     }
 }

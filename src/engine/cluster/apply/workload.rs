@@ -4,9 +4,9 @@ use super::Write;
 use crate::{
     engine::cluster::{
         Act, Cluster, Finish, JobId, NameId, Object, ObjectId, Reservation, Shape, TrackedWorkload, Transition,
-        WorkloadChange, has_kueue_finalizer, quota::Booking,
+        Workload, WorkloadChange, has_kueue_finalizer, quota::Booking,
     },
-    model::{ActorClass, Condition, Detail, Meta, OwnerLink, Role, Sym, Time, Verb, WorkloadBody},
+    model::{ActorClass, Condition, Detail, Meta, Origin, OwnerLink, Role, Sym, Time, Verb, WorkloadBody},
 };
 
 /// A group with more owning pods than this is not checked for having only vanished ones.
@@ -107,6 +107,7 @@ impl Cluster {
         if write.gone {
             self.jobs.drop_workload(job, id);
         }
+        self.drop_finished_workloads(job);
         let is_rebooked = self.objects.get(id).is_some_and(|object| self.quota.rebook(id, object, booked, act.time));
         if was_read && (told || is_rebooked || !act.is_witnessed()) {
             self.jobs.note_change(job, act.time);
@@ -120,12 +121,28 @@ impl Cluster {
         self.transitions.push(act, Transition::Workload { id, job, change });
     }
 
+    /// Takes the Finished Workloads other than the newest off a job's list, so that they cost nothing. One that is
+    /// being deleted stays, since a finalizer may keep it.
+    fn drop_finished_workloads(&mut self, job: JobId) {
+        let listed = || self.workloads_of(job);
+        if self.jobs.get(job).is_some_and(|job| job.workloads.len() > 2) {
+            let newest = listed().max_by_key(|workload| workload.object.created).map(|workload| workload.id);
+            let is_spent =
+                |it: &Workload<'_>| it.finished.is_some() && !it.object.is_deleted() && Some(it.id) != newest;
+            let spent: Vec<_> = listed().filter(is_spent).map(|workload| workload.id).collect();
+            spent.into_iter().for_each(|id| self.jobs.drop_workload(job, id));
+        }
+    }
+
     /// Makes sure that the job lists the Workload. A new Workload starts a new attempt.
     fn list_in_job(&mut self, id: JobId, write: &Write<'_>) {
         if self.jobs.get(id).is_some_and(|job| !job.workloads.contains(&write.id))
             && let Some(job) = self.jobs.get_mut(id)
         {
-            job.workloads.push(write.id);
+            let created = |id: &ObjectId| self.objects.get(*id).and_then(|object| object.created);
+            let is_newer = |other: &&ObjectId| !write.created && created(other) > created(&write.id);
+            let newer = job.workloads.iter().rev().take_while(is_newer).count();
+            job.workloads.insert(job.workloads.len() - newer, write.id);
             let history = &mut job.history;
             history.had_workload = true;
             if write.created {
@@ -192,6 +209,7 @@ impl Cluster {
             .zip(body.evicted.as_ref().map(|condition| condition.reason.clone()));
         facts.finished = body.finished.as_ref().map(|finished| match finished.reason.as_str() {
             "Succeeded" | "Failed" => Finish::OwnerEnded,
+            "OwnerNotFound" => Finish::OwnerNotFound,
             _ => Finish::Other,
         });
         (facts.local_queue, facts.cluster_queue) = (body.local_queue.clone(), body.cluster_queue.clone());
@@ -205,6 +223,8 @@ impl Cluster {
         (facts.read, facts.wait, facts.inactive, facts.pods_ready) = (true, body.wait, body.inactive, body.pods_ready);
         (facts.elastic, facts.variant_parent) = (body.elastic, body.variant_parent);
         facts.multikueue_copy = body.multikueue_copy;
+        let names_reason = body.facts.as_ref().is_some_and(|facts| !facts.deactivation.is_empty());
+        facts.deactivated_by_kueue = body.inactive && (names_reason || facts.deactivated_by_kueue);
         facts.ever_reserved |= facts.reserved.is_some();
 
         changes((&old, facts), body, created, act, |time, change| {
@@ -219,6 +239,9 @@ impl Cluster {
             self.transitions.push(Act { time, ..act }, Transition::Workload { id, job, change });
         });
         if facts.reserved.is_some() && old.reserved.is_none() {
+            if *act.origin == Origin::Watch && self.kueue.renewed.is_some() {
+                self.kueue.get_mut().note_admission(self.now);
+            }
             self.quota.note_route(&namespace, &body.local_queue, &body.cluster_queue);
         }
     }

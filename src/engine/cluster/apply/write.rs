@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A deletion is put down to a bodiless delete for this long after it.
-const ATTRIBUTION: Duration = Duration::from_secs(60);
+pub(super) const ATTRIBUTION: Duration = Duration::from_secs(60);
 
 /// A write as the code for its kind gets it. What all kinds share is in the object already.
 pub(super) struct Write<'a> {
@@ -129,7 +129,9 @@ impl Cluster {
         let first = !object.was_seen();
         let created = change.verb == Verb::Create && first;
         object.seen = now;
-        object.creation_audited |= change.verb == Verb::Create && act.actor().is_some();
+        if let Some(actor) = act.actor().filter(|_| change.verb == Verb::Create) {
+            (object.creation_audited, object.creator) = (true, actor.name.clone());
+        }
         if first {
             object.sighting = Sighting::Named;
             object.created = if created { Some(act.time) } else { meta_of(change).and_then(|meta| meta.created) };

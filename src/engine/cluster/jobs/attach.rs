@@ -149,6 +149,7 @@ impl Jobs {
         self.end_dependencies(id);
         let job = self.rows.entry(&id);
         let (pod_sets, history, changed) = (std::mem::take(&mut job.pod_sets), job.history, job.changed);
+        let devices = std::mem::take(&mut job.devices);
         job.merged_into = Some(target);
         let into = self.rows.entry(&target);
         for pods in pod_sets {
@@ -156,8 +157,9 @@ impl Jobs {
             (sum.counts, sum.ran) = (sum.counts + pods.counts, sum.ran || pods.ran);
         }
         into.members += 1;
+        into.add_devices(&devices, 1);
         into.history.absorb(&history);
-        for index in [&mut self.gated_pods, &mut self.suspended_jobs] {
+        for index in [&mut self.gated_pods, &mut self.idle_pods, &mut self.suspended_jobs] {
             for member in index.under(&id).copied().collect::<Vec<_>>() {
                 index.remove(&(id, member));
                 index.insert((target, member));

@@ -1,9 +1,11 @@
 //! The Workloads, pods and suspended Jobs that come into a job and leave it.
 
+use std::sync::Arc;
+
 use super::Jobs;
 use crate::{
     engine::cluster::{JobId, ObjectId, Objects, PodState, TrackedPod},
-    model::Sym,
+    model::{Amount, Sym},
 };
 
 /// Where and how a pod is counted.
@@ -12,11 +14,12 @@ pub struct Counted {
     pub job: JobId,
     pub pod_set: Sym,
     pub state: PodState,
+    pub devices: Option<Arc<[Amount]>>,
 }
 
 impl Counted {
     pub fn of(pod: &TrackedPod) -> Option<Self> {
-        Some(Self { job: pod.job?, pod_set: pod.pod_set.clone(), state: pod.state })
+        Some(Self { job: pod.job?, pod_set: pod.pod_set.clone(), state: pod.state, devices: pod.devices.clone() })
     }
 }
 
@@ -69,9 +72,14 @@ impl Jobs {
         if counted.state.is_live() {
             job.pod_set_mut(&counted.pod_set).counts.add(counted.state, change);
         }
+        if let Some(devices) = counted.devices.as_ref().filter(|_| counted.state.is_started()) {
+            job.add_devices(devices, change.into());
+        }
+        let entry = || (id, (objects.get(pod).and_then(|pod| pod.created).unwrap_or_default(), pod));
         if counted.state == PodState::Gated {
-            let created = objects.get(pod).and_then(|pod| pod.created).unwrap_or_default();
-            self.gated_pods.set((id, (created, pod)), change > 0);
+            self.gated_pods.set(entry(), change > 0);
+        } else if counted.state.is_idle() {
+            self.idle_pods.set(entry(), change > 0);
         }
         self.index_if_unattached(objects, id);
         self.touch(id);

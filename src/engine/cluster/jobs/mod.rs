@@ -21,6 +21,8 @@ pub struct Jobs {
     by_named_workload: Set<(NameId, JobId)>,
     /// Each job's gated pods, oldest first.
     gated_pods: Set<(JobId, (Time, ObjectId))>,
+    /// Each job's pods that are past their gates and do not work, oldest first.
+    idle_pods: Set<(JobId, (Time, ObjectId))>,
     /// Each job's suspended Jobs, oldest first.
     suspended_jobs: Set<(JobId, (Time, ObjectId))>,
     /// Each namespace's unattached jobs that have live pods.
@@ -29,7 +31,7 @@ pub struct Jobs {
     touched: Vec<JobId>,
 }
 
-tables!(Jobs { stored { "jobs" rows } derived { dependents, by_named_workload, gated_pods, suspended_jobs, unattached } });
+tables!(Jobs { stored { "jobs" rows } derived { dependents, by_named_workload, gated_pods, idle_pods, suspended_jobs, unattached } });
 
 impl Jobs {
     pub fn get(&self, id: JobId) -> Option<&TrackedJob> {
@@ -58,6 +60,11 @@ impl Jobs {
     /// The job's gated pods with their creation times, oldest first.
     pub fn gated_pods(&self, id: JobId) -> impl Iterator<Item = (Time, ObjectId)> {
         self.gated_pods.under(&id).copied()
+    }
+
+    /// The job's pods that are past their gates and do not work, with their creation times, oldest first.
+    pub fn idle_pods(&self, id: JobId) -> impl Iterator<Item = (Time, ObjectId)> {
+        self.idle_pods.under(&id).copied()
     }
 
     pub fn oldest_suspended_job(&self, id: JobId) -> Option<ObjectId> {

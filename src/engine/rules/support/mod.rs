@@ -2,6 +2,8 @@
 
 mod finding;
 mod known_bug;
+mod leaks;
+mod reason;
 pub(super) mod registry;
 mod remedy;
 mod rule;
@@ -12,6 +14,8 @@ mod wording;
 pub use self::{
     finding::*,
     known_bug::KnownBug,
+    leaks::*,
+    reason::reason,
     remedy::{Edit, Standing},
     rule::*,
     settings::Settings,

@@ -31,6 +31,12 @@ macro_rules! rules {
                 }
             }
 
+            fn reason(&self) -> Option<$crate::model::Reason> {
+                match self {
+                    $(Self::$rule(detail) => detail.reason(),)+
+                }
+            }
+
             fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
                 match self {
                     $(Self::$rule(detail) => detail.known_bugs(finding),)+

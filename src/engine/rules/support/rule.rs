@@ -8,7 +8,7 @@ use crate::{
         cluster::{Act, Cluster, Transition, quota::Amounts},
         undo::Tables,
     },
-    model::{Cause, FindingKind, Outcome, Sym, Time},
+    model::{Cause, FindingKind, Outcome, Reason, Sym, Time},
 };
 
 /// What every rule may read.
@@ -59,7 +59,7 @@ pub trait Rule: Default + Tables {
 
     fn observe(&mut self, _cx: Context<'_>, _act: Act<'_>, _transition: &Transition, _findings: &mut dyn Reporter) {}
 
-    /// Looks at the cluster as a whole. This is called after each audit record, and before any timed finding fires.
+    /// Looks at the cluster as a whole. This is called after each audit record and tick of the watch, and before any timed finding fires.
     fn review(&mut self, _cx: Context<'_>, _findings: &mut dyn Reporter) {}
 
     /// Updates the rule's own state from a job that has changed, just before the claims about it are asked for.
@@ -89,6 +89,11 @@ pub trait Explain {
     /// Gives the summary, and adds the remedy to `words`.
     fn explain(&self, words: &mut Words<'_>) -> String;
 
+    /// Why it happens, where the cluster says so.
+    fn reason(&self) -> Option<Reason> {
+        None
+    }
+
     /// The public bugs whose signature the finding has, the likeliest first.
     fn known_bugs(&self, _finding: &super::FindingFacts<'_>) -> Vec<&'static KnownBug> {
         vec![]
@@ -114,7 +119,7 @@ pub struct Claim {
     pub doubtful: bool,
     /// Kueue's own account bore it out at this time, which makes up for records that were lost before.
     pub corroborated: Option<Time>,
-    /// If a finding of the same kind fires for another cause, this claim carries it on. Otherwise that finding ends.
+    /// If a finding in its slot fires for another cause or variant, this claim carries it on. Otherwise that one ends.
     pub carries_on: bool,
 }
 

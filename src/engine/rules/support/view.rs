@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Context, Settings};
 use crate::{
     engine::{
-        cluster::{Cluster, JobHistory, JobId, Knowledge, Object, PodCounts, Shape, TrackedJob, Workload},
+        cluster::{Account, Cluster, JobHistory, JobId, Knowledge, Object, PodCounts, Shape, TrackedJob, Workload},
         rules::Thresholds,
     },
     model::{Kind, Outcome, Sym, Time, Trait},
@@ -102,6 +102,29 @@ impl<'a> JobView<'a> {
     /// What is known of a kind in the job's namespace, given that no object that matters is older than `since`.
     pub fn knowledge(&self, kind: &Kind, since: Option<Time>) -> Knowledge {
         self.cluster.coverage().knowledge(kind, &self.subject.namespace, since)
+    }
+
+    /// Since when pods must have been visible for their absence to mean anything.
+    pub fn pods_matter_since(&self, workload: Workload<'_>) -> Option<Time> {
+        // Pods may be older than the Workload: those of an earlier slice, of a serving group's earlier Workload, or of an
+        // operator that does not stop them to make a new one.
+        let serves = self.shape() == Shape::Group && !self.subject.is_pod_group();
+        if serves || workload.elastic || workload.foreign_creator {
+            self.subject.created
+        } else {
+            workload.reserved.max(workload.object.created)
+        }
+    }
+
+    /// Whether every pod that runs under the Workload is known with its state.
+    pub fn sees_pods_of(&self, workload: Workload<'_>) -> bool {
+        let has_local_pods = !self.is_remote() && self.shape() != Shape::Ownerless;
+        has_local_pods && self.knowledge(&Kind::pod(), self.pods_matter_since(workload)).has_states()
+    }
+
+    /// Its quota against its pods.
+    pub fn account(&self) -> Account<'a> {
+        Account::new(self.tracked, self.workloads.iter().rev().copied().filter(|workload| workload.holds()))
     }
 
     /// Whether it is known that the job has no Workloads but these.
