@@ -1,4 +1,8 @@
 //! Lists one kind and then watches it, for as long as that works.
+//!
+//! kube-runtime's `watcher` is not used, because it hides what the engine must know before it trusts an absence. It
+//! reports a list as done before the watch is open, and says nothing of bookmarks or of reconnecting, so a quiet watch
+//! looks like a dead one. It also gives an added object as a changed one, and needs each parsed into a tree first.
 
 use std::{
     convert::Infallible,
