@@ -27,6 +27,9 @@ pub async fn load(config: &WatchConfig) -> anyhow::Result<Config> {
         // The lines around the fault may hold a token.
         KubeconfigError::Parse(error) => anyhow!("the kubeconfig is not valid: {}", error.without_snippet()),
         KubeconfigError::LoadContext(name) => anyhow!("the kubeconfig has no context {name:?}"),
+        KubeconfigError::CurrentContextNotSet if config.kubeconfig.is_some() => {
+            anyhow!("the kubeconfig has no current-context: name one with --context")
+        }
         error => anyhow!("found no cluster to connect to ({error}): set KUBECONFIG or --kubeconfig, or run in a pod"),
     })
 }
