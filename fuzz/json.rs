@@ -9,7 +9,7 @@ mod json;
 #[path = "../src/model/mod.rs"]
 mod model;
 
-use json::{Document, Index, Json, Kernel};
+use json::{Document, Index, Json, Kernel, Members};
 use serde_json::Value;
 
 /// serde_json goes no deeper.
@@ -20,8 +20,9 @@ fn rebuild(json: Json, levels: usize) -> Value {
     let Some(levels) = levels.checked_sub(1) else { return Value::Null };
     _ = (json.time_in_utc(), json.number(), json.word(), json.id(), json.sym(), json.is_filled());
     if json.is_object() {
-        let (in_order, _) = json.pick_in_order("", &["a", "b"]);
-        assert_eq!(in_order.map(Json::exists), json.pick(["a", "b"]).map(Json::exists));
+        let picked = json.pick(["a", "b"]).map(Json::raw);
+        assert_eq!(json.pick_in_order(&["a", "b"]).map(Json::raw), picked);
+        assert_eq!(Members::new(json).pick(["a", "b"]).map(Json::raw), picked);
         let mut members = serde_json::Map::new();
         json.members(|key, value| _ = members.insert(json::lossy(key).into(), rebuild(value, levels)));
         members.into()

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{
     denial, event,
-    json::{self, Json},
+    json::{self, Json, Members},
     kinds,
     object::{self, Object, Reading},
     repair::zoneless_time,
@@ -15,6 +15,26 @@ use crate::model::*;
 
 /// How a record starts in a log file. In a webhook batch it lacks these members.
 const OPENING: &str = r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
+
+/// The other members, in the API server's order.
+const KEYS: [&str; 16] = [
+    "level",
+    "auditID",
+    "stage",
+    "requestURI",
+    "verb",
+    "user",
+    "impersonatedUser",
+    "sourceIPs",
+    "userAgent",
+    "objectRef",
+    "responseStatus",
+    "requestObject",
+    "responseObject",
+    "requestReceivedTimestamp",
+    "stageTimestamp",
+    "annotations",
+];
 
 /// An audit record's top level.
 pub struct Record<'a> {
@@ -87,49 +107,19 @@ impl Method {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(json: Json<'a>) -> Self {
-        let (
-            [
-                _,
-                id,
-                stage,
-                uri,
-                verb,
-                user,
-                impersonated,
-                _,
-                agent,
-                target,
-                status,
-                request,
-                response,
-                earlier_time,
-                time,
-                _,
-            ],
-            end,
-        ) = json.pick_in_order(
-            OPENING,
-            &[
-                "level",
-                "auditID",
-                "stage",
-                "requestURI",
-                "verb",
-                "user",
-                "impersonatedUser",
-                "sourceIPs",
-                "userAgent",
-                "objectRef",
-                "responseStatus",
-                "requestObject",
-                "responseObject",
-                "requestReceivedTimestamp",
-                "stageTimestamp",
-                "annotations",
-            ],
-        );
-        let json = json.ending_at(end);
+    /// Reads an object that is written as the API server writes a record, which nearly all are.
+    pub fn in_order(json: Json<'a>) -> Option<Self> {
+        json.try_in_order(OPENING, &KEYS).map(|(values, end)| Self::new(json.ending_at(end), values))
+    }
+
+    pub fn in_any_order(object: &Members<'a>) -> Self {
+        Self::new(object.json, object.pick(KEYS))
+    }
+
+    #[inline(always)]
+    fn new(json: Json<'a>, values: [Json<'a>; KEYS.len()]) -> Self {
+        let [_, id, stage, uri, verb, user, impersonated, _, agent, rest @ ..] = values;
+        let [target, status, request, response, earlier_time, time, _] = rest;
         Self {
             json,
             id,
@@ -174,10 +164,16 @@ impl<'a> Record<'a> {
         if !self.target.is_object() || (self.status.exists() && !self.status.is_object()) {
             return Err(Flaw::Invalid("an audit record whose objectRef or responseStatus is not an object"));
         }
-        let ([resource, namespace, name, uid, group, _, _, subresource], _) = self.target.pick_in_order(
-            "",
-            &["resource", "namespace", "name", "uid", "apiGroup", "apiVersion", "resourceVersion", "subresource"],
-        );
+        let [resource, namespace, name, uid, group, _, _, subresource] = self.target.pick_in_order(&[
+            "resource",
+            "namespace",
+            "name",
+            "uid",
+            "apiGroup",
+            "apiVersion",
+            "resourceVersion",
+            "subresource",
+        ]);
         let code = self.code()?;
         let write = Write {
             json: self.json,

@@ -42,16 +42,36 @@ pub fn read(sink: &mut Sink, mut text: &[u8]) {
         let mut end = line_length(text);
         let (first_line, mut lines) = (sink.line, 0);
         if let Some(start) = opening(sink, &text[..end]) {
-            while end < text.len() && joins(text, end) {
-                let next = text.len() - text[end..].trim_ascii_start().len();
-                lines += memchr_iter(b'\n', &text[end..next]).count() as u64;
-                end = next + line_length(&text[next..]);
+            if end < text.len() && joins(text, end) {
+                (end, lines) = joined_lines(text, end);
             }
             unit(sink, &text[start..end], lines > 0);
         }
         sink.line = first_line + step * (lines + u64::from(end < text.len()));
         text = text.get(end + 1..).unwrap_or_default();
     }
+}
+
+/// Reads a text that is known to be one document, without asking at each line end whether it goes on.
+pub fn read_document(sink: &mut Sink, text: &[u8]) {
+    unit(sink, text, true);
+    sink.line = 1 + memchr_iter(b'\n', text).count() as u64;
+}
+
+/// The first line end from `start` on that no document can go on across, and how many line ends come before it.
+fn joined_lines(text: &[u8], start: usize) -> (usize, u64) {
+    // A run of blank lines is judged once, at its first.
+    let (mut lines, mut judged) = (0, start);
+    for newline in memchr_iter(b'\n', &text[start..]).map(|at| start + at) {
+        if newline >= judged && !matches!(text[..newline], [.., b',' | b'{']) {
+            if !joins(text, newline) {
+                return (newline, lines);
+            }
+            judged = text.len() - text[newline..].trim_ascii_start().len();
+        }
+        lines += 1;
+    }
+    (text.len(), lines)
 }
 
 /// Where a document starts on this line. A line that starts none is dealt with here.
@@ -81,10 +101,16 @@ fn unusual_opening(sink: &mut Sink, line: &[u8]) -> Option<usize> {
             return Some(indent + at);
         }
     }
-    if !salvage(sink, rest) {
+    if !is_csv_header(rest) && !salvage(sink, rest) {
         sink.flaw(Flaw::NotJson);
     }
     None
+}
+
+/// It names the column in which Logs Insights or Splunk puts the record.
+fn is_csv_header(line: &[u8]) -> bool {
+    let mut names = line.trim_ascii_end().split(|byte| b",;\t\"".contains(byte));
+    !line.contains(&b'{') && names.any(|name| name == b"@message" || name == b"_raw")
 }
 
 /// A row of a log console's CSV export, with the record in one of its fields. The line holds several rows if a
@@ -182,18 +208,30 @@ fn salvage(sink: &mut Sink, text: &[u8]) -> bool {
     true
 }
 
+/// Where `split` may cut a text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cut {
+    BetweenLines,
+    /// Failing that, between the items of a list, which then becomes two lists.
+    AlsoInList,
+    /// The text is known to start in a long list, so that is tried first.
+    InList,
+}
+
 /// Moves the end of `head` into `tail`, so that both can be read apart. Fails if one document fills `head`.
 ///
-/// With `inside`, it also splits a long list into two lists. It gives the number of items in the first of these, or
-/// zero if it split between documents.
-pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, inside: bool) -> Option<u64> {
+/// It gives the number of items that stay in `head` if it split a list, and zero if it split between documents.
+pub fn split(head: &mut Vec<u8>, tail: &mut Vec<u8>, cut: Cut) -> Option<u64> {
     let text = head.trim_ascii_end();
-    let mut ends = memrchr_iter(b'\n', text).filter(|at| text[at + 1..].first().is_some_and(|byte| *byte > b' '));
-    let (at, closing, opening, items) = match ends.find(|at| !joins(text, *at)) {
-        Some(newline) => (newline + 1, &b""[..], vec![], 0),
-        None if inside => split_inside(text)?,
-        None => return None,
+    let between_lines = || {
+        let mut ends = memrchr_iter(b'\n', text).filter(|at| text[at + 1..].first().is_some_and(|byte| *byte > b' '));
+        ends.find(|at| !joins(text, *at)).map(|newline| (newline + 1, &b""[..], vec![], 0))
     };
+    let (at, closing, opening, items) = match cut {
+        Cut::BetweenLines => between_lines(),
+        Cut::AlsoInList => between_lines().or_else(|| split_inside(text)),
+        Cut::InList => split_inside(text).or_else(between_lines),
+    }?;
     tail.clear();
     tail.extend(opening);
     tail.extend_from_slice(&head[at + usize::from(!closing.is_empty())..]);

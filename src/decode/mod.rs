@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub use decoded::{Decoded, Group, Rejection, SkippedRecord};
 pub use event::{EVENT_LEAD, redate_future_events};
-pub use frame::split;
+pub use frame::{Cut, split};
 use json::{Document, Index, Kernel};
 use object::{Object, Reading};
 use sink::Sink;
@@ -103,6 +103,13 @@ impl Decoder {
     pub fn text(&self, text: &[u8]) -> FilePart {
         let mut sink = Sink::new(self, Some(Snapshot::default()));
         frame::read(&mut sink, text);
+        sink.finish()
+    }
+
+    /// Like `text` but faster, for a part that `split` has cut out of a list at both ends.
+    pub fn list(&self, text: &[u8]) -> FilePart {
+        let mut sink = Sink::new(self, Some(Snapshot::default()));
+        frame::read_document(&mut sink, text);
         sink.finish()
     }
 

@@ -25,6 +25,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty() && self.recorded.is_none()
     }

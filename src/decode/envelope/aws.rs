@@ -2,12 +2,15 @@
 
 use super::{base64, dated_line, each};
 use crate::{
-    decode::{json::Json, sink::Sink},
+    decode::{
+        json::{Json, Members},
+        sink::Sink,
+    },
     model::Time,
 };
 
-pub fn read(sink: &mut Sink, json: Json) -> bool {
-    let [log_events, group, lambda, records, kinesis, request_id, events, results, message, stream] = json.pick([
+pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
+    let [log_events, group, lambda, records, kinesis, request_id, events, results, message, stream] = envelope.pick([
         "logEvents",
         "logGroup",
         "awslogs",
@@ -21,7 +24,7 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
     ]);
     if log_events.is_array() {
         // A CONTROL_MESSAGE only tests the destination.
-        if !json.get("messageType").is("CONTROL_MESSAGE") {
+        if !envelope.get("messageType").is("CONTROL_MESSAGE") {
             name_cluster(sink, group);
             each(sink, log_events, log_event);
         }
@@ -36,23 +39,24 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
         each(sink, kinesis, |sink, record| base64(sink, record.get("Data").or(record.at("kinesis.data"))));
     } else if events.is_array() {
         each(sink, events, |sink, event| {
-            if event.get("message").is_string() && event.get("ingestionTime").exists() {
-                log_event(sink, event);
+            let [message, timestamp, ingested] = event.pick(["message", "timestamp", "ingestionTime"]);
+            if message.is_string() && ingested.exists() {
+                dated_line(sink, message, milliseconds(timestamp));
             } else {
                 super::value(sink, event);
             }
         });
     } else if results.is_array() {
-        let status = json.get("status");
+        let status = envelope.get("status");
         if status.is_string() && !status.is("Complete") {
             sink.partial_answer("Logs Insights");
         }
         each(sink, results, insights_row);
     } else if message.exists() {
-        name_cluster(sink, json.get("@log"));
-        dated_line(sink, message, json.get("@timestamp").time_in_utc());
+        name_cluster(sink, envelope.get("@log"));
+        dated_line(sink, message, envelope.get("@timestamp").time_in_utc());
     } else if stream.is_string() {
-        log_event(sink, json);
+        log_event(sink, envelope.json);
     } else {
         return false;
     }
@@ -62,8 +66,11 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
 /// `{"timestamp": MILLISECONDS, "message": ..}`.
 fn log_event(sink: &mut Sink, event: Json) {
     let [message, timestamp] = event.pick(["message", "timestamp"]);
-    let micros = timestamp.number().and_then(|millis| i64::try_from(millis).ok()?.checked_mul(1000));
-    dated_line(sink, message, micros.map(Time::from_micros));
+    dated_line(sink, message, milliseconds(timestamp));
+}
+
+fn milliseconds(timestamp: Json) -> Option<Time> {
+    i64::try_from(timestamp.number()?).ok()?.checked_mul(1000).map(Time::from_micros)
 }
 
 /// `[{"field": "@message", "value": ..}, ..]`.

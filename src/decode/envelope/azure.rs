@@ -1,7 +1,10 @@
 //! AKS: diagnostic records from Event Hubs or storage, and rows of Log Analytics' tables.
 
 use super::{dated_line, each, text, value};
-use crate::decode::{json::Json, sink::Sink};
+use crate::decode::{
+    json::{Json, Members},
+    sink::Sink,
+};
 
 /// The columns of `AKSAudit` and `AKSAuditAdmin`, with the audit record's names for them.
 const COLUMNS: [(&str, &str); 12] = [
@@ -22,23 +25,24 @@ const COLUMNS: [(&str, &str); 12] = [
 /// From here on the columns hold JSON.
 const FIRST_DYNAMIC: usize = 7;
 
-pub fn read(sink: &mut Sink, json: Json) -> bool {
+pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
     let [records, properties, resource, row_resource, audit_id, legacy, tables] =
-        json.pick(["records", "properties", "resourceId", "_ResourceId", "AuditId", "log_s", "tables"]);
+        envelope.pick(["records", "properties", "resourceId", "_ResourceId", "AuditId", "log_s", "tables"]);
     // Firehose has `records` too.
-    if records.elements().next().is_some_and(|first| !first.get("data").exists()) && !json.get("requestId").exists() {
+    if records.elements().next().is_some_and(|first| !first.get("data").exists()) && !envelope.get("requestId").exists()
+    {
         each(sink, records, value);
-    } else if properties.is_object() && (resource.exists() || json.get("category").exists()) {
+    } else if properties.is_object() && (resource.exists() || envelope.get("category").exists()) {
         name_cluster(sink, resource);
-        dated_line(sink, properties.get("log"), json.get("time").time());
+        dated_line(sink, properties.get("log"), envelope.get("time").time());
     } else if audit_id.exists() {
         name_cluster(sink, row_resource);
-        row(sink, json.pick(COLUMNS.map(|(column, _)| column)));
+        row(sink, envelope.pick(COLUMNS.map(|(column, _)| column)));
     } else if legacy.exists() {
         name_cluster(sink, row_resource);
-        dated_line(sink, legacy, json.get("TimeGenerated").time());
+        dated_line(sink, legacy, envelope.get("TimeGenerated").time());
     } else if tables.is_array() {
-        if json.get("error").is_object() {
+        if envelope.get("error").is_object() {
             sink.partial_answer("Log Analytics");
         }
         tables.elements().for_each(|one| table(sink, one));
@@ -73,7 +77,7 @@ fn row(sink: &mut Sink, cells: [Json; COLUMNS.len()]) {
         // Exports turn JSON into strings. A word such as `None` or `skipped-too-big-size-object` stands for none.
         let content = if n >= FIRST_DYNAMIC && cell.is_string() { cell.bytes() } else { cell.raw().into() };
         if cell.exists() && (n < FIRST_DYNAMIC || matches!(content.first(), Some(b'{' | b'['))) {
-            record.extend([b",\"", key.as_bytes(), b"\":", &content].into_iter().flatten());
+            [b",\"", key.as_bytes(), b"\":", &content].iter().for_each(|part| record.extend_from_slice(part));
         }
     }
     record.push(b'}');
@@ -82,6 +86,11 @@ fn row(sink: &mut Sink, cells: [Json; COLUMNS.len()]) {
 
 /// The ID ends in `/managedClusters/NAME`, in capitals or not as the service pleases.
 fn name_cluster(sink: &mut Sink, resource: Json) {
-    let resource = resource.text().to_ascii_lowercase();
-    sink.name_cluster(resource.rsplit_once("/managedclusters/").map_or("", |(_, name)| name));
+    let resource = resource.text();
+    let mut parts = resource.rsplit('/');
+    if let (Some(name), Some(kind)) = (parts.next(), parts.next())
+        && kind.eq_ignore_ascii_case("managedClusters")
+    {
+        sink.name_cluster(&name.to_ascii_lowercase());
+    }
 }

@@ -2,14 +2,14 @@
 
 use super::{each, mixed_line};
 use crate::decode::{
-    json::Json,
+    json::{Json, Members},
     sink::{Flaw, Sink},
 };
 
-pub fn read(sink: &mut Sink, json: Json) -> bool {
-    let [id, date, data, meta] = json.pick(["_id", "date", "data", "meta"]);
+pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
+    let [id, date, data, meta] = envelope.pick(["_id", "date", "data", "meta"]);
     if id.is_string() && date.is_string() {
-        log(sink, json);
+        log(sink, envelope.json);
     } else if data.elements().next().is_some_and(|first| first.get("type").is("log")) {
         if meta.get("status").is("timeout") || meta.get("warnings").is_filled() {
             sink.partial_answer("Datadog");

@@ -1,15 +1,17 @@
 //! GKE: Cloud Logging's `LogEntry`, which is no audit record but says the same, and Pub/Sub's wrappers.
 
+use smallvec::SmallVec;
+
 use super::{base64, each, mixed_line, value};
 use crate::decode::{
     audit::{Method, Write},
-    json::Json,
+    json::{Json, Members},
     repair,
     sink::{Flaw, Sink},
 };
 
-pub fn read(sink: &mut Sink, json: Json) -> bool {
-    let [audit, structured, plain, resource, time, id, operation, message, received, entries] = json.pick([
+pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
+    let [audit, structured, plain, resource, time, id, operation, message, received, entries] = envelope.pick([
         "protoPayload",
         "jsonPayload",
         "textPayload",
@@ -22,14 +24,14 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
         "entries",
     ]);
     if audit.or(structured).or(plain).exists() {
-        sink.name_cluster(&resource.at("labels.cluster_name").text());
+        sink.name_cluster(&resource.get("labels").get("cluster_name").text());
     }
     if audit.is_object() {
         let service = audit.get("serviceName");
         if service.exists() && !service.is("k8s.io") {
             sink.foreign();
         } else {
-            sink.record(json, |sink| entry(sink, json, audit, time, id, operation));
+            sink.record(envelope.json, |sink| entry(sink, envelope.json, audit, time, id, operation));
         }
     } else if structured.or(plain).exists() {
         mixed_line(sink, structured.or(plain));
@@ -66,7 +68,8 @@ fn entry<'a>(
     let (method, path) = (method.text(), path.text());
     let verb = method.rsplit('.').next().unwrap_or_default();
     let is_complete = last.is_true() || !first.is_true();
-    let (Some(method), Some(target), true) = (Method::of(verb.as_bytes()), Target::new(&path), is_complete) else {
+    let method = Method::of(verb.as_bytes()).filter(|_| is_complete);
+    let Some((method, target)) = method.and_then(|method| Some((method, Target::new(&path)?))) else {
         sink.tick(time);
         return Ok(());
     };
@@ -104,7 +107,7 @@ struct Target<'a> {
 
 impl<'a> Target<'a> {
     fn new(path: &'a str) -> Option<Self> {
-        let parts: Vec<_> = path.splitn(8, '/').collect();
+        let parts: SmallVec<[_; 8]> = path.splitn(8, '/').collect();
         let (group, namespace, rest) = match parts.as_slice() {
             [group, _, "namespaces", namespace, rest @ ..] if !rest.is_empty() => (*group, *namespace, rest),
             [group, _, rest @ ..] => (*group, "", rest),

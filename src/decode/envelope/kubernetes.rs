@@ -3,19 +3,19 @@
 use super::{each, object, value};
 use crate::{
     decode::{
-        json::Json,
+        json::Members,
         sink::{Flaw, Sink},
         snapshot::{self, Source},
     },
     model::Kind,
 };
 
-pub fn read(sink: &mut Sink, json: Json, source: &Source) -> bool {
+pub fn read(sink: &mut Sink, envelope: &Members, source: &Source) -> bool {
     let [api_version, kind, metadata, items, involved, regarding, change, changed] =
-        json.pick(["apiVersion", "kind", "metadata", "items", "involvedObject", "regarding", "type", "object"]);
+        envelope.pick(["apiVersion", "kind", "metadata", "items", "involvedObject", "regarding", "type", "object"]);
     let kind_name = kind.sym();
     if involved.or(regarding).is_object() {
-        snapshot::event(sink, json, source);
+        snapshot::event(sink, envelope.json, source);
     } else if !matches!(source, Source::List(_)) && (items.is_array() || kind_name.ends_with("List")) {
         if items.exists() && !items.is_array() {
             sink.flaw(Flaw::Invalid("a list whose items are not an array"));
@@ -46,7 +46,7 @@ pub fn read(sink: &mut Sink, json: Json, source: &Source) -> bool {
         && !matches!(kind_name.as_str(), "Status" | "Event")
         && (api_version.exists() || matches!(source, Source::List(_)))
     {
-        snapshot::object(sink, json, source);
+        snapshot::object(sink, envelope.json, source);
     } else {
         return false;
     }

@@ -14,7 +14,7 @@ use super::{
     Rejection,
     audit::Record,
     forwarded, frame,
-    json::{Document, Json},
+    json::{Document, Json, Members},
     sink::{Flaw, Sink},
     snapshot::{self, Source},
     unpack,
@@ -51,31 +51,43 @@ fn value(sink: &mut Sink, json: Json) {
 
 #[inline(always)]
 fn object(sink: &mut Sink, json: Json, source: &Source) -> usize {
-    let record = Record::new(json);
-    let json = record.json;
-    if record.is_audit() {
-        sink.record(json, |sink| record.read(sink));
-    } else {
-        inside(sink, json, |sink| unwrap(sink, json, source));
+    match Record::in_order(json) {
+        Some(record) if record.is_audit() => audit_record(sink, &record),
+        _ => other_object(sink, &Members::new(json), source),
     }
+}
+
+#[inline(always)]
+fn audit_record(sink: &mut Sink, record: &Record) -> usize {
+    sink.record(record.json, |sink| record.read(sink));
+    record.json.start() + record.json.raw().len()
+}
+
+#[inline(never)]
+fn other_object(sink: &mut Sink, object: &Members, source: &Source) -> usize {
+    let (json, record) = (object.json, Record::in_any_order(object));
+    if record.is_audit() {
+        return audit_record(sink, &record);
+    }
+    inside(sink, json, |sink| unwrap(sink, object, source));
     json.start() + json.raw().len()
 }
 
-fn unwrap(sink: &mut Sink, json: Json, source: &Source) {
-    let [version, kind] = json.pick(["kueuewatch", "kind"]);
+fn unwrap(sink: &mut Sink, object: &Members, source: &Source) {
+    let (json, [version, kind]) = (object.json, object.pick(["kueuewatch", "kind"]));
     if version.exists() {
         return forwarded::read(sink, json, version);
     }
     if kind.is("KueuewatchSnapshot") {
         return snapshot::header(sink, json);
     }
-    let known = kubernetes::read(sink, json, source)
-        || google::read(sink, json)
-        || azure::read(sink, json)
-        || splunk::read(sink, json)
-        || aws::read(sink, json)
-        || datadog::read(sink, json)
-        || shippers::read(sink, json);
+    let known = kubernetes::read(sink, object, source)
+        || google::read(sink, object)
+        || azure::read(sink, object)
+        || splunk::read(sink, object)
+        || aws::read(sink, object)
+        || datadog::read(sink, object)
+        || shippers::read(sink, object);
     if !known {
         sink.flaw(if json.take_broken() { Flaw::Broken } else { Flaw::Unknown });
     }

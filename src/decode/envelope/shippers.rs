@@ -2,12 +2,12 @@
 
 use super::{each, text, value};
 use crate::decode::{
-    json::Json,
+    json::{Json, Members},
     sink::{Flaw, Sink},
 };
 
-pub fn read(sink: &mut Sink, json: Json) -> bool {
-    let [otlp, streams, data, kubernetes, hits, source, parsed, log, message, line] = json.pick([
+pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
+    let [otlp, streams, data, kubernetes, hits, source, parsed, log, message, line] = envelope.pick([
         "resourceLogs",
         "streams",
         "data",
@@ -29,7 +29,9 @@ pub fn read(sink: &mut Sink, json: Json) -> bool {
             });
         }
     } else if hits.get("hits").is_array() {
-        if json.get("timed_out").is_true() || json.at("_shards.failed").number().is_some_and(|failed| failed > 0) {
+        if envelope.get("timed_out").is_true()
+            || envelope.json.at("_shards.failed").number().is_some_and(|failed| failed > 0)
+        {
             sink.partial_answer("Elasticsearch");
         }
         each(sink, hits.get("hits"), value);

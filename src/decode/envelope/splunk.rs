@@ -2,12 +2,12 @@
 
 use super::{each, mixed_line};
 use crate::decode::{
-    json::Json,
+    json::{Json, Members},
     sink::{Flaw, Sink},
 };
 
-pub fn read(sink: &mut Sink, json: Json) -> bool {
-    let [preview, result, results, messages] = json.pick(["preview", "result", "results", "messages"]);
+pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
+    let [preview, result, results, messages] = envelope.pick(["preview", "result", "results", "messages"]);
     if !(preview.is_true() || preview.is_false()) {
         return false;
     }

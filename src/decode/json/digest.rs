@@ -7,7 +7,6 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{
     Json,
     document::{Scan, scalar_end},
-    lossy,
 };
 
 const RECENT_SLOTS: usize = 4096;
@@ -92,10 +91,7 @@ impl Scan<'_> {
     fn string_hash(self, open: usize) -> Option<(u64, usize)> {
         let hash = match self.closing_quote(open)? {
             (close, false) => (xxh3_64(&self.text[open + 1..close]), close + 1),
-            (close, true) => {
-                let text: String = serde_json::from_str(&lossy(&self.text[open..=close])).ok()?;
-                (xxh3_64(text.as_bytes()), close + 1)
-            }
+            (close, true) => (xxh3_64(&self.unescape(open, close)?), close + 1),
         };
         Some(hash)
     }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, cell::Cell};
 
-use super::{Index, Json, index::Stops, lossy};
+use super::{Index, Json, index::Stops};
 
 /// The longest text that a `Document` can address.
 pub const LONGEST_TEXT: usize = u32::MAX as usize;
@@ -76,8 +76,7 @@ impl<'a> Document<'a> {
         let (b':', colon) = scan.token(close + 1) else { return Next::End(self.fail()) };
         let start = scan.token(colon + 1).1;
         let end = scan.value_end(start).unwrap_or_else(|| self.fail());
-        let quoted = &scan.text[open..=close];
-        let key = if escaped { self.unescape(quoted).into_bytes().into() } else { quoted[1..close - open].into() };
+        let key = if escaped { self.unescape(open, close).into() } else { scan.text[open + 1..close].into() };
         Next::Member(key, start, end)
     }
 
@@ -88,11 +87,12 @@ impl<'a> Document<'a> {
         self.scan.text.len()
     }
 
-    #[cold]
-    pub(super) fn unescape(&self, quoted: &[u8]) -> String {
-        serde_json::from_str(&lossy(quoted)).unwrap_or_else(|_| {
+    /// The content of the string that has its quotes at these places.
+    #[inline(never)]
+    pub(super) fn unescape(&self, open: usize, close: usize) -> Vec<u8> {
+        self.scan.unescape(open, close).unwrap_or_else(|| {
             self.fail();
-            String::new()
+            vec![]
         })
     }
 }
@@ -112,20 +112,18 @@ impl<'a> Scan<'a> {
                 return (byte, at);
             }
             at += 1;
+            // Indentation is a third of a pretty-printed text.
+            if let Some(ahead) = self.text[at..].first_chunk() {
+                at += (u128::from_le_bytes(*ahead) ^ u128::from_le_bytes([b' '; 16])).trailing_zeros() as usize / 8;
+            }
         }
     }
 
     /// The closing quote of the string that opens at `open`, and whether the string has escapes.
     #[inline(always)]
     pub fn closing_quote(self, open: usize) -> Option<(usize, bool)> {
-        let (mut at, mut escaped) = (open, false);
-        loop {
-            at = self.stops.next(at + 1)?;
-            if self.byte(at) == b'"' {
-                return Some((at, escaped));
-            }
-            escaped = true;
-        }
+        let stop = self.stops.next(open + 1)?;
+        if self.byte(stop) == b'"' { Some((stop, false)) } else { Some((self.index.next_quote(stop)?, true)) }
     }
 
     #[inline(always)]

@@ -5,7 +5,9 @@
 
 mod digest;
 mod document;
+mod escapes;
 mod index;
+mod members;
 mod time;
 
 use std::borrow::Cow;
@@ -13,6 +15,7 @@ use std::borrow::Cow;
 pub use document::Document;
 use document::{LONGEST_TEXT, Next};
 pub use index::{Index, Kernel};
+pub use members::Members;
 
 use crate::model::{Id, Sym, Time};
 
@@ -130,12 +133,18 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// Like `pick`, and gives the object's end too. It is faster where the object is compact and its keys come in this
-    /// order: the CPU then knows where a value starts without waiting for the search for the key's end.
+    /// Like `pick`, but faster where `try_in_order` succeeds.
+    #[inline(always)]
+    pub fn pick_in_order<const N: usize>(self, keys: &[&str; N]) -> [Self; N] {
+        self.try_in_order("", keys).map_or_else(|| self.pick_in_any_order(keys), |(values, _)| values)
+    }
+
+    /// The values of these keys and the object's end, if it is compact and has no other keys, and they come in this
+    /// order. The CPU then knows where a value starts without waiting for the search for the key's end.
     ///
     /// The object may have `opening` before them: its brace, and whole members that are none of these.
     #[inline(always)]
-    pub fn pick_in_order<const N: usize>(self, opening: &str, keys: &[&str; N]) -> ([Self; N], usize) {
+    pub fn try_in_order<const N: usize>(self, opening: &str, keys: &[&str; N]) -> Option<([Self; N], usize)> {
         let (document, mut values) = (self.document, [self.absent(); N]);
         let (scan, mut at, mut separator) = (document.scan, self.start(), b'{');
         if !opening.is_empty() && self.raw().starts_with(opening.as_bytes()) {
@@ -151,22 +160,18 @@ impl<'a> Json<'a> {
         if self.is_object() {
             unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
         }
-        if separator == b',' && document.scan.byte(at) == b'}' {
-            (values, at + 1)
-        } else {
-            self.pick_in_any_order(keys)
-        }
+        (separator == b',' && document.scan.byte(at) == b'}').then_some((values, at + 1))
     }
 
     #[inline(never)]
-    fn pick_in_any_order<const N: usize>(self, keys: &[&str; N]) -> ([Self; N], usize) {
+    fn pick_in_any_order<const N: usize>(self, keys: &[&str; N]) -> [Self; N] {
         let mut values = [self.absent(); N];
-        let end = self.members(|key, value| {
+        self.members(|key, value| {
             if let Some(n) = keys.iter().position(|wanted| wanted.as_bytes() == key) {
                 values[n] = value;
             }
         });
-        (values, end)
+        values
     }
 
     /// An array's elements; none for anything else. One that is cut off comes as far as it goes.
@@ -230,7 +235,7 @@ impl<'a> Json<'a> {
     /// A string's bytes, which may not be UTF-8; empty for anything else.
     #[inline(always)]
     pub fn bytes(self) -> Cow<'a, [u8]> {
-        self.plain().map_or_else(|| self.document.unescape(self.raw()).into_bytes().into(), Cow::Borrowed)
+        self.plain().map_or_else(|| self.document.unescape(self.start(), self.end() - 1).into(), Cow::Borrowed)
     }
 
     /// A string's text; empty for anything else.
@@ -240,7 +245,7 @@ impl<'a> Json<'a> {
         match (self.plain(), self.document.ascii) {
             (Some(bytes), Some(ascii)) => Cow::Borrowed(ascii.get(first..first + bytes.len()).unwrap_or_default()),
             (Some(bytes), None) => lossy(bytes),
-            (None, _) => Cow::Owned(self.document.unescape(self.raw())),
+            (None, _) => Cow::Owned(lossy(&self.bytes()).into_owned()),
         }
     }
 

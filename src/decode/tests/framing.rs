@@ -1,6 +1,7 @@
 //! Damage costs only the record that it hits, and is reported with its place.
 
 use super::*;
+use crate::decode::Cut;
 use crate::decode::split;
 
 /// A record with its keys in an API server's order.
@@ -89,9 +90,11 @@ fn splitting_anywhere_loses_and_repeats_nothing() {
         list.to_string(),
     ] {
         let mut splits = 0;
-        for length in (1..text.len()).step_by(3) {
+        for (length, cut) in
+            (1..text.len()).step_by(3).flat_map(|length| [(length, Cut::AlsoInList), (length, Cut::InList)])
+        {
             let (mut head, mut tail) = (text.as_bytes()[..length].to_vec(), vec![]);
-            if split(&mut head, &mut tail, true).is_some() {
+            if split(&mut head, &mut tail, cut).is_some() {
                 splits += 1;
                 tail.extend_from_slice(&text.as_bytes()[length..]);
                 let (head, tail) = (decode(head), decode(tail));

@@ -153,9 +153,26 @@ fn everything(bytes: &[u8]) -> String {
     let decoder = Decoder::default();
     let object = |kind: Kind| decoder.object(&kind, bytes, Verb::Update, Origin::List, Time::MAX);
     let objects = [Kind::workload(), Kind::pod(), Kind::new("batch", "Job"), Kind::new("", "Event")].map(object);
-    crate::decode::split(&mut bytes.to_vec(), &mut vec![], true);
+    crate::decode::split(&mut bytes.to_vec(), &mut vec![], crate::decode::Cut::AlsoInList);
     format!("{:?}", (decoder.body(bytes), decoder.text(bytes), objects))
 }
+
+const ESCAPES: [&str; 14] = [
+    r#"\""#,
+    r"\\",
+    r"\/",
+    r"\b\f\n\r\t",
+    r"\u00e9",
+    r"\u0022",
+    r"\uD83D\ude00",
+    r"\ud83d",
+    r"\ude00",
+    r"\u+1a2",
+    r"\x",
+    "é",
+    "u",
+    "a run that is longer than one stride",
+];
 
 /// The words that envelopes, damage and YAML are made of.
 const TOKENS: &str = r#"{ } [ ] , : " \ {" ": "items":[ "records":[ "log": "message": "data": "kueuewatch":1 "observations":[
@@ -173,11 +190,20 @@ proptest! {
         let facts = |kernel| {
             let mut index = Index::new(kernel);
             let is_ascii = index.build(&bytes).is_some();
-            let places: Vec<_> = (0..bytes.len()).map(|at| (index.stops().next(at), index.closing(at))).collect();
+            let places: Vec<_> = (0..bytes.len()).map(|at| (index.stops().next(at), index.next_quote(at), index.closing(at))).collect();
             (index.balanced, index.headless, is_ascii, places)
         };
         let all: Vec<_> = Kernel::available().into_iter().map(facts).collect();
         prop_assert!(all.iter().all(|facts| *facts == all[0]));
+    }
+
+    #[test]
+    fn an_escape_is_read_or_refused_as_serde_json_does(parts in prop::collection::vec(select(&ESCAPES[..]), 0..12)) {
+        let text = format!("\"{}\"", parts.concat());
+        let mut index = Index::default();
+        let document = Document::new(text.as_bytes(), &mut index);
+        let read = document.root(0).text().into_owned();
+        prop_assert_eq!((!document.root(0).take_broken()).then_some(read), serde_json::from_str(&text).ok());
     }
 
     #[test]

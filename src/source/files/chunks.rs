@@ -1,7 +1,6 @@
-//! Cuts files into chunks that can be decoded apart.
+//! Cuts a file into chunks that can be decoded apart.
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Read},
     mem,
     sync::Arc,
@@ -14,7 +13,7 @@ use super::{
     plain::{Plain, Range},
 };
 use crate::{
-    decode::{self, Decoder, FilePart, unpack},
+    decode::{self, Cut, Decoder, FilePart, unpack},
     model::{Sym, Time},
 };
 
@@ -33,12 +32,14 @@ const LONGEST_LINE: usize = 256 << 20;
 /// A document of several lines that cannot be split, as in YAML, must fit in memory.
 const LONGEST_DOCUMENT: usize = 1 << 30;
 
-/// A part of a file. It goes with the buffer that `Chunks::next` was given.
+/// A part of a file. It goes with the buffer that `Chunks::read` was given.
 pub struct Chunk {
-    /// Its place among all chunks.
+    /// Its place among its file's chunks.
     pub serial: u64,
     /// Its place among the inputs.
     pub input: usize,
+    /// No chunk of its file follows.
+    pub is_last: bool,
     /// For a file's first chunk, what the file looks like.
     pub looks_like: Option<&'static str>,
     /// For a file's last chunk, how reading ended.
@@ -50,6 +51,7 @@ pub struct Chunk {
     ends_in_long_line: bool,
     /// If it starts inside a list, how many of the items came before.
     items_before: u64,
+    ends_in_list: bool,
     /// If its text is not in the buffer yet: how it starts, and where in the file the rest is.
     unread: Option<(Vec<u8>, Range)>,
 }
@@ -62,7 +64,13 @@ impl Chunk {
             text[..start.len()].copy_from_slice(&start);
             self.end = read_into(&mut range, text, start.len()).err().map(Err);
         }
-        let mut part = if self.yaml { decoder.yaml(text) } else { decoder.text(text) };
+        let mut part = if self.yaml {
+            decoder.yaml(text)
+        } else if self.items_before > 0 && self.ends_in_list {
+            decoder.list(text)
+        } else {
+            decoder.text(text)
+        };
         for problem in part.batch.problems.iter_mut().filter(|problem| problem.line == 1) {
             problem.item = problem.item.map(|item| item + self.items_before);
         }
@@ -77,9 +85,10 @@ impl Chunk {
 
 pub struct Chunks<'a> {
     inputs: &'a [Input],
-    progress: &'a ProgressBar,
-    serial: u64,
     input: usize,
+    progress: &'a ProgressBar,
+    /// Of the next chunk.
+    serial: u64,
     reader: Option<unpack::Reader<'static>>,
     /// The reader's file, if it passes that on unchanged.
     plain: Option<Plain>,
@@ -90,52 +99,58 @@ pub struct Chunks<'a> {
 }
 
 impl<'a> Chunks<'a> {
-    pub fn new(inputs: &'a [Input], progress: &'a ProgressBar) -> Self {
-        Self { inputs, progress, serial: 0, input: 0, reader: None, plain: None, carry: vec![], items_before: 0 }
+    /// The file is opened when its first chunk is read.
+    pub fn new(inputs: &'a [Input], input: usize, progress: &'a ProgressBar) -> Self {
+        Self { inputs, input, progress, serial: 0, reader: None, plain: None, carry: vec![], items_before: 0 }
     }
 
-    pub fn next(&mut self, text: &mut Vec<u8>) -> Option<Chunk> {
-        let input = self.inputs.get(self.input)?;
+    pub fn input(&self) -> usize {
+        self.input
+    }
+
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.serial > 0 && self.reader.is_none()
+    }
+
+    /// The next chunk of a file that has not ended.
+    pub fn read(&mut self, text: &mut Vec<u8>) -> Chunk {
         let mut chunk = Chunk {
             serial: self.serial,
             input: self.input,
+            is_last: false,
             looks_like: None,
             end: None,
             latest: vec![],
             yaml: false,
             ends_in_long_line: false,
             items_before: mem::take(&mut self.items_before),
+            ends_in_list: false,
             unread: None,
         };
         self.serial += 1;
-        if let Some(range) = self.plain.as_ref().and_then(|plain| plain.skip_records(RANGE)) {
+        let plain = self.plain.as_ref().filter(|_| chunk.items_before == 0);
+        if let Some(range) = plain.and_then(|plain| plain.skip_records(RANGE)) {
             self.progress.inc(range.length as u64);
             chunk.unread = Some((mem::take(&mut self.carry), range));
-            return Some(chunk);
+            return chunk;
         }
-        match self.fill(input, text, &mut chunk) {
+        match self.fill(text, &mut chunk) {
             Ok(Some(reader)) => self.reader = Some(reader),
-            ended => {
-                chunk.end = Some(ended.map(drop));
-                self.input += 1;
-                self.plain = None;
-                self.carry.clear();
-            }
+            ended => (chunk.end, chunk.is_last) = (Some(ended.map(drop)), true),
         }
-        Some(chunk)
+        chunk
     }
 
     /// Gives the reader back unless the file has ended.
-    fn fill(
-        &mut self,
-        input: &Input,
-        text: &mut Vec<u8>,
-        chunk: &mut Chunk,
-    ) -> io::Result<Option<unpack::Reader<'static>>> {
+    fn fill(&mut self, text: &mut Vec<u8>, chunk: &mut Chunk) -> io::Result<Option<unpack::Reader<'static>>> {
         let is_first = self.reader.is_none();
         let mut reader = match self.reader.take() {
             Some(reader) => reader,
-            None => self.open(input).inspect_err(|_| text.clear())?,
+            None => self.open().inspect_err(|_| text.clear())?,
         };
         // The buffer's old content is overwritten, to save zeroing it for every chunk.
         let mut filled = self.carry.len();
@@ -151,9 +166,15 @@ impl<'a> Chunks<'a> {
                 return self.plain.as_ref().map_or(Ok(()), Plain::check_end).map(|()| None);
             }
             filled = text.len();
+            let cut = match (chunk.items_before, filled) {
+                (1.., _) => Cut::InList,
+                (0, LONG_DOCUMENT..) => Cut::AlsoInList,
+                (0, _) => Cut::BetweenLines,
+            };
             if !chunk.yaml
-                && let Some(items) = decode::split(text, &mut self.carry, filled >= LONG_DOCUMENT)
+                && let Some(items) = decode::split(text, &mut self.carry, cut)
             {
+                chunk.ends_in_list = items > 0;
                 self.items_before = if items > 0 { chunk.items_before + items } else { 0 };
                 return Ok(Some(reader));
             }
@@ -183,15 +204,11 @@ impl<'a> Chunks<'a> {
         Ok(())
     }
 
-    fn open(&mut self, input: &Input) -> io::Result<unpack::Reader<'static>> {
-        let raw: unpack::Reader = if input.is_stdin() {
-            Box::new(io::stdin())
-        } else {
-            let file = Arc::new(File::open(&input.path)?);
-            self.plain = input.size.and_then(|size| Plain::new(&file, size));
-            Box::new(file)
-        };
-        unpack::reader(Box::new(self.progress.wrap_read(raw)), u64::MAX)
+    fn open(&mut self) -> io::Result<unpack::Reader<'static>> {
+        let input = &self.inputs[self.input];
+        let file = Arc::new(input.open()?);
+        self.plain = input.size.and_then(|size| Plain::new(&file, size));
+        unpack::reader(Box::new(self.progress.wrap_read(file)), u64::MAX)
     }
 }
 

@@ -4,11 +4,14 @@ mod assembler;
 mod chunks;
 mod parallel;
 mod plain;
+mod schedule;
 
 use std::{
     fmt,
-    fs::Metadata,
+    fs::{File, Metadata},
+    io::{self, Seek},
     ops::ControlFlow,
+    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
@@ -46,9 +49,31 @@ impl Input {
         Self { path: path.into(), named, size, modified, opened: Time::wall() }
     }
 
+    /// A file that the shell has put on standard input is read as fast as a named one, unless some of it has been read.
+    fn stdin(is_first: bool) -> Self {
+        let unread = standard_input().ok().filter(|file| is_first && matches!((&mut &*file).stream_position(), Ok(0)));
+        Self { modified: None, ..Self::new(Path::new("-"), true, unread.and_then(|file| file.metadata().ok())) }
+    }
+
     fn is_stdin(&self) -> bool {
         self.path.as_os_str() == "-"
     }
+
+    fn open(&self) -> io::Result<File> {
+        let mut file = if self.is_stdin() { standard_input()? } else { File::open(&self.path)? };
+        if self.size.is_some() {
+            file.rewind()?;
+        } else {
+            // With a pipe's usual 64 KiB, its writer and its reader mostly wait for each other. Any size works.
+            #[cfg(target_os = "linux")]
+            let _ = nix::fcntl::fcntl(&file, nix::fcntl::F_SETPIPE_SZ(1 << 20));
+        }
+        Ok(file)
+    }
+}
+
+fn standard_input() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
 impl fmt::Display for Input {
@@ -65,7 +90,7 @@ pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
     let mut inputs = vec![];
     for path in paths {
         if path.as_os_str() == "-" {
-            inputs.push(Input::new(path, true, None));
+            inputs.push(Input::stdin(!inputs.iter().any(Input::is_stdin)));
             continue;
         }
         let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
@@ -93,17 +118,19 @@ pub fn stream(
     mut each: impl FnMut(Decoded) -> ControlFlow<()>,
 ) -> anyhow::Result<()> {
     let (inputs, progress) = (expand(paths)?, ProgressBar::hidden());
-    let (mut chunks, mut assembler, mut text) =
-        (Chunks::new(&inputs, &progress), Assembler::new(&inputs, None), vec![]);
-    while let Some(mut chunk) = chunks.next(&mut text) {
-        if assembler.is_past(&chunk) {
-            continue;
-        }
-        let part = chunk.decode(decoder, &mut text);
-        let batch = assembler.add(chunk, part);
-        assembler.summary.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
-        if each(batch).is_break() {
-            return Ok(());
+    let (mut assembler, mut text) = (Assembler::new(&inputs, None), vec![]);
+    for input in 0..inputs.len() {
+        let mut chunks = Chunks::new(&inputs, input, &progress);
+        let mut has_ended = false;
+        while !has_ended {
+            let mut chunk = chunks.read(&mut text);
+            let part = chunk.decode(decoder, &mut text);
+            has_ended = chunk.end.is_some();
+            let batch = assembler.add(chunk, part);
+            assembler.summary.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
+            if each(batch).is_break() {
+                return Ok(());
+            }
         }
     }
     let summary = assembler.finish();
@@ -123,8 +150,9 @@ mod tests {
             zstd::stream::copy_decode(&log[..], &file).unwrap();
             let (inputs, progress) = (expand(&[file.path().into()]).unwrap(), ProgressBar::hidden());
             let (mut chunks, mut assembler, mut text) =
-                (Chunks::new(&inputs, &progress), Assembler::new(&inputs, None), vec![]);
-            while let Some(mut chunk) = chunks.next(&mut text) {
+                (Chunks::new(&inputs, 0, &progress), Assembler::new(&inputs, None), vec![]);
+            while !chunks.has_ended() {
+                let mut chunk = chunks.read(&mut text);
                 if chunk.serial == u64::from(is_range_handed_out) {
                     file.as_file().set_len(0).unwrap();
                 }

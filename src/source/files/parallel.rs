@@ -4,31 +4,22 @@
 //! cores, and none sleeps and is woken for each chunk.
 
 use std::{
-    collections::BTreeMap,
     mem,
     ops::ControlFlow,
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    sync::Mutex,
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
     thread,
 };
 
 use indicatif::ProgressBar;
 
-use super::{
-    Input, Summary,
-    assembler::Assembler,
-    chunks::{Chunk, Chunks},
-};
+use super::{Input, Summary, assembler::Assembler, chunks::Chunk, schedule::Schedule};
 use crate::{
     decode::{Decoded, Decoder, FilePart},
     model::{Keyed, Observation, Sym, Time},
 };
 
-/// One reader and one engine cannot keep more decoders busy.
+/// One engine cannot keep more decoders busy.
 const MOST_THREADS: usize = 8;
-
-/// How many chunks may have been begun and not yet given to the caller. One slow read then holds up the others.
-const CHUNKS_AHEAD: usize = 32;
 
 /// One cluster's observations from one part of a file, in order. It is never empty.
 pub struct Run {
@@ -53,49 +44,84 @@ pub fn read<B>(
     progress: &ProgressBar,
     mut each: impl FnMut(Run) -> ControlFlow<B>,
 ) -> ControlFlow<B, Summary> {
-    let chunks = &Mutex::new(Chunks::new(inputs, progress));
-    let decode_next = |text: &mut Vec<u8>| -> Option<(Chunk, FilePart, Vec<Run>)> {
-        let mut chunk = chunks.lock().ok()?.next(text)?;
-        let mut piece = chunk.decode(decoder, text);
-        let runs = take_runs(&mut piece.batch).collect();
-        Some((chunk, piece, runs))
-    };
+    let shared = Shared { schedule: Mutex::new(Schedule::new(inputs, progress)), changed: Condvar::new(), decoder };
     thread::scope(|scope| {
-        let (sender, decoded) = crossbeam_channel::unbounded();
-        // A chunk takes a slot before it is begun, and frees it when it is given to the caller.
-        let (book, booked) = crossbeam_channel::bounded(CHUNKS_AHEAD);
         for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
-            let (sender, book) = (sender.clone(), book.clone());
-            scope.spawn(move || {
-                let mut text = vec![];
-                // A panic is passed on, or the caller would wait for its chunk for ever.
-                let mut attempt = || catch_unwind(AssertUnwindSafe(|| decode_next(&mut text))).transpose();
-                while book.send(()).is_ok() && attempt().is_some_and(|part| sender.send(part).is_ok()) {}
-            });
+            scope.spawn(|| Worker::new(&shared).work_until(|_| None::<()>));
         }
-        drop(sender);
-        let (mut assembler, mut early, mut next, mut text) = (Assembler::new(inputs, at), BTreeMap::new(), 0, vec![]);
-        let mut is_all_begun = false;
-        loop {
-            let own = || {
-                (!is_all_begun && book.try_send(()).is_ok()).then_some(())?;
-                let part = decode_next(&mut text);
-                is_all_begun = part.is_none();
-                part.map(Ok)
-            };
-            let Some(part) = decoded.try_recv().ok().or_else(own).or_else(|| decoded.recv().ok()) else { break };
-            let part = part.unwrap_or_else(|panic| resume_unwind(panic));
-            early.insert(part.0.serial, part);
-            while let Some((chunk, piece, runs)) = early.remove(&next) {
-                next += 1;
-                let _ = booked.try_recv();
-                if assembler.is_past(&chunk) {
-                    continue;
-                }
-                let mut snapshot = assembler.add(chunk, piece);
+        let (mut worker, mut assembler) = (Worker::new(&shared), Assembler::new(inputs, at));
+        while let Some((chunk, (part, runs))) = worker.work_until(Schedule::take_next) {
+            if !assembler.is_past(&chunk) {
+                let mut snapshot = assembler.add(chunk, part);
                 runs.into_iter().chain(take_runs(&mut snapshot)).try_for_each(&mut each)?;
             }
         }
         ControlFlow::Continue(assembler.finish())
     })
+}
+
+type Work<'a> = Schedule<'a, (FilePart, Vec<Run>)>;
+
+struct Shared<'a> {
+    schedule: Mutex<Work<'a>>,
+    changed: Condvar,
+    decoder: &'a Decoder,
+}
+
+impl<'a> Shared<'a> {
+    fn lock(&self) -> MutexGuard<'_, Work<'a>> {
+        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Work<'a>)) {
+        change(&mut self.lock());
+        self.changed.notify_all();
+    }
+}
+
+/// One thread's part. When one ends, be it by a break or a panic, the others end too.
+struct Worker<'s, 'a> {
+    shared: &'s Shared<'a>,
+    text: Vec<u8>,
+}
+
+impl<'s, 'a> Worker<'s, 'a> {
+    fn new(shared: &'s Shared<'a>) -> Self {
+        Self { shared, text: vec![] }
+    }
+
+    /// Decodes chunks until `take` gives something, or all is over.
+    fn work_until<T>(&mut self, take: impl Fn(&mut Work<'a>) -> Option<T>) -> Option<T> {
+        let mut schedule = self.shared.lock();
+        while !schedule.is_over() {
+            if let Some(taken) = take(&mut schedule) {
+                drop(schedule);
+                self.shared.changed.notify_all();
+                return Some(taken);
+            }
+            let Some(mut file) = schedule.borrow_file() else {
+                schedule = self.shared.changed.wait(schedule).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            drop(schedule);
+            let chunk = file.read(&mut self.text);
+            self.shared.change(|schedule| schedule.return_file(file));
+            self.decode(chunk);
+            schedule = self.shared.lock();
+        }
+        None
+    }
+
+    fn decode(&mut self, mut chunk: Chunk) {
+        let mut part = chunk.decode(self.shared.decoder, &mut self.text);
+        let runs: Vec<_> = take_runs(&mut part.batch).collect();
+        let observations = runs.iter().map(|run| run.observations.len()).sum::<usize>() + part.snapshot.len();
+        self.shared.change(|schedule| schedule.hold(chunk, (part, runs), observations));
+    }
+}
+
+impl Drop for Worker<'_, '_> {
+    fn drop(&mut self) {
+        self.shared.change(Schedule::stop);
+    }
 }

@@ -20,6 +20,30 @@ fn standard_input_is_read_like_a_file() {
     assert_eq!(Folder::new().analyze(&["--format=json", "-"], &gzip(log())).report(), *CLEAN);
 }
 
+#[test]
+fn a_file_on_standard_input_is_read_from_where_it_stands() {
+    let folder = Folder::new();
+    let backwards = joined(LINES.iter().rev());
+    let analyze = |skipped: usize| {
+        let mut file = fs::File::open(folder.file("log", &backwards)).unwrap();
+        std::io::Seek::seek_relative(&mut file, skipped as i64).unwrap();
+        let output = kueuewatch().args(["analyze", "--format=json", "-"]).stdin(file).output().unwrap();
+        serde_json::from_slice::<Value>(&output.stdout).unwrap()
+    };
+    assert_same_findings(&analyze(0), &CLEAN, "from the start");
+    assert_eq!(analyze(LINES.last().unwrap().len() + 1)["input"]["records"], LINES.len() - 1);
+}
+
+#[test]
+fn rotated_files_that_are_unpacked_side_by_side_give_what_one_file_does() {
+    let folder = Folder::new();
+    for (n, lines) in LINES.chunks(LINES.len() / 7).enumerate() {
+        folder.file(&format!("logs/audit-{n}.log.gz"), gzip(joined(lines)));
+    }
+    let run = folder.analyze(&["--format=json", "logs"], b"");
+    assert_eq!((run.report(), run.err.as_str()), (CLEAN.clone(), ""));
+}
+
 /// A plain file is read in ranges by several threads, and a packed one from start to end.
 #[test]
 fn a_plain_file_gives_what_a_packed_one_does_wherever_it_is_cut() {

@@ -41,8 +41,7 @@ fn each_envelope_gives_the_findings_of_the_bare_log() {
         let report = run.report();
         assert_same_findings(&report, &CLEAN, form);
         assert_eq!(report["input"]["records"], LINES.len(), "{form}");
-        // The CSV's header is no record.
-        assert_eq!(report["input"]["unreadable"], u8::from(form.ends_with("CSV")), "{form}: {}", run.err);
+        assert_eq!(report["input"]["unreadable"], 0, "{form}: {}", run.err);
     }
 }
 

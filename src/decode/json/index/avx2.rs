@@ -72,7 +72,8 @@ pub fn fill(index: &mut Index, text: &[u8]) {
     let stops = stops.as_chunks_mut::<4>().0;
     let (opens, closes) = (opens.as_chunks_mut::<4>().0, closes.as_chunks_mut::<4>().0);
     let (mut escaping, mut in_string, mut solid, mut opened, mut closed) = (zero, 0, zero, zero, zero);
-    for ((stops, opens), closes) in stops.iter_mut().zip(opens).zip(closes) {
+    let all_quotes = index.quotes[..words].as_chunks_mut::<4>().0;
+    for (((stops, kept_quotes), opens), closes) in stops.iter_mut().zip(all_quotes).zip(opens).zip(closes) {
         // SAFETY: each of these arrays is 32 bytes long, and any bits are valid in it.
         let load = |words: *const __m256i| unsafe { _mm256_loadu_si256(words) };
         // SAFETY: as above.
@@ -95,6 +96,7 @@ pub fn fill(index: &mut Index, text: &[u8]) {
             store(stops.as_mut_ptr().cast(), _mm256_or_si256(quotes, slashes));
         }
 
+        store(kept_quotes.as_mut_ptr().cast(), quotes);
         let mut strings = quotes;
         for shift in [1, 2, 4, 8, 16, 32] {
             strings = _mm256_xor_si256(strings, _mm256_sllv_epi64(strings, _mm256_set1_epi64x(shift)));

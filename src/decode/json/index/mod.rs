@@ -14,6 +14,8 @@ const ODD_BITS: u64 = 0xaaaa_aaaa_aaaa_aaaa;
 pub struct Index {
     /// Backslashes, and quotes that are not escaped. Kept as bytes, so that a search can start at any of them.
     stops: Vec<[u8; 8]>,
+    /// Those quotes alone.
+    quotes: Vec<u64>,
     /// The brackets outside strings that open and that close, less adjacent pairs such as `{}`.
     opens: Vec<u64>,
     closes: Vec<u64>,
@@ -100,7 +102,8 @@ impl Index {
             depth += i64::from(opens.count_ones());
             deepest = deepest.max(depth);
             depth -= i64::from(closes.count_ones());
-            (self.stops[n], self.opens[n], self.closes[n]) = ((quotes | slashes).to_le_bytes(), opens, closes);
+            (self.stops[n], self.quotes[n]) = ((quotes | slashes).to_le_bytes(), quotes);
+            (self.opens[n], self.closes[n]) = (opens, closes);
         }
         self.ascii = text.is_ascii();
         self.conclude(depth, deepest, in_string != 0);
@@ -112,6 +115,7 @@ impl Index {
         let padded = words + 1;
         if self.stops.len() < padded {
             self.stops.resize(padded, [0; 8]);
+            self.quotes.resize(padded, 0);
             self.opens.resize(padded, 0);
             self.closes.resize(padded, 0);
         }
@@ -129,6 +133,17 @@ impl Index {
     #[inline(always)]
     pub fn stops(&self) -> Stops<'_> {
         Stops(self.stops[..self.words + 1].as_flattened())
+    }
+
+    /// The first quote at or after `from` that is not escaped.
+    pub fn next_quote(&self, from: usize) -> Option<usize> {
+        let (words, mut n) = (&self.quotes[..self.words], from / 64);
+        let mut quotes = words.get(n)? & (!0 << (from % 64));
+        while quotes == 0 {
+            n += 1;
+            quotes = *words.get(n)?;
+        }
+        Some(n * 64 + quotes.trailing_zeros() as usize)
     }
 
     /// The bracket that closes the one at `open`, which must not be one of an adjacent pair.
@@ -169,6 +184,22 @@ impl Stops<'_> {
     pub fn window(self, from: usize) -> Option<u64> {
         let bytes = self.0.get(from / 8..from / 8 + 8)?;
         Some(u64::from_le_bytes(bytes.try_into().ok()?) >> (from % 8))
+    }
+
+    /// All that are at or after `start`.
+    #[inline(always)]
+    pub fn from(self, start: usize) -> impl Iterator<Item = usize> {
+        let (words, mut n) = (self.0.as_chunks::<8>().0, start / 64);
+        let mut stops = words.get(n).map_or(0, |word| u64::from_le_bytes(*word) & (!0 << (start % 64)));
+        std::iter::from_fn(move || {
+            while stops == 0 {
+                n += 1;
+                stops = u64::from_le_bytes(*words.get(n)?);
+            }
+            let stop = n * 64 + stops.trailing_zeros() as usize;
+            stops &= stops - 1;
+            Some(stop)
+        })
     }
 
     /// The first at or after `from`.
