@@ -2,6 +2,7 @@
 
 mod analyze;
 mod check;
+mod demo;
 mod explain;
 mod forward;
 mod generate;
@@ -31,6 +32,8 @@ enum Command {
     Explain(explain::Args),
     /// Run the daemon
     Serve(Box<serve::Args>),
+    /// Run the daemon on a recorded cluster, to try it without one of your own
+    Demo(Box<demo::Args>),
     /// Run the sidecar that passes what matters to an analyzer or to Kafka
     Forward(Box<forward::Args>),
     /// Print what to install or run
@@ -52,6 +55,7 @@ pub fn run() -> ExitCode {
         Command::Analyze(args) => analyze::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Serve(args) => serve::run(*args),
+        Command::Demo(args) => demo::run(*args),
         Command::Forward(args) => forward::run(*args),
         Command::Setup(args) => setup::run(args),
         Command::Waste(args) => waste::run(args),

@@ -104,3 +104,16 @@ fn a_tail_that_stops_before_its_first_line_still_reads_what_is_rotated_meanwhile
     daemon.restart();
     eventually("both files", || (daemon.report()["input"]["records"] == 150).then_some(()));
 }
+
+#[test]
+fn the_demonstration_needs_no_file_and_leaves_the_real_daemons_state_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let launch = Daemon::launch().command("demo").args(["--speed=max"]);
+    let mut daemon =
+        launch.env("KUEUEWATCH_STATE_DIR", folder.path().join("state")).env("TMPDIR", folder.path()).start();
+    let recorded = recordings::analyze([recordings::path("kueue-0.14-main", "audit.jsonl.zst")]);
+    let count = |report: &serde_json::Value| recordings::fired(report).len();
+    eventually("the findings", || (count(&daemon.report()) == count(&recorded)).then_some(()));
+    assert!(count(&recorded) > 0 && daemon.stop().success());
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "it has left a file behind");
+}

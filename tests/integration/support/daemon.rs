@@ -20,6 +20,7 @@ use super::{PROGRAM, Process, eventually, http_client, isolated};
 /// How to start a daemon.
 pub struct Launch {
     program: PathBuf,
+    command: &'static str,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     folder: TempDir,
@@ -29,6 +30,11 @@ impl Launch {
     /// Runs another build of kueuewatch.
     pub fn program(self, program: &Path) -> Self {
         Self { program: program.into(), ..self }
+    }
+
+    /// Runs another command than `serve`.
+    pub fn command(self, command: &'static str) -> Self {
+        Self { command, ..self }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -75,7 +81,7 @@ impl Launch {
         let earlier = log.metadata().unwrap().len() as usize;
         let output = || String::from_utf8_lossy(&fs::read(self.log_path()).unwrap()[earlier..]).into_owned();
         let mut command = isolated(&self.program);
-        command.arg("serve").args(&self.args).envs(self.env.iter().cloned());
+        command.arg(self.command).args(&self.args).envs(self.env.iter().cloned());
         if !self.args.iter().any(|arg| arg.to_string_lossy().starts_with("--listen")) {
             command.args(["--listen", address]);
         }
@@ -104,7 +110,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn launch() -> Launch {
-        Launch { program: PROGRAM.into(), args: vec![], env: vec![], folder: TempDir::new().unwrap() }
+        Launch { program: PROGRAM.into(), command: "serve", args: vec![], env: vec![], folder: TempDir::new().unwrap() }
     }
 
     #[track_caller]
