@@ -1,12 +1,12 @@
-//! `deploy/release.sh`.
+//! `deploy/release.sh` and `deploy/krew.sh`.
 
 use std::process::Command;
 
-use super::{output_of, repository};
+use super::{documents, items, output_of, repository, text};
 
 #[test]
 #[ignore = "needs bash, tar and sha256sum"]
-fn the_archive_has_a_checksum_the_program_completions_and_a_man_page() {
+fn the_archive_has_a_checksum_the_program_completions_a_man_page_and_a_krew_manifest() {
     let folder = tempfile::tempdir().unwrap();
     let mut script = Command::new(repository("deploy/release.sh"));
     // Compressing a debug build well takes long.
@@ -20,4 +20,12 @@ fn the_archive_has_a_checksum_the_program_completions_and_a_man_page() {
         assert!(unpacked.join(file).metadata().unwrap().len() > 0, "{file}");
     }
     assert!(output_of(Command::new(unpacked.join("kueuewatch")).arg("--version")).contains(env!("CARGO_PKG_VERSION")));
+
+    let mut krew = Command::new(repository("deploy/krew.sh"));
+    let manifest = documents(&output_of(krew.args(["https://example.com/a", env!("CARGO_PKG_VERSION")]).arg(&out)));
+    let [platform] = items(&manifest[0]["spec"]["platforms"]) else { panic!("{manifest:?}") };
+    let name = text(&platform["uri"]).rsplit('/').next().unwrap();
+    let sums = std::fs::read_to_string(out.join("SHA256SUMS")).unwrap();
+    assert_eq!(sums, format!("{}  {name}\n", text(&platform["sha256"])));
+    assert!(items(&platform["files"]).iter().all(|file| out.join(text(&file["from"])).is_file()));
 }
