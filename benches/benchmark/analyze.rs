@@ -1,11 +1,6 @@
-//! `analyze` beside DuckDB and `wc -l`.
+//! `analyze` on each kind of input, beside DuckDB, `wc -l` or itself on the plain file.
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{BufWriter, Write},
-    path::Path,
-};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -13,8 +8,12 @@ use serde_json::Value;
 use crate::{
     PROGRAM,
     amplify::{self, DENSE, Shape, TYPICAL},
-    measure::{self, MEMORY_TARGET, Usage, Verdicts, median, show},
+    forms::{self, EXPORTS, write_log},
+    measure::{self, Usage, Verdicts, median, show},
 };
+
+/// The most memory that `analyze` may use, in MiB.
+const MEMORY_TARGET: f64 = 256.0;
 
 const RUNS: usize = 7;
 const LONG_RUNS: usize = 5;
@@ -34,11 +33,11 @@ print(time.perf_counter() - start)
 "#;
 
 pub fn dense(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
-    compare(folder, DENSE, 1.0, verdicts)
+    compare(folder, DENSE, 0.6, verdicts)
 }
 
 pub fn typical(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
-    compare(folder, TYPICAL, 0.5, verdicts)
+    compare(folder, TYPICAL, 0.3, verdicts)
 }
 
 fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) -> Result<()> {
@@ -47,9 +46,7 @@ fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) ->
     // In turns, so that a slow spell of the machine hits all three alike.
     for _ in 0..RUNS {
         counts.push(measure::run(&["wc", "-l", &log])?);
-        let mut query = measure::run(&["python3", "-c", DUCKDB, &log]).context("it needs `pip install duckdb`")?;
-        query.seconds = String::from_utf8_lossy(&query.output).lines().last().unwrap_or_default().parse()?;
-        queries.push(query);
+        queries.push(query(&log)?);
         analyses.push(analyze(&log)?);
     }
     let peak = highest_peak(&analyses);
@@ -62,6 +59,57 @@ fn compare(folder: &Path, shape: Shape, target: f64, verdicts: &mut Verdicts) ->
     verdicts.at_most("analyze / DuckDB", analysis.seconds / query.seconds, target, "x");
     verdicts.at_most("analyze's peak memory", peak, MEMORY_TARGET, "MiB");
     Ok(())
+}
+
+fn query(files: &str) -> Result<Usage> {
+    let mut query = measure::run(&["python3", "-c", DUCKDB, files]).context("it needs `pip install duckdb`")?;
+    query.seconds = String::from_utf8_lossy(&query.output).lines().last().unwrap_or_default().parse()?;
+    Ok(query)
+}
+
+pub fn rotated(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
+    let logs = forms::write_rotated(folder, TYPICAL)?;
+    let (query, analysis) = in_turns(|| query(&format!("{logs}/*.gz")), || analyze(&logs))?;
+    show("DuckDB", format_args!("{:.2} s", query.seconds));
+    show_usage("analyze", &analysis);
+    check_findings(&analysis, TYPICAL)?;
+    verdicts.at_most("analyze / DuckDB", analysis.seconds / query.seconds, 0.4, "x");
+    verdicts.at_most("analyze's peak memory", analysis.peak_mib, MEMORY_TARGET, "MiB");
+    Ok(())
+}
+
+pub fn standard_input(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
+    let log = write_log(folder, TYPICAL)?;
+    for (name, before) in [("redirected", r#"<"$1""#), ("piped from cat", r#"cat "$1" |"#)] {
+        let script = format!(r#"{before} "$0" analyze --format=json -; test $? = 1"#);
+        let (named, analysis) = in_turns(|| analyze(&log), || measure::run(&["sh", "-c", &script, PROGRAM, &log]))?;
+        show_usage(name, &analysis);
+        check_findings(&analysis, TYPICAL)?;
+        verdicts.at_most("  its time / the named file's", analysis.seconds / named.seconds, 1.5, "x");
+    }
+    Ok(())
+}
+
+pub fn exports(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
+    let log = write_log(folder, TYPICAL)?;
+    let rate = |path: &str, usage: &Usage| anyhow::Ok(std::fs::metadata(path)?.len() as f64 / 1e9 / usage.seconds);
+    for export in &EXPORTS {
+        let path = export.write(folder, TYPICAL)?;
+        let (plain, analysis) = in_turns(|| analyze(&log), || analyze(&path))?;
+        let (plain_rate, own_rate) = (rate(&log, &plain)?, rate(&path, &analysis)?);
+        std::fs::remove_file(path)?;
+        show_usage("analyze", &analysis);
+        check_findings(&analysis, TYPICAL)?;
+        show("rate", format_args!("{own_rate:.2} GB/s, and {plain_rate:.2} GB/s on the plain log"));
+        verdicts.at_most("  the plain rate / its rate", plain_rate / own_rate, 3.0, "x");
+    }
+    Ok(())
+}
+
+/// The median run of each.
+fn in_turns(first: impl Fn() -> Result<Usage>, second: impl Fn() -> Result<Usage>) -> Result<(Usage, Usage)> {
+    let (firsts, seconds) = (0..RUNS).map(|_| Ok((first()?, second()?))).collect::<Result<_>>()?;
+    Ok((median(firsts), median(seconds)))
 }
 
 pub fn long(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
@@ -114,24 +162,6 @@ fn show_usage(name: &str, usage: &Usage) {
 
 fn analyze(path: &str) -> Result<Usage> {
     measure::run(&[PROGRAM, "analyze", "--format=json", path])
-}
-
-fn write_log(folder: &Path, shape: Shape) -> Result<String> {
-    let path = folder.join(format!("{}-{}-{}.jsonl", shape.rounds, shape.copies, shape.noise));
-    let (mut file, mut lines) = (BufWriter::with_capacity(1 << 20, File::create(&path)?), 0);
-    amplify::generate(shape, |line| {
-        lines += 1;
-        file.write_all(line).and_then(|()| file.write_all(b"\n"))
-    })?;
-    // Otherwise the kernel would write it out during the measurements.
-    let file = file.into_inner()?;
-    file.sync_all()?;
-    let size = file.metadata()?.len() as f64 / 1e9;
-    show(
-        &format!("{} x {} copies, noise {}", shape.rounds, shape.copies, shape.noise),
-        format_args!("{size:.1} GB, {lines} records"),
-    );
-    Ok(path.display().to_string())
 }
 
 /// The number of findings that have fired, by cause and state.

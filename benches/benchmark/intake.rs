@@ -1,9 +1,8 @@
 //! `serve` under the dense log: its highest rate, and its delays at fixed rates.
 
 use std::{
-    collections::HashMap,
     path::Path,
-    sync::{Arc, Mutex},
+    sync::Mutex,
     thread::{self, sleep},
     time::{Duration, Instant},
 };
@@ -11,7 +10,6 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use chrono::{DateTime, TimeDelta, Utc};
-use serde_json::Value;
 
 use crate::{
     amplify::{self, DENSE},
@@ -19,6 +17,7 @@ use crate::{
     daemon::{BATCH, Daemon, event_list},
     jobs::{Job, Log, rfc3339},
     measure::{Verdicts, percentile, show},
+    receiver::Receiver,
 };
 
 const CONNECTIONS: usize = 4;
@@ -106,16 +105,7 @@ fn paced(folder: &Path, records: &[Vec<u8>], rate: usize, verdicts: &mut Verdict
     ensure!(Instant::now() < start, "the machine is too busy to build the batches in time");
 
     let mut acknowledgements = post_all(&daemon, batches, due)?;
-    let waiting = Instant::now();
-    let mut delays = loop {
-        let alerted = receiver.alerted.lock().expect("the receiver panicked").clone();
-        match probes.iter().map(|(namespace, sent)| Some(*alerted.get(namespace)? - *sent)).collect::<Option<Vec<_>>>()
-        {
-            Some(delays) => break delays,
-            None => ensure!(waiting.elapsed().as_secs() < 60, "not every planted recreation was alerted"),
-        }
-        sleep(Duration::from_millis(50));
-    };
+    let mut delays = receiver.delays(&probes)?;
     for (name, times) in [("acknowledgement", &mut acknowledgements), ("detection delay", &mut delays)] {
         let (p50, p99) = (percentile(times, 50), percentile(times, 99));
         show(&format!("at {rate} records/s: {name}"), format_args!("p50 {p50:.1} ms, p99 {p99:.1} ms"));
@@ -132,28 +122,4 @@ fn stamp(records: &mut [Vec<u8>], from: DateTime<Utc>, interval: Duration) -> Re
         record.splice(place, rfc3339(from + step * n as u32).bytes());
     }
     Ok(())
-}
-
-/// A webhook that notes when each namespace first had an alert.
-struct Receiver {
-    url: String,
-    alerted: Arc<Mutex<HashMap<String, Instant>>>,
-    _runtime: tokio::runtime::Runtime,
-}
-
-impl Receiver {
-    fn start() -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-        let (url, alerted) = (format!("http://{}/", listener.local_addr()?), Arc::new(Mutex::new(HashMap::new())));
-        let noted = alerted.clone();
-        let note = async move |axum::Json(message): axum::Json<Value>| {
-            for alert in message["alerts"].as_array().into_iter().flatten() {
-                let namespace = alert["labels"]["namespace"].as_str().unwrap_or_default().to_owned();
-                noted.lock().expect("a handler panicked").entry(namespace).or_insert_with(Instant::now);
-            }
-        };
-        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(note)).into_future());
-        Ok(Self { url, alerted, _runtime: runtime })
-    }
 }

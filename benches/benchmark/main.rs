@@ -2,12 +2,18 @@
 
 mod amplify;
 mod analyze;
+mod api_server;
+mod build;
 mod daemon;
+mod forms;
 mod forward;
 mod intake;
 mod jobs;
 mod measure;
+mod receiver;
 mod scale;
+mod shared;
+mod tenants;
 
 use std::{env, path::Path, process::ExitCode};
 
@@ -19,13 +25,18 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_kueuewatch");
 /// Takes a folder for its files, which is emptied afterwards.
 type Scenario = fn(&Path, &mut Verdicts) -> Result<()>;
 
-const SCENARIOS: [(&str, Scenario); 7] = [
+const SCENARIOS: [(&str, Scenario); 12] = [
     ("dense", analyze::dense),
     ("typical", analyze::typical),
+    ("rotated", analyze::rotated),
+    ("stdin", analyze::standard_input),
+    ("exports", analyze::exports),
     ("intake", intake::run),
     ("forward", forward::run),
     ("scale", scale::live_objects),
+    ("shared", shared::run),
     ("week", scale::week),
+    ("build", build::run),
     // Last, since the disk is slow to sync for a while after its files are deleted.
     ("long", analyze::long),
 ];

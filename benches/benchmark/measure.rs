@@ -16,9 +16,6 @@ use nix::sys::{
 /// The argument that makes the benchmark a wrapper around one command.
 pub const WRAPPER: &str = "--measure";
 
-/// The most memory that `analyze` and `serve` may use, in MiB.
-pub const MEMORY_TARGET: f64 = 256.0;
-
 pub struct Usage {
     pub seconds: f64,
     pub cpu_seconds: f64,

@@ -15,11 +15,14 @@ use crate::{
     analyze::count_findings,
     daemon::{BATCH, Connection, Daemon, event_list},
     jobs::{Job, Log},
-    measure::{MEMORY_TARGET, Verdicts, percentile, show},
+    measure::{Verdicts, percentile, show},
 };
 
 /// How many records the cost of one is taken over.
 const UPDATES: u64 = 300_000;
+
+/// The most memory for 150,000 Workloads, in MiB.
+const MEMORY_TARGET: f64 = 320.0;
 
 /// A cost within this factor of another counts as the same: more objects miss the CPU's caches more often.
 const SAME_COST: f64 = 1.5;
