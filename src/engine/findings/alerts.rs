@@ -91,7 +91,9 @@ impl Alerts {
     ) -> Vec<Finding> {
         let (mut alerts, mut noticed) = (vec![], std::mem::take(&mut self.noticed));
         let (catching_up, ended) = (std::mem::take(&mut self.catching_up), std::mem::take(&mut self.ended));
-        for id in std::mem::take(&mut self.touched) {
+        let mut touched = Vec::from_iter(std::mem::take(&mut self.touched));
+        touched.sort_by_cached_key(|id| findings.get(*id).is_some_and(|record| record.explained_by.is_some()));
+        for id in touched {
             let Some(record) = findings.get(id) else {
                 let disproved = self.told.remove(&id).and_then(|(_, firing)| firing);
                 alerts.extend(disproved.map(|finding| Finding {
@@ -110,7 +112,10 @@ impl Alerts {
             let began =
                 if record.count > 1 && record.kind != FindingKind::Churn { record.recurred } else { record.fired };
             let began = noticed.remove(&id).unwrap_or(if catching_up { now } else { Time::MIN }).max(began);
-            if !announced && !ended && record.resolved.is_none() && now < began + self.hold(record) {
+            // Whether a receiver gets an explained finding depends on whether it got the outage.
+            let awaits_outage = record.explained_by.is_some_and(|outage| !self.told.contains_key(&outage));
+            let must_wait = awaits_outage || now < began + self.hold(record);
+            if !announced && !ended && record.resolved.is_none() && must_wait {
                 self.noticed.insert(id, began);
                 self.touched.insert(id);
                 continue;

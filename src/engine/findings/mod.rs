@@ -143,7 +143,7 @@ impl Findings {
         if let Some(id) = self.reviews.pop_due(now) {
             self.review(cx, id);
         } else if self.outage.explains_until.is_some_and(|until| until <= now) {
-            self.stop_explaining();
+            self.stop_explaining(now);
         } else {
             return false;
         }

@@ -1,6 +1,6 @@
 //! A finding about Kueue itself explains the findings that a running Kueue would have prevented.
 
-use super::{FindingId, Findings};
+use super::{FindingId, FindingRecord, Findings};
 use crate::{
     engine::{
         cluster::REACTION,
@@ -45,8 +45,22 @@ impl Findings {
         }
     }
 
-    pub(super) fn begin_outage(&mut self, id: FindingId) {
-        *self.outage.get_mut() = Outage { finding: Some(id), explains_until: None };
+    /// An outage takes a while to become certain, so some of the findings that it explains have fired before it.
+    pub(super) fn begin_outage(&mut self, outage: FindingId) {
+        *self.outage.get_mut() = Outage { finding: Some(outage), explains_until: None };
+        let is_explained = |record: &FindingRecord| {
+            record.resolved.is_none() && self.outage_explaining(record.kind, record.cause, record.since).is_some()
+        };
+        // One that an earlier outage still explains passes to this one.
+        let affected = self
+            .iter()
+            .filter(|(_, record)| is_explained(record) || record.resolved.is_none() && record.explained_by.is_some());
+        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
+            let Some(record) = self.records.get_mut(&id) else { continue };
+            record.explained_by = Some(outage);
+            record.during.replace(outage).into_iter().for_each(|earlier| self.by_outage.remove(&(earlier, id)));
+            self.by_outage.insert((outage, id));
+        }
     }
 
     /// Notes that a finding has resolved, which matters if it is the outage.
@@ -63,10 +77,12 @@ impl Findings {
     }
 
     /// Kueue has been back for long enough to catch up. What still fires has a cause of its own.
-    pub(super) fn stop_explaining(&mut self) {
+    pub(super) fn stop_explaining(&mut self, now: Time) {
         let Some(outage) = std::mem::take(self.outage.get_mut()).finding else { return };
         for id in self.by_outage.under(&outage) {
             if let Some(record) = self.records.get_mut(id).filter(|record| record.resolved.is_none()) {
+                record.accrue(now);
+                record.charge_outage();
                 record.explained_by = None;
             }
         }

@@ -27,10 +27,11 @@ impl Reporter for Findings {
         }
         (record.quiet_at, record.prompt) = (occurrences.quiet_at, occurrences.prompt);
         record.confirmed |= occurrences.confirmed;
-        if record.culprit == Culprit::Kueue {
+        let is_outage = record.culprit == Culprit::Kueue;
+        self.store(cx, id, record);
+        if is_outage {
             self.begin_outage(id);
         }
-        self.store(cx, id, record);
     }
 
     fn open(&self, culprit: &Culprit, info: &CauseInfo) -> Option<OpenFinding> {

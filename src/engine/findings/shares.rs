@@ -14,6 +14,7 @@ impl Findings {
     pub(super) fn join(&mut self, cx: Context<'_>, job: JobId, share: JobShare, draft: Draft) -> JobShare {
         let (since, outage) = (draft.since, self.outage_explaining(draft.kind, draft.cause, draft.since));
         let (id, mut record) = self.fire(cx, draft, 1);
+        record.charge_outage();
         if record.kind == FindingKind::QuotaLeak {
             record.spending.add(&share.held, since, cx.cluster.now());
             self.leaks.insert((share.queue.clone(), job));

@@ -50,10 +50,15 @@ pub struct Spending {
     pub totals: Quantities,
     /// The part that is not in the daily table yet, by day, flavor and resource.
     pub unbooked: BTreeMap<(i64, Sym, Sym), f64>,
+    /// The same for the time during which a Kueue outage explained the finding, once none does.
+    pub unbooked_for_outage: BTreeMap<(i64, Sym, Sym), f64>,
 }
 
 record!(Spending as SpendingForm {
-    "until" until: Time, "totals" totals: Quantities, "unbooked" unbooked: BTreeMap<(i64, Sym, Sym), f64>,
+    "until" until: Time,
+    "totals" totals: Quantities,
+    "unbooked" unbooked: BTreeMap<(i64, Sym, Sym), f64>,
+    "unbookedForOutage" unbooked_for_outage: BTreeMap<(i64, Sym, Sym), f64>,
 });
 
 impl Spending {
@@ -91,11 +96,26 @@ impl FindingRecord {
         totals
     }
 
+    /// Charges what has been counted so far to the outage that explains the finding, if one does.
+    pub(super) fn charge_outage(&mut self) {
+        if self.explained_by.is_some() {
+            for (key, seconds) in std::mem::take(&mut self.spending.unbooked) {
+                *self.spending.unbooked_for_outage.entry(key).or_default() += seconds;
+            }
+        }
+    }
+
+    /// An outage's waste stays with the queue, but belongs to no namespace: no team could have prevented it.
     fn take_unbooked(&mut self) -> impl Iterator<Item = (WasteKey, f64)> + use<> {
-        let (namespace, queue, cause) = (self.namespace.clone(), self.queue.clone(), self.cause);
-        std::mem::take(&mut self.spending.unbooked).into_iter().map(move |((day, flavor, resource), seconds)| {
-            (WasteKey { day, namespace: namespace.clone(), queue: queue.clone(), flavor, resource, cause }, seconds)
-        })
+        self.charge_outage();
+        let rows = |unbooked: &mut BTreeMap<_, _>, namespace: Sym, cause| {
+            let queue = self.queue.clone();
+            std::mem::take(unbooked).into_iter().map(move |((day, flavor, resource), seconds)| {
+                (WasteKey { day, namespace: namespace.clone(), queue: queue.clone(), flavor, resource, cause }, seconds)
+            })
+        };
+        let own = rows(&mut self.spending.unbooked, self.namespace.clone(), self.cause);
+        own.chain(rows(&mut self.spending.unbooked_for_outage, Sym::default(), Cause::Controller))
     }
 }
 

@@ -196,7 +196,7 @@ impl Case {
             confirmed: self.confirmed,
             prompt: self.prompt,
             held: v1::each(self.held),
-            spending: findings::Spending { until: until.into(), totals, unbooked },
+            spending: findings::Spending { until: until.into(), totals, unbooked, ..Default::default() },
             blocked: self.blocked,
             blocked_count: self.blocked_count,
             evidence: v1::each(self.evidence),
