@@ -1,5 +1,6 @@
 //! The one thread that drives a cluster's engine, and passes its changes on.
 
+mod late;
 mod measures;
 mod released;
 
@@ -9,6 +10,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use late::LateBatches;
 pub use measures::Measures;
 use measures::Meter;
 use released::{Novelty, Released};
@@ -80,6 +82,7 @@ impl Writer {
     }
 
     pub fn run(mut self, commands: &Receiver<Command>, waiting: &Waiting) {
+        let mut late = LateBatches::default();
         loop {
             let first = match commands.recv_timeout(COAST_STEP) {
                 Ok(command) => Some(command),
@@ -91,7 +94,7 @@ impl Writer {
             for command in first.into_iter().chain(commands.try_iter()) {
                 match command {
                     Command::Apply(more, share, ticket) => {
-                        observations.extend(more);
+                        late.sort_in(more, &mut observations);
                         receipts.push((share, ticket));
                     }
                     Command::Run(next, ticket) => {
@@ -99,6 +102,10 @@ impl Writer {
                         break;
                     }
                 }
+            }
+            // A reader or a checkpoint must see all that was acknowledged before it.
+            if work.is_some() || late.is_due(&self.engine) {
+                observations.extend(late.take());
             }
             if !observations.is_empty() {
                 match self.timeliness {
@@ -114,7 +121,7 @@ impl Writer {
                 work(&mut self);
             }
             let _ticket = waiting.ticket();
-            if commands.is_empty() {
+            if commands.is_empty() && late.is_empty() {
                 self.coast();
             }
             self.refresh_alerts();

@@ -145,6 +145,11 @@ impl Engine {
         self.feed(observations, None, false);
     }
 
+    /// About how many observations `handle` would replay for one of this time. `None` if that one will soon be too late.
+    pub fn replay_size(&self, time: Time) -> Option<usize> {
+        self.window.replay_size(time)
+    }
+
     fn feed(&mut self, observations: Vec<Keyed>, wall: Option<Time>, last: bool) {
         if self.layers.options.sorted {
             return self.window.apply_sorted(&mut self.layers, observations, last);

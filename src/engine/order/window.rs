@@ -117,6 +117,13 @@ impl Window {
         self.steps.partition_point(|step| step.last() < place)
     }
 
+    /// About how many observations one of this time would make the window apply again. `None` if it would soon be too
+    /// late for its place.
+    pub fn replay_size(&self, time: Time) -> Option<usize> {
+        let size = (self.steps.len() - self.step_at(SortKey { time, ..SortKey::default() })) * STEP;
+        (size < self.capacity / 4 * 3 && self.clock()?.since(time) < SPAN / 4 * 3).then_some(size)
+    }
+
     fn screen(&mut self, state: &impl Replay, batch: Vec<Keyed>, wall: Option<Time>, last: bool) -> Vec<Keyed> {
         let clocks = Clocks { cluster: self.clock(), wall, has_heartbeats: state.has_heartbeats() };
         self.head.filter.screen(clocks, batch, last)
