@@ -10,7 +10,7 @@ use super::{
     rules::{Context, Rules, Settings},
     undo::{Tables, tables},
 };
-use crate::model::{Observation, Origin, Sym, Time, What};
+use crate::model::{Observation, Origin, Sym, Time, What, WriteTrace};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -71,7 +71,7 @@ impl Layers {
         while let Some(due) = self.next_deadline().filter(|due| *due <= time) {
             self.set_clock(due.max(self.cluster.now()));
             self.run_deadline();
-            self.pass_transitions(&Origin::List);
+            self.pass_transitions(&Origin::List, None);
             self.judge_touched();
         }
         self.set_clock(time);
@@ -126,13 +126,13 @@ impl Layers {
 
     /// Gives the cluster's latest transitions to the other layers. The evidence comes first, so that a rule that
     /// fires on a transition has it in its finding.
-    fn pass_transitions(&mut self, origin: &Origin) {
+    fn pass_transitions(&mut self, origin: &Origin, write: Option<WriteTrace>) {
         self.cluster.take_transitions(&mut self.transitions);
         let cx = Context { cluster: &self.cluster, settings: &self.settings };
         for (act, transition) in self.transitions.drain(origin) {
-            self.findings.observe(cx, act, &transition);
+            self.findings.observe(cx, act, write, &transition);
             self.rules.observe(cx, act, &transition, &mut self.findings);
-            self.timelines.observe(cx.cluster, act, &transition);
+            self.timelines.observe(cx.cluster, act, write, &transition);
             self.usage.observe(cx.cluster, act, &transition);
             if !self.options.sorted {
                 self.counter.observe(cx.cluster, act, &transition);
@@ -159,7 +159,7 @@ impl Layers {
                     self.cluster.retire_if_empty(job);
                 }
             }
-            self.pass_transitions(&Origin::List);
+            self.pass_transitions(&Origin::List, None);
         }
         touched.clear();
         touched.shrink_to(64);
@@ -172,10 +172,10 @@ impl Replay for Layers {
         self.cluster.note_source(time, &observation.what);
         self.advance(time);
         self.cluster.apply(observation);
-        self.pass_transitions(match &observation.what {
-            What::Change(change) => &change.origin,
-            _ => &Origin::Watch,
-        });
+        match &observation.what {
+            What::Change(change) => self.pass_transitions(&change.origin, WriteTrace::of(change)),
+            _ => self.pass_transitions(&Origin::Watch, None),
+        }
         if observation.what.is_audited() || observation.what == What::WatchTick {
             self.rules.review(Context { cluster: &self.cluster, settings: &self.settings }, &mut self.findings);
         }

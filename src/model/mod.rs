@@ -3,6 +3,7 @@
 mod actor;
 #[allow(dead_code, reason = "`why` does not read it yet")]
 mod answer;
+mod attribution;
 mod cause;
 mod id;
 mod kind;
@@ -25,6 +26,7 @@ mod workloads;
 
 pub use actor::*;
 pub use answer::*;
+pub use attribution::{RequestKind, WriteTrace};
 pub use cause::*;
 pub use id::*;
 pub use kind::*;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActorClass, Finding, Id, Owner, Sym, Time};
+use super::{ActorClass, Finding, Id, Owner, Sym, Time, WriteTrace, attribution::attribute};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,6 +37,9 @@ pub struct Entry {
     pub actor_class: ActorClass,
     #[serde(rename = "auditID")]
     pub audit_id: Option<Id>,
+    /// `None` if no source saw the write happen, and for an Event or a refusal.
+    #[serde(skip)]
+    pub write: Option<WriteTrace>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,32 +152,4 @@ fn separate_lanes(mut entries: Vec<Entry>) -> Vec<Entry> {
         entry.lane = *lane;
     }
     entries
-}
-
-/// Gives each change that has no actor the nearest routine write on its lane, and drops that write.
-fn attribute(mut entries: Vec<Entry>) -> Vec<Entry> {
-    const NEAR_MICROS: i64 = 1_000_000;
-    const NEAR_ENTRIES: usize = 64;
-    let mut spent = vec![false; entries.len()];
-    for index in 0..entries.len() {
-        let entry = &entries[index];
-        if entry.actor.is_some() || entry.weight == Weight::Event {
-            continue;
-        }
-        let distance = |other: &usize| (entries[*other].time.micros() - entry.time.micros()).abs();
-        let write = (index.saturating_sub(NEAR_ENTRIES)..entries.len().min(index + NEAR_ENTRIES))
-            .filter(|&other| {
-                let write = &entries[other];
-                !spent[other] && write.lane == entry.lane && write.weight == Weight::Routine && write.actor.is_some()
-            })
-            .filter(|other| distance(other) <= NEAR_MICROS)
-            .min_by_key(distance);
-        if let Some(other) = write {
-            spent[other] = true;
-            let Entry { actor, actor_class, audit_id, .. } = &mut entries[other];
-            let who = (actor.take(), *actor_class, audit_id.take());
-            (entries[index].actor, entries[index].actor_class, entries[index].audit_id) = who;
-        }
-    }
-    entries.into_iter().zip(spent).filter_map(|(entry, spent)| (!spent).then_some(entry)).collect()
 }

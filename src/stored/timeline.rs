@@ -1,7 +1,9 @@
 //! The form of a timeline record.
 
 use super::{choice, record};
-use crate::model::{ActorClass, Entry, Id, LaneRole, LaneState, Owner, Sym, Time, TimelineRecord, Weight};
+use crate::model::{
+    ActorClass, Entry, Id, LaneRole, LaneState, Owner, RequestKind, Sym, Time, TimelineRecord, Weight, WriteTrace,
+};
 
 record!(TimelineRecord as TimelineRecordForm { "namespace" namespace: Sym, "owner" owner: Owner, "entry" entry: Entry });
 
@@ -17,7 +19,14 @@ record!(Entry as TimelineEntryForm {
     "actor" actor: Option<Sym>,
     "actorClass" actor_class: ActorClass,
     "auditId" audit_id: Option<Id>,
+    "write" write: Option<WriteTrace>,
 });
+
+record!(WriteTrace as WriteTraceForm {
+    "watched" watched: bool, "version" version: Option<u64>, "request" request: Option<RequestKind>, "removes" removes: bool,
+});
+
+choice!(RequestKind as RequestKindForm { "create" Create, "update" Update, "status" Status, "delete" Delete });
 
 choice!(LaneRole as LaneRoleForm { "owner" Owner, "child" Child, "workload" Workload, "pod" Pod });
 

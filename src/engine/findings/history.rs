@@ -6,6 +6,7 @@ use crate::{
         cluster::{Act, Cluster, DeletionStep, JobId, Object, OwnerChange, PodChange, Transition, WorkloadChange},
         rules::Evidence,
     },
+    model::{Role, WriteTrace},
     stored::{choice, record},
 };
 
@@ -15,9 +16,13 @@ const KEPT: usize = 12;
 pub struct HistoryEntry {
     pub evidence: Evidence,
     pub landmark: Option<Landmark>,
+    /// The version at which a watch showed it, until the audit log names that version's actor.
+    pub unnamed_version: Option<u64>,
 }
 
-record!(HistoryEntry as HistoryEntryForm { "evidence" evidence: Evidence, "landmark" landmark: Option<Landmark> });
+record!(HistoryEntry as HistoryEntryForm {
+    "evidence" evidence: Evidence, "landmark" landmark: Option<Landmark>, "unnamedVersion" unnamed_version: Option<u64>,
+});
 
 /// A change that a watch may show before the audit log names its actor.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,12 +38,21 @@ impl Findings {
         self.histories.get(&job).into_iter().flatten().map(|entry| &entry.evidence)
     }
 
-    pub(super) fn add_to_history(&mut self, cluster: &Cluster, act: Act<'_>, transition: &Transition) -> Option<()> {
+    pub(super) fn add_to_history(
+        &mut self,
+        cluster: &Cluster,
+        act: Act<'_>,
+        write: Option<WriteTrace>,
+        transition: &Transition,
+    ) -> Option<()> {
         let object = |id| cluster.objects().get(id);
         let entry = |object: &Object, landmark| {
             Some(HistoryEntry {
                 evidence: Evidence::new(act, &object.kind, &object.name, story::words(cluster, transition)?),
                 landmark,
+                unnamed_version: write
+                    .filter(|write| write.watched && act.is_witnessed())
+                    .and_then(|write| write.version),
             })
         };
         match *transition {
@@ -66,6 +80,14 @@ impl Findings {
                     self.remember(cluster.jobs().resolve(job), entry(object(id)?, None)?);
                 }
             }
+            Transition::Written { id, write: written } if !written.told && act.actor().is_some() => {
+                let object = object(id).filter(|object| cluster.coverage().is_watched(&object.kind))?;
+                let version = write?.version?;
+                let under = (object.role() == Role::Owner).then(|| cluster.jobs().under(id)).into_iter().flatten();
+                for job in under.map(|job| cluster.jobs().resolve(job)).chain(cluster.job_of(id)) {
+                    self.name_actor_of_version(job, object, act, version);
+                }
+            }
             _ => {}
         }
         Some(())
@@ -80,6 +102,17 @@ impl Findings {
         entries.reserve_exact(1);
         entries.push(entry);
         *history = entries.into();
+    }
+
+    fn name_actor_of_version(&mut self, job: JobId, object: &Object, act: Act<'_>, version: u64) -> Option<()> {
+        let is_it = |entry: &HistoryEntry| entry.unnamed_version == Some(version) && entry.evidence.name == object.name;
+        let actor =
+            act.actor().filter(|_| self.histories.get(&job).is_some_and(|history| history.iter().any(is_it)))?;
+        for entry in self.histories.entry(&job).iter_mut().filter(|entry| is_it(entry)) {
+            (entry.evidence.actor, entry.evidence.audit_id) = (actor.name.clone(), act.audit_id().cloned());
+            entry.unnamed_version = None;
+        }
+        Some(())
     }
 
     /// Names the actor of a change that a watch, or a later version, showed first.

@@ -24,7 +24,7 @@ use super::{
     rules::{Context, Culprit, Draft},
     undo::{Cell, Expiring, Set, Table, Timers, tables},
 };
-use crate::model::{Cause, FindingKind, KUEUE_GROUP, Outcome, Owner, Severity, Sym, Time};
+use crate::model::{Cause, FindingKind, KUEUE_GROUP, Outcome, Owner, Severity, Sym, Time, WriteTrace};
 
 #[derive(Default)]
 pub struct Findings {
@@ -109,11 +109,11 @@ impl Findings {
         self.leaks.under(queue).copied()
     }
 
-    pub fn observe(&mut self, cx: Context<'_>, act: Act<'_>, transition: &Transition) {
+    pub fn observe(&mut self, cx: Context<'_>, act: Act<'_>, write: Option<WriteTrace>, transition: &Transition) {
         match transition {
             Transition::Verified(job) => self.note_verified(*job),
             Transition::Retired(job) => drop(self.histories.remove(job)),
-            _ => _ = self.add_to_history(cx.cluster, act, transition),
+            _ => _ = self.add_to_history(cx.cluster, act, write, transition),
         }
         match *transition {
             Transition::Owner { id, change: OwnerChange::Ended(_) } => self.end_churn(cx, id, Outcome::Recovered),

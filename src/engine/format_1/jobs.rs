@@ -187,7 +187,7 @@ fn history_entry(moment: Moment) -> HistoryEntry {
         () if evidence.what.starts_with("delet") => Some(Landmark::Deletion),
         () => None,
     };
-    HistoryEntry { evidence, landmark }
+    HistoryEntry { evidence, landmark, unnamed_version: None }
 }
 
 pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> anyhow::Result<()> {

@@ -3,13 +3,13 @@
 use crate::{
     engine::{
         cluster::{
-            Act, Cluster, JobId, KUEUE_GATES, Object, ObjectId, PodChange, Shape, TrackedWorkload, Transition,
-            WorkloadChange,
+            Act, Cluster, DeletionStep, JobId, KUEUE_GATES, Object, ObjectId, OwnerChange, PodChange, Shape,
+            TrackedWorkload, Transition, WorkloadChange,
         },
         findings::story,
         undo::{Outbox, tables},
     },
-    model::{Entry, LaneRole, LaneState, Phase, Role, TimelineRecord, Weight},
+    model::{Entry, LaneRole, LaneState, Phase, RequestKind, Role, TimelineRecord, Weight, WriteTrace},
 };
 
 #[derive(Default)]
@@ -94,8 +94,42 @@ fn owner_of<'a>(
     is_relevant.then_some((owner_id, owner))
 }
 
+/// A watch does not say which kind of request made a change, but most changes can come from only one.
+fn narrowed(write: WriteTrace, transition: &Transition) -> WriteTrace {
+    use {OwnerChange as O, PodChange as P, WorkloadChange as W};
+    let request = match transition {
+        Transition::Workload { change: W::Deletion(step), .. }
+        | Transition::Pod { change: P::Deletion(step), .. }
+        | Transition::Owner { change: O::Deletion(step), .. } => {
+            matches!(step, DeletionStep::Requested | DeletionStep::Deleted).then_some(RequestKind::Delete)
+        }
+        Transition::Workload {
+            change: W::QuotaReserved | W::Admitted { .. } | W::Evicted { .. } | W::QuotaReleased | W::Finished { .. },
+            ..
+        }
+        | Transition::Pod { change: P::Phase, .. } => Some(RequestKind::Status),
+        Transition::Workload {
+            change: W::Orphaned | W::KueueFinalizerRemoved | W::Moved { .. } | W::Deactivated | W::Reactivated,
+            ..
+        }
+        | Transition::Pod { change: P::Gates { .. }, .. }
+        | Transition::Owner {
+            change: O::QueueChanged { .. } | O::Suspended | O::Resumed | O::Scaled(_) | O::Edited,
+            ..
+        } => Some(RequestKind::Update),
+        _ => None,
+    };
+    WriteTrace { request: write.request.or(request), ..write }
+}
+
 impl TimelineWriter {
-    pub fn observe(&mut self, cluster: &Cluster, act: Act<'_>, transition: &Transition) -> Option<()> {
+    pub fn observe(
+        &mut self,
+        cluster: &Cluster,
+        act: Act<'_>,
+        write: Option<WriteTrace>,
+        transition: &Transition,
+    ) -> Option<()> {
         let (id, job, weight) = match transition {
             Transition::Pod { change: PodChange::LastToEnd, .. } => return None,
             Transition::Workload { id, job, .. } | Transition::Pod { id, job, .. } => (*id, Some(*job), Weight::Change),
@@ -129,6 +163,7 @@ impl TimelineWriter {
             actor: act.actor().and_then(|actor| actor.name.non_empty()),
             actor_class: act.actor().map(|actor| actor.class).unwrap_or_default(),
             audit_id: act.audit_id().cloned(),
+            write: write.filter(|_| act.is_witnessed()).map(|write| narrowed(write, transition)),
         };
         self.records.push(TimelineRecord { namespace: object.namespace.clone(), owner: owner.as_owner(), entry });
         Some(())

@@ -1,7 +1,9 @@
 //! Tests of the engine as a whole, and the scripted cluster that each rule's own tests use.
 
+mod actors;
 mod alerts;
 mod chaos;
+mod outage;
 mod properties;
 pub mod scene;
 

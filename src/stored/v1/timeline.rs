@@ -37,7 +37,11 @@ pub struct Entry {
 
 impl From<Entry> for model::Entry {
     fn from(old: Entry) -> Self {
+        // Format 1 kept no versions, so a watch's changes can only be joined to their requests by time.
+        let (watched, weight) = (old.actor.is_none(), model::Weight::from(old.weight));
+        let is_half = weight == model::Weight::Routine || watched && weight == model::Weight::Change;
         Self {
+            write: is_half.then_some(model::WriteTrace { watched, version: None, request: None, removes: false }),
             time: old.time.into(),
             lane: old.lane,
             role: old.role.into(),
@@ -45,7 +49,7 @@ impl From<Entry> for model::Entry {
             name: old.name,
             what: old.what,
             state: old.state.map(Into::into),
-            weight: old.weight.into(),
+            weight,
             actor: old.actor,
             actor_class: old.actor_class.into(),
             audit_id: old.audit_id.map(Into::into),

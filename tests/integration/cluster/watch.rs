@@ -10,7 +10,7 @@ use super::{
 };
 use crate::support::{
     CANARY,
-    control_plane::{ADMIN, ALICE, ControlPlane, Options, WATCHER},
+    control_plane::{ADMIN, ALICE, ControlPlane, KUBERNETES, KUEUE, Options, WATCHER},
     daemon::{Daemon, Launch},
     eventually,
     receiver::Receiver,
@@ -153,4 +153,42 @@ fn the_tail_reads_each_line_once_through_rotation_compression_and_its_own_restar
     wait_for_records(&daemon, 16);
     let input = &daemon.report()["input"];
     assert_eq!((&input["duplicates"], &input["unreadable"]), (&json!(0), &json!(0)));
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver and kubectl"]
+fn with_a_watch_and_a_log_a_change_gains_its_own_actor_or_none() {
+    const JOBS: usize = 25;
+    let maker_of = |entry: &Value| match (entry["kind"].as_str().unwrap(), entry["what"].as_str().unwrap()) {
+        ("Job", "created") => ALICE.name,
+        ("Workload", what) if what.starts_with("deletion requested") => ADMIN.name,
+        ("Job", "resumed") | ("Workload", _) => KUEUE.name,
+        _ => KUBERNETES.name,
+    };
+    for (policy, has_bodies) in [(super::setup(&["audit-policy"]), true), (METADATA_ONLY.into(), false)] {
+        let plane = ControlPlane::start(Options { policy: Some(policy), log: true, ..Options::default() });
+        grant_role(&plane, &[]);
+        let daemon = watcher(&plane).args(["--tail"]).args([plane.audit_log()]).start();
+        ["workloads.kueue", "pods", "jobs.batch"].iter().for_each(|resource| wait_for_lists(&daemon, resource, 1));
+        for number in 0..JOBS {
+            let mut run = Run::job(&plane, &format!("job-{number}"));
+            run.recreate(&plane, ADMIN);
+            run.complete(&plane);
+            run.release(&plane);
+        }
+        let changes_of = |number: usize| -> Option<Vec<Value>> {
+            let path = format!("{}/api/v1/timeline?namespace=default&kind=Job&name=job-{number}", daemon.url);
+            let timeline: Value = daemon.client.get(path).send().ok()?.json().ok()?;
+            Some(timeline["entries"].as_array()?.iter().filter(|entry| entry["weight"] == "change").cloned().collect())
+        };
+        let is_named_end = |entry: &Value| entry["state"] == "finished" && entry["actor"] == KUEUE.name;
+        eventually("the last record", || changes_of(JOBS - 1).filter(|changes| changes.iter().any(is_named_end)));
+
+        let changes: Vec<_> = (0..JOBS).flat_map(|number| changes_of(number).unwrap()).collect();
+        let (unnamed, named): (Vec<_>, Vec<_>) = changes.iter().partition(|entry| entry["actor"].is_null());
+        let wrong: Vec<_> = named.iter().filter(|entry| entry["actor"] != maker_of(entry)).collect();
+        println!("bodies: {has_bodies}, named: {}, unnamed: {}", named.len(), unnamed.len());
+        assert!(wrong.is_empty() && named.len() > unnamed.len(), "{wrong:#?}");
+        assert!(!has_bodies || unnamed.is_empty(), "{unnamed:#?}");
+    }
 }

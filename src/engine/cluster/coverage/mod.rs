@@ -171,7 +171,7 @@ impl Coverage {
     }
 
     /// Whether a watch reports every change of this kind right now.
-    pub(super) fn is_watched(&self, kind: &Kind) -> bool {
+    pub fn is_watched(&self, kind: &Kind) -> bool {
         self.sources.watch_last.is_some() && self.of_kind(kind).is_some_and(|coverage| self.is_live(coverage))
     }
 
