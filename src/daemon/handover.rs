@@ -17,7 +17,7 @@ impl Handover<'_> {
     /// Until `caught_up`, the cluster's clock does not coast and its alerts are held back. A restored cluster that has
     /// a position under `kafka/` starts so.
     pub fn catching_up(&self, cluster: &Sym) {
-        self.0.tell(cluster, Writer::hold);
+        self.0.tell(cluster, Writer::begin_handover);
     }
 
     /// Once all that was submitted is applied, announces what still fires, and resolves what was announced and no

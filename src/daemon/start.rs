@@ -103,7 +103,7 @@ pub fn start(
             daemon.config.kafka.enabled() && record.positions.keys().any(|key| key.starts_with("kafka/"));
         let cluster = daemon.clusters.start(record, engine);
         if awaits_kafka {
-            cluster.tell(Writer::hold);
+            cluster.tell(Writer::begin_handover);
         } else {
             cluster.tell(|writer| writer.announce(None));
             daemon.sources.presume(name);

@@ -50,8 +50,6 @@ pub struct Writer {
     meter: Meter,
     released: Released,
     timeliness: Timeliness,
-    /// Catching up: no alert is sent.
-    held: bool,
     /// When to move the clock next, and the start of the silence. `None` while the clock stands.
     coasting: Option<(Instant, Instant)>,
     refresh_at: Instant,
@@ -65,7 +63,8 @@ impl Writer {
             released.note(&finding);
         }
         let meter = Meter::starting_from(&engine);
-        let published = Arc::new(Published::new(view_of(&engine, &notifier, 0, false), meter.measures.clone()));
+        let published =
+            Arc::new(Published::new(view_of(&engine, &notifier, 0, Timeliness::Live), meter.measures.clone()));
         Self {
             name,
             engine,
@@ -75,7 +74,6 @@ impl Writer {
             meter,
             released,
             timeliness: Timeliness::Live,
-            held: false,
             coasting: None,
             refresh_at: Instant::now() + REFRESH_EVERY,
         }
@@ -111,7 +109,9 @@ impl Writer {
                 match self.timeliness {
                     // A fast replay outruns the wall clock.
                     Timeliness::Replay => self.engine.handle(observations),
-                    Timeliness::Live | Timeliness::Backlog => self.engine.handle_at(observations, Time::wall()),
+                    Timeliness::Live | Timeliness::Backlog | Timeliness::Handover => {
+                        self.engine.handle_at(observations, Time::wall())
+                    }
                 }
                 self.pass_on();
                 self.begin_silence();
@@ -135,7 +135,7 @@ impl Writer {
 
     fn coast(&mut self) {
         let Some((due, silent_since)) = self.coasting else { return };
-        if due <= Instant::now() && !self.held && self.timeliness == Timeliness::Live {
+        if due <= Instant::now() && self.timeliness == Timeliness::Live {
             self.engine.coast(silent_since.elapsed());
             self.published.outdate();
             self.pass_on();
@@ -146,7 +146,7 @@ impl Writer {
     fn pass_on(&mut self) {
         let (changed, clock) = (self.engine.poll_alerts(), self.engine.clock());
         let now = match self.timeliness {
-            _ if self.held => None,
+            Timeliness::Handover => None,
             Timeliness::Live => Some(Time::wall()),
             Timeliness::Replay | Timeliness::Backlog => clock,
         };
@@ -155,12 +155,12 @@ impl Writer {
             if novelty == Novelty::NewFinding {
                 self.meter.count_finding(finding, now);
             }
-            if novelty != Novelty::SameState && !self.held {
+            if novelty != Novelty::SameState && !self.is_in_handover() {
                 log(finding);
             }
         }
         self.released.forget_old(clock);
-        if !self.held {
+        if !self.is_in_handover() {
             self.notifier.submit(&self.name, clock, self.timeliness, changed);
         }
         for request in self.engine.poll_reads() {
@@ -173,7 +173,7 @@ impl Writer {
     /// change all the time, and an alert that is repeated or has waited should tell them as they are now.
     fn refresh_alerts(&mut self) {
         let start = Instant::now();
-        if start < self.refresh_at || self.held {
+        if start < self.refresh_at || self.is_in_handover() {
             return;
         }
         if self.notifier.has_firing_findings(&self.name) {
@@ -185,12 +185,12 @@ impl Writer {
 
     pub fn publish(&self, version: u64) {
         if self.published.view().version < version {
-            self.published.set_view(view_of(&self.engine, &self.notifier, version, self.held));
+            self.published.set_view(view_of(&self.engine, &self.notifier, version, self.timeliness));
         }
     }
 
     pub fn publish_measures(&mut self) {
-        if !self.held {
+        if !self.is_in_handover() {
             self.meter.count_waste(&self.engine);
         }
         self.published.set_measures(self.meter.measures.clone());
@@ -216,8 +216,15 @@ impl Writer {
     }
 
     pub fn set_timeliness(&mut self, timeliness: Timeliness) {
-        self.timeliness = timeliness;
-        self.pass_on();
+        // Only `announce` ends a handover.
+        if !self.is_in_handover() {
+            self.timeliness = timeliness;
+            self.pass_on();
+        }
+    }
+
+    fn is_in_handover(&self) -> bool {
+        self.timeliness == Timeliness::Handover
     }
 
     /// Keeps the clock at the last record until another comes.
@@ -227,11 +234,11 @@ impl Writer {
         self.pass_on();
     }
 
-    pub fn hold(&mut self) {
-        self.held = true;
+    pub fn begin_handover(&mut self) {
+        self.timeliness = Timeliness::Handover;
     }
 
-    /// Ends holding, and brings the receivers in line with the findings as they are now.
+    /// Ends a handover, and brings the receivers in line with the findings as they are now.
     pub fn announce(&mut self, resolved_after: Option<Time>) {
         if resolved_after.is_some() {
             // The analyzer that had the cluster before has counted what was wasted until now.
@@ -241,19 +248,22 @@ impl Writer {
         // A firing finding that is not released yet must wait: if a late record disproved it, the engine would send no
         // retraction.
         findings.retain(|finding| finding.state == State::Resolved || self.released.is_firing(&finding.id));
-        self.held = false;
+        if self.is_in_handover() {
+            self.timeliness = Timeliness::Live;
+        }
         self.notifier.sync(&self.name, findings, resolved_after);
         self.pass_on();
         self.begin_silence();
     }
 
     pub fn retire(&mut self) {
-        self.hold();
+        self.begin_handover();
         self.notifier.forget(&self.name);
     }
 }
 
-fn view_of(engine: &Engine, notifier: &Notifier, version: u64, catching_up: bool) -> PublishedView {
+fn view_of(engine: &Engine, notifier: &Notifier, version: u64, timeliness: Timeliness) -> PublishedView {
+    let catching_up = matches!(timeliness, Timeliness::Backlog | Timeliness::Handover);
     let mut report = engine.report();
     notifier.mark_ignored(&mut report.findings);
     let expires = report.findings.iter().filter_map(|finding| finding.ignored?.until).min();

@@ -14,7 +14,8 @@ const SETTLED: Duration = Duration::from_secs(5);
 /// The same, while a source says that it has more. It may be stuck, so the wait is still bounded.
 const SETTLED_WITH_BACKLOG: Duration = Duration::from_secs(60);
 
-/// What a cluster's sources know about their distance from the present.
+/// What a cluster's sources know about their distance from the present. It is the one state from which follow whether
+/// the clock moves in a silence, whether alerts wait, and whether readers are told that a backlog is being read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Timeliness {
     /// Records are handled as they come. The clock shows whether they are old.
@@ -24,6 +25,9 @@ pub enum Timeliness {
     Backlog,
     /// A log is played at a chosen speed, and its time stands for the present.
     Replay,
+    /// The cluster's state is being rebuilt from Kafka, or another analyzer has taken the cluster. Its findings are not
+    /// passed on at all, since they may have been announced and resolved by that analyzer.
+    Handover,
 }
 
 #[derive(Debug, Default)]
