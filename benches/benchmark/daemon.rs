@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command},
     thread::sleep,
     time::{Duration, Instant},
@@ -11,6 +11,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use reqwest::{StatusCode, blocking::Client};
 use serde_json::Value;
 
@@ -27,6 +31,8 @@ pub fn event_list(records: &[Vec<u8>]) -> Vec<u8> {
 pub struct Daemon {
     process: Child,
     url: String,
+    command: Command,
+    log: PathBuf,
     _state: tempfile::TempDir,
 }
 
@@ -57,18 +63,44 @@ impl Daemon {
             command.arg("--state-dir").arg(state.path());
         }
         let process = command.stdout(output.try_clone()?).stderr(output).spawn()?;
-        let mut daemon = Self { process, url: String::new(), _state: state };
+        let mut daemon = Self { process, url: String::new(), command, log, _state: state };
+        daemon.find_url(0).map(|()| daemon)
+    }
+
+    /// Waits for the daemon to name its address, after the first `skipped` bytes of its log.
+    fn find_url(&mut self, skipped: usize) -> Result<()> {
         loop {
-            let logged = fs::read_to_string(&log)?;
+            let logged = self.log()?.split_off(skipped);
             if let Some((url, _)) =
                 logged.split_once("listening on ").and_then(|(_, rest)| rest.split_once([' ', '\n']))
             {
-                daemon.url = url.into();
-                return Ok(daemon);
+                self.url = url.into();
+                return Ok(());
             }
-            ensure!(daemon.process.try_wait()?.is_none(), "{name} ended: {logged}");
+            ensure!(self.process.try_wait()?.is_none(), "the daemon ended: {logged}");
             sleep(Duration::from_millis(20));
         }
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
+    }
+
+    /// Kills it, and starts it again on its state folder. Earlier connections are then of no use.
+    pub fn restart(&mut self) -> Result<()> {
+        self.process.kill()?;
+        self.process.wait()?;
+        let logged = self.log()?.len();
+        self.process = self.command.spawn()?;
+        self.find_url(logged)
+    }
+
+    /// Stops it for long enough that its clock runs on by itself afterwards.
+    pub fn pause(&self) -> Result<()> {
+        let pid = Pid::from_raw(self.process.id().try_into()?);
+        kill(pid, Signal::SIGSTOP)?;
+        sleep(Duration::from_secs(6));
+        Ok(kill(pid, Signal::SIGCONT)?)
     }
 
     pub fn connect(&self) -> Result<Connection> {

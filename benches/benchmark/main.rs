@@ -9,10 +9,12 @@ mod forms;
 mod forward;
 mod intake;
 mod jobs;
+mod lossy;
 mod measure;
 mod receiver;
 mod scale;
 mod shared;
+mod simulation;
 mod tenants;
 
 use std::{env, path::Path, process::ExitCode};
@@ -25,7 +27,7 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_kueuewatch");
 /// Takes a folder for its files, which is emptied afterwards.
 type Scenario = fn(&Path, &mut Verdicts) -> Result<()>;
 
-const SCENARIOS: [(&str, Scenario); 12] = [
+const SCENARIOS: [(&str, Scenario); 13] = [
     ("dense", analyze::dense),
     ("typical", analyze::typical),
     ("rotated", analyze::rotated),
@@ -36,6 +38,7 @@ const SCENARIOS: [(&str, Scenario); 12] = [
     ("scale", scale::live_objects),
     ("shared", shared::run),
     ("week", scale::week),
+    ("lossy", lossy::run),
     ("build", build::run),
     // Last, since the disk is slow to sync for a while after its files are deleted.
     ("long", analyze::long),

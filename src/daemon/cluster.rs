@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{
     STOPPING,
+    clocks::Clocks,
     published::Published,
     room::Room,
     waiting::Waiting,
@@ -29,6 +30,7 @@ pub struct Cluster {
     pub published: Arc<Published>,
     /// All that the writer has yet to do.
     pub waiting: Waiting,
+    pub(super) clocks: Mutex<Clocks>,
     pub(super) inbox: Sender<Command>,
     pub(super) room: Room,
     /// The part of `waiting` that a checkpoint needs.

@@ -93,6 +93,7 @@ impl Clusters {
         let cluster = Arc::new(Cluster {
             name: name.clone(),
             epoch: record.epoch,
+            clocks: Mutex::new(super::clocks::Clocks::restore(&record)),
             record: Mutex::new(record),
             published: writer.published.clone(),
             waiting: waiting.clone(),

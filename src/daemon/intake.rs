@@ -125,9 +125,12 @@ impl Intake {
                 self.count_dropped("bad-cluster-name", batch.records);
                 return false;
             }
-            if !self.admit(&batch.cluster) {
+            let Some(cluster) = self.daemon.clusters.admit(&batch.cluster) else {
                 self.count_dropped("too-many-clusters", batch.records);
                 return false;
+            };
+            if self.source != SourceKind::Replay {
+                cluster.clocks.lock().unwrap().correct(batch, wall);
             }
             redate_future_events(&mut batch.observations, wall);
             let ahead = batch.observations.extract_if(.., |observation| observation.time > horizon).count();

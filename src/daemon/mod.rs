@@ -3,6 +3,7 @@
 
 mod api_servers;
 mod checkpoint;
+mod clocks;
 mod cluster;
 mod clusters;
 mod handover;

@@ -49,6 +49,7 @@ impl Daemon {
         self.sources.drop_wrong_presumptions(|cluster| self.clusters.get(cluster).is_none());
         self.sources.check();
         self.check_engines();
+        self.check_clocks();
     }
 
     fn check_engines(&self) {

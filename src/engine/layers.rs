@@ -205,6 +205,10 @@ impl Replay for Layers {
         self.alerts.touch(self.findings.changed_since(step));
     }
 
+    fn has_watch(&self) -> bool {
+        self.cluster.coverage().sources().watch_last.is_some()
+    }
+
     fn has_heartbeats(&self) -> bool {
         self.cluster.coverage().sources().heartbeat_last.is_some()
     }

@@ -31,7 +31,7 @@ use self::{
 pub use self::{
     cluster::Timelines,
     layers::Options,
-    order::SHORT_LEAP,
+    order::{SHORT_LEAP, ServerClocks, WrongClock},
     output::{Milestone, Stats},
     rules::{DetectionConfig, Settings},
 };
@@ -125,6 +125,8 @@ impl Engine {
         self.layers.cluster.rebuild();
         self.layers.findings.rebuild();
         self.layers.usage.rebuild();
+        let cx = rules::Context { cluster: &self.layers.cluster, settings: &self.layers.settings };
+        self.layers.findings.find_unbooked(cx);
         self.window.resume(&mut self.layers);
         self.layers.alerts.touch(self.layers.findings.iter().map(|(id, _)| id));
     }
@@ -166,6 +168,7 @@ impl Engine {
         let has_deadline = self.layers.findings.next_job_deadline().is_some_and(|due| due <= until);
         self.layers.begin(step);
         self.layers.cluster.set_coasting(true);
+        self.layers.cluster.note_silence(until);
         self.layers.advance(until);
         if has_deadline {
             self.layers.note_changes_since(step);
@@ -265,7 +268,7 @@ impl Engine {
             findings: reader.findings(),
             queues: reader.queues(),
             kueue: reader.kueue().into_iter().collect(),
-            blind_spots: output::blind_spots(reader.cx, counts.too_late, !self.layers.options.sorted),
+            blind_spots: output::blind_spots(reader, counts, !self.layers.options.sorted),
             input: InputSummary {
                 used: counts.used,
                 duplicates: counts.duplicates,

@@ -16,6 +16,7 @@ pub enum Fault {
     SourceBehind,
     SourceUnreadable,
     ApiServerSilent,
+    ClockWrong,
     ClusterBehind,
     StoreCorrupt,
     StoreFailing,
@@ -34,6 +35,7 @@ impl Fault {
             Self::ReceiverFailing => "receiver-failing",
             Self::ReceiverBehind => "receiver-behind",
             Self::ApiServerSilent => "api-server-silent",
+            Self::ClockWrong => "clock-wrong",
             Self::ClusterBehind => "cluster-behind",
         }
     }
@@ -46,9 +48,11 @@ impl Fault {
             | Self::SourceUnreadable
             | Self::StoreCorrupt
             | Self::StoreFailing => Severity::Critical,
-            Self::SourceBehind | Self::ApiServerSilent | Self::ReceiverBehind | Self::ReceiverFailing => {
-                Severity::Warning
-            }
+            Self::SourceBehind
+            | Self::ApiServerSilent
+            | Self::ClockWrong
+            | Self::ReceiverBehind
+            | Self::ReceiverFailing => Severity::Warning,
         }
     }
 }

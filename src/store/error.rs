@@ -1,7 +1,11 @@
 //! Why the store cannot be read or written.
 
 use std::{
-    fmt, io,
+    fmt,
+    io::{
+        self,
+        ErrorKind::{InvalidData, UnexpectedEof},
+    },
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
@@ -55,8 +59,8 @@ impl From<io::Error> for Error {
 impl From<redb::Error> for Error {
     fn from(error: redb::Error) -> Self {
         match error {
-            // The file is shorter than its own pages say.
-            redb::Error::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => Self::damaged(error),
+            // The file is shorter than its own pages say, or does not begin as a database does.
+            redb::Error::Io(error) if matches!(error.kind(), UnexpectedEof | InvalidData) => Self::damaged(error),
             redb::Error::Io(error) => Self::Io(error),
             redb::Error::Corrupted(why) => Self::Damaged(why),
             redb::Error::UpgradeRequired(_)

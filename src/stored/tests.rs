@@ -3,7 +3,11 @@
 use std::{env, fs, path::Path};
 
 use super::{Schema, Stored, VERSION, define};
-use crate::{decode, engine::Engine, notify, source, store};
+use crate::{
+    decode,
+    engine::{Engine, ServerClocks},
+    notify, source, store,
+};
 
 /// One line for each form, and one for each place that holds a form.
 fn present_schema() -> String {
@@ -14,6 +18,8 @@ fn present_schema() -> String {
     decode::forwarded::describe(&mut schema);
     let position = source::tail::Position::describe(&mut schema);
     define(&mut schema, "in the position of --tail", position);
+    let clocks = ServerClocks::describe(&mut schema);
+    define(&mut schema, "in the position of the clocks", clocks);
     schema.iter().map(|(name, definition)| format!("{name}: {definition}\n")).collect()
 }
 

@@ -27,7 +27,7 @@ const TOP_LEVEL: Layers = &[
     ("setup", &["model", "source", "config"]),
     ("analysis", &["model", "decode", "engine", "source", "config"]),
     ("store", &["model", "stored", "telemetry", "config"]),
-    ("daemon", &["model", "telemetry", "decode", "engine", "notify", "config", "store"]),
+    ("daemon", &["model", "stored", "telemetry", "decode", "engine", "notify", "config", "store"]),
     ("kafka", &["model", "telemetry", "access", "decode", "config", "daemon"]),
     ("metrics", &["model", "telemetry", "engine", "daemon"]),
     ("server", &["model", "telemetry", "access", "decode", "web", "config", "daemon", "metrics"]),
@@ -82,7 +82,7 @@ const ENGINE: Layers = &[
     ("cluster", &["undo"]),
     ("rules", &["undo", "cluster"]),
     ("findings", &["undo", "cluster", "rules"]),
-    ("output", &["undo", "cluster", "rules", "findings"]),
+    ("output", &["undo", "order", "cluster", "rules", "findings"]),
     ("format_1", &["undo", "order", "cluster", "rules", "findings"]),
     ("layers", &["undo", "order", "cluster", "rules", "findings", "output"]),
 ];

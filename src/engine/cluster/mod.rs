@@ -90,10 +90,11 @@ pub struct Cluster {
     events: Expiring<EventId, EventCount>,
     /// The latest Event that gave a reason, by the name of the object that it hinders.
     hindrances: Expiring<NameId, Option<(Time, Hindrance)>>,
+    next_idle_sweep: Cell<Time>,
     transitions: Transitions,
 }
 
-tables!(Cluster { stored { "kueue" kueue, "events" events, "hindrances" hindrances } parts { objects, jobs, coverage, quota } });
+tables!(Cluster { stored { "kueue" kueue, "events" events, "next-idle-sweep" next_idle_sweep, "hindrances" hindrances } parts { objects, jobs, coverage, quota } });
 
 impl Cluster {
     pub fn new(name: Sym, timelines: Timelines) -> Self {
@@ -173,6 +174,11 @@ impl Cluster {
     /// Notes a source's sign of life. This comes before the deadlines up to `time`, which must know of a gap.
     pub fn note_source(&mut self, time: Time, what: &What) {
         self.coverage.note_source(time, what);
+    }
+
+    /// Notes that nothing has come up to `time`.
+    pub fn note_silence(&mut self, time: Time) {
+        self.coverage.update_unseen(time, false);
     }
 
     pub fn set_clock(&mut self, now: Time) {

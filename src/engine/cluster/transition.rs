@@ -53,6 +53,10 @@ impl Transitions {
         self.0.push((act.time, act.is_witnessed(), transition));
     }
 
+    pub(super) fn truncate(&mut self, length: usize) {
+        self.0.truncate(length);
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }

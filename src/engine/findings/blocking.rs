@@ -6,7 +6,7 @@ use super::FindingRecord;
 use crate::{
     engine::{
         cluster::{
-            Cluster, Workload,
+            Cluster, SILENCE, Workload,
             quota::{Amounts, add, fits, quantities, value_of},
         },
         rules::Context,
@@ -19,12 +19,14 @@ const BLOCKED_NAMES: usize = 20;
 /// Brings a firing leak's waiters and severity up to date. Gives when its size alone will make it critical.
 pub(super) fn weigh_leak(cx: Context<'_>, leak: &mut FindingRecord) -> Option<Time> {
     let limit = f64::from(cx.settings.thresholds(&leak.namespace, &leak.queue).critical_gpu_hours) * 3600.0;
-    if note_blocked(cx.cluster, leak) || gpus(&leak.wasted(cx.cluster.now())) >= limit {
+    if note_blocked(cx.cluster, leak) || gpus(&leak.wasted(cx.cluster)) >= limit {
         leak.severity = Severity::Critical;
     }
     // This is counted from the last accrual, so that the deadline stays put between changes.
-    let left = limit - gpus(&leak.wasted(leak.spending.until));
-    let wait = Duration::try_from_secs_f64(left / gpus(&quantities(&leak.held)) + 0.001).ok()?;
+    let left = limit - gpus(&leak.spending.totals);
+    let wait = Duration::try_from_secs_f64(left / gpus(&quantities(&leak.wasting)) + 0.001).ok()?;
+    // Unseen time wastes nothing, so the limit would stay the same moment away throughout it.
+    let wait = if cx.cluster.coverage().is_unseen() { wait.max(SILENCE) } else { wait };
     (leak.severity != Severity::Critical).then(|| leak.spending.until + wait)
 }
 

@@ -24,7 +24,7 @@ use super::{
     rules::{Context, Culprit, Draft},
     undo::{Cell, Expiring, Set, Table, Timers, tables},
 };
-use crate::model::{Cause, FindingKind, KUEUE_GROUP, Outcome, Owner, Severity, Sym, Time, WriteTrace};
+use crate::model::{Cause, FindingKind, KUEUE_GROUP, Outcome, Owner, Sym, Time, WriteTrace};
 
 #[derive(Default)]
 pub struct Findings {
@@ -45,6 +45,10 @@ pub struct Findings {
     by_outage: Set<(FindingId, FindingId)>,
     /// Each ClusterQueue's jobs that have a firing leak.
     leaks: Set<(Sym, JobId)>,
+    /// The jobs whose pods run with no quota in the ledger.
+    unbooked: Set<JobId>,
+    /// Release 0.1.0 made IDs in another way. A finding that began by this time may have been announced by it.
+    first_release_until: Cell<Time>,
     /// A leak waits for its objects to be read before it fires as confirmed.
     verifies: bool,
     /// The jobs whose objects are to be read.
@@ -61,8 +65,9 @@ tables!(Findings {
         "outage" outage,
         "due-work" due_work,
         "waste" waste,
+        "first-release-until" first_release_until,
     }
-    derived { by_culprit, by_outage, leaks }
+    derived { unbooked, by_culprit, by_outage, leaks }
 });
 
 /// An owner has one open finding for each slot. A leak stays the same finding when its cause changes.
@@ -143,7 +148,7 @@ impl Findings {
         if let Some(id) = self.reviews.pop_due(now) {
             self.review(cx, id);
         } else if self.outage.explains_until.is_some_and(|until| until <= now) {
-            self.stop_explaining(now);
+            self.stop_explaining(cx);
         } else {
             return false;
         }
@@ -194,9 +199,15 @@ impl Findings {
             return (id, record.clone());
         }
         let episode = latest.map_or(0, |(_, record)| record.episode + 1);
-        // An owner's ID rests on no time, so that a replay, a restart or another analyzer arrives at the same one.
-        // Kueue has no UID, so its outages are told apart by its last sign of life.
-        let occasion = if draft.culprit == Culprit::Kueue { draft.since.micros() as u64 } else { episode.into() };
+        // The ID rests on nothing that came before the finding, so that analyzers with different look-backs arrive at the
+        // same one. The day tells an owner's findings apart, and leaves room for sources that date the onset differently.
+        let occasion = if draft.culprit == Culprit::Kueue {
+            draft.since.micros() as u64
+        } else if draft.since <= *self.first_release_until {
+            episode.into()
+        } else {
+            (draft.since.micros() / waste::DAY_MICROS) as u64
+        };
         let mut key = Key::new(4).text(cx.cluster.name()).text(&namespace).text(&owner.kind).text(&owner.name);
         key = key.number(owner.uid.as_ref().map_or(0, |uid| uid.digest())).text(draft.kind.as_str());
         key = key.text(slot(draft.kind, draft.cause).1.map_or("", Cause::as_str)).number(occasion);
@@ -222,7 +233,7 @@ impl Findings {
         if record.resolved.take().is_some() {
             (record.held, record.confirmed) = Default::default();
         }
-        record.accrue(cx.cluster.now());
+        record.accrue(cx.cluster);
         record.count += count;
         record.recurred = cx.cluster.now();
         self.take_in(&mut record, draft);
@@ -273,7 +284,9 @@ impl Findings {
         } else if record.quiet_at.is_some_and(|quiet| quiet <= cx.cluster.now()) {
             self.resolve_record(cx, id, Outcome::Recovered);
         } else if record.kind == FindingKind::QuotaLeak {
-            self.store(cx, id, FindingRecord { severity: Severity::Critical, ..record });
+            let mut leak = record;
+            leak.accrue(cx.cluster);
+            self.store(cx, id, leak);
         }
     }
 }

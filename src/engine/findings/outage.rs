@@ -77,11 +77,11 @@ impl Findings {
     }
 
     /// Kueue has been back for long enough to catch up. What still fires has a cause of its own.
-    pub(super) fn stop_explaining(&mut self, now: Time) {
+    pub(super) fn stop_explaining(&mut self, cx: Context<'_>) {
         let Some(outage) = std::mem::take(self.outage.get_mut()).finding else { return };
         for id in self.by_outage.under(&outage) {
             if let Some(record) = self.records.get_mut(id).filter(|record| record.resolved.is_none()) {
-                record.accrue(now);
+                record.accrue(cx.cluster);
                 record.charge_outage();
                 record.explained_by = None;
             }

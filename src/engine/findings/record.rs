@@ -54,6 +54,10 @@ pub struct FindingRecord {
     /// No late record could disprove it, so its alert need not wait for any.
     pub prompt: bool,
     pub held: Amounts,
+    /// The part of `held` whose shares are witnessed, which is all that a leak wastes.
+    pub wasting: Amounts,
+    /// One of its shares was witnessed.
+    pub witnessed: bool,
     pub spending: Spending,
     /// The first of the `blocked_count` Workloads that wait for what it holds, as `namespace/name`.
     pub blocked: Vec<String>,
@@ -95,6 +99,8 @@ record!(FindingRecord as FindingRecordForm {
     "confirmed" confirmed: bool,
     "prompt" prompt: bool,
     "held" held: Amounts,
+    "wasting" wasting: Amounts,
+    "witnessed" witnessed: bool,
     "spending" spending: Spending,
     "blocked" blocked: Vec<String>,
     "blockedCount" blocked_count: u32,
@@ -133,6 +139,8 @@ impl FindingRecord {
             confirmed: false,
             prompt: false,
             held: Amounts::new(),
+            wasting: Amounts::new(),
+            witnessed: false,
             spending: Spending::default(),
             blocked: vec![],
             blocked_count: 0,

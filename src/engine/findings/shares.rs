@@ -16,9 +16,9 @@ impl Findings {
         let (id, mut record) = self.fire(cx, draft, 1);
         record.charge_outage();
         if record.kind == FindingKind::QuotaLeak {
-            record.spending.add(&share.held, since, cx.cluster.now());
             self.leaks.insert((share.queue.clone(), job));
         }
+        record.replace_share(cx.cluster, None, Some(&share), since);
         add(&mut record.held, &share.held, 1);
         // An outage explains a finding only if it explains every share in it.
         record.explained_by = outage.filter(|_| record.shares == 0 || record.explained_by.is_some());
@@ -45,7 +45,7 @@ impl Findings {
         let new = JobShare { finding: old.finding, ..new };
         let Some(mut record) = self.records.get(&old.finding).cloned() else { return new };
         if *old != new {
-            record.accrue(cx.cluster.now());
+            record.replace_share(cx.cluster, Some(old), Some(&new), draft.since);
             add(&mut record.held, &old.held, -1);
             add(&mut record.held, &new.held, 1);
             record.confirmed_shares =
@@ -71,7 +71,7 @@ impl Findings {
         if record.kind == FindingKind::QuotaLeak {
             self.leaks.remove(&(share.queue.clone(), job));
         }
-        record.accrue(cx.cluster.now());
+        record.replace_share(cx.cluster, Some(share), None, cx.cluster.now());
         record.shares = record.shares.saturating_sub(1);
         record.confirmed_shares = record.confirmed_shares.saturating_sub(share.confirmed.into());
         record.add_evidence(self.history_of(job).filter(|evidence| evidence.time > record.fired).cloned().collect());
@@ -79,7 +79,9 @@ impl Findings {
             add(&mut record.held, &share.held, -1);
             record.confirmed = record.confirmed_shares > 0;
         } else {
-            record.resolved = Some((cx.cluster.now(), outcome));
+            // A finding that rested on unseen time to its end may never have been true.
+            let is_unfounded = !record.witnessed && matches!(outcome, Outcome::Recovered | Outcome::Removed);
+            record.resolved = Some((cx.cluster.now(), if is_unfounded { Outcome::Retracted } else { outcome }));
         }
         self.store(cx, share.finding, record);
     }

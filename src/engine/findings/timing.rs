@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{FindingId, FindingRecord, Findings, outage::is_kueues_work, slot};
 use crate::{
     engine::{
-        cluster::{JobId, Knowledge, MOMENT, quota::Amounts},
+        cluster::{JobId, Knowledge, quota::Amounts},
         rules::{Claim, Context, Culprit, Draft, Evidence, JobView, Rules, Subject},
     },
     model::{Cause, FindingKind, Kind, Sym, Time},
@@ -72,7 +72,8 @@ pub struct JobShare {
     pub cause: Cause,
     pub queue: Sym,
     pub held: Amounts,
-    /// No record that it rests on can have been lost.
+    /// At some time, no record that it rests on could have been lost, or a witness bore it out. Until then it is only
+    /// suspected, and wastes nothing.
     pub witnessed: bool,
     pub confirmed: bool,
 }
@@ -124,13 +125,16 @@ fn draft(rules: &Rules, job: &JobView<'_>, timed: &TimedClaim) -> Option<(Draft,
     Some((draft, description.held))
 }
 
-/// Whether no record that a claim rests on can have been lost, or Kueue's own account makes up for any that was.
+/// Whether no record that a claim rests on can have been lost.
 fn is_unbroken(job: &JobView<'_>, claim: &Claim, since: Time) -> bool {
-    let is_corroborated = claim.corroborated.is_some_and(|at| at > since + MOMENT);
-    let oldest = claim.needs_records_since.map_or(since, |needed| needed.min(since));
+    let coverage = job.cluster.coverage();
+    // A record that followed the onset may be dated before it, by another API server's clock.
+    let slack = coverage.clock_slack();
+    let (oldest, since) = (job.records_needed_since(claim, since) - slack, since - slack);
     let kinds = [&Kind::workload(), &Kind::pod(), &job.subject.kind];
-    let is_unbroken = |kind: &Kind| job.cluster.coverage().is_unbroken_since(kind, oldest);
-    !job.cluster.is_coasting() && (is_corroborated || kinds.into_iter().all(is_unbroken))
+    // What Kueue did before the onset cannot have ended a leak.
+    kinds.into_iter().all(|kind| coverage.is_unbroken_since(kind, oldest))
+        && coverage.has_kueues_writes_since(if claim.kind == FindingKind::QuotaLeak { since } else { oldest })
 }
 
 impl JobClaims {
@@ -151,6 +155,7 @@ impl Findings {
     /// Asks the rules about a job, and fires, updates or resolves its findings. Gives whether anything is claimed.
     pub fn judge(&mut self, cx: Context<'_>, rules: &mut Rules, id: JobId) -> bool {
         let Some(job) = JobView::new(cx, id) else { return false };
+        self.unbooked.set(id, job.runs_unbooked());
         let mut claims = rules.claims(&job);
         claims.dedup_by_key(|claim| slot(claim.kind, claim.cause));
         if claims.is_empty() && !self.claims.contains(&id) {
@@ -199,6 +204,17 @@ impl Findings {
         }
     }
 
+    /// Finds the loaded jobs that run with no quota in the ledger.
+    pub fn find_unbooked(&mut self, cx: Context<'_>) {
+        for job in cx.cluster.jobs().iter().filter_map(|(id, _)| JobView::new(cx, id)) {
+            self.unbooked.set(job.id, job.runs_unbooked());
+        }
+    }
+
+    fn is_ledger_short(&self) -> bool {
+        self.unbooked.iter().next().is_some()
+    }
+
     /// With API access, a leak is confirmed only once its objects have been read.
     fn needs_reading(&self, job: &JobView<'_>, timed: &TimedClaim) -> bool {
         let has_access = || job.cluster.coverage().sources().watch_last.is_some();
@@ -223,8 +239,18 @@ impl Findings {
             }
         }
         let needs_reading = self.needs_reading(job, &timed);
+        let (coverage, testimony) =
+            (cx.cluster.coverage(), job.hear_witnesses(claim, timed.since, self.is_ledger_short()));
+        let is_borne_out = || !testimony.objects && (testimony.vouches || is_unbroken(job, claim, timed.since));
+        // A claim that carries on an earlier one says nothing for it until it has held for its own time.
         let witnessed = timed.share.as_ref().is_some_and(|share| share.witnessed)
-            || !needs_reading && is_unbroken(job, claim, timed.since);
+            || due <= now && !needs_reading && !cx.cluster.is_coasting() && is_borne_out();
+        if !witnessed {
+            coverage.caught_up_at().into_iter().chain(testimony.ask_again).for_each(|at| claims.judge_again_at(at));
+            if timed.share.is_none() && coverage.is_in_past_silence() {
+                return;
+            }
+        }
         if needs_reading && !witnessed && due <= now {
             self.reads.push(job.id);
             let asked = *claims.read_asked.insert(claims.read_asked.filter(|asked| *asked >= due).unwrap_or(now));
@@ -245,7 +271,7 @@ impl Findings {
             queue: job.queue.clone(),
             held,
             witnessed,
-            confirmed: witnessed && !claim.doubtful,
+            confirmed: witnessed && !claim.doubtful && !testimony.objects,
         };
         let share = match timed.share.filter(|old| self.records.contains(&old.finding)) {
             Some(old) => self.update_share(cx, job.id, &old, share, draft),
@@ -293,6 +319,7 @@ impl Findings {
                 let (id, mut record) = self.record_for(cx, &draft);
                 if !self.records.contains(&id) {
                     (record.held, record.confirmed) = (held, !cx.cluster.is_coasting());
+                    record.wasting = record.held.clone();
                     record.spending.until = cx.cluster.now();
                     self.take_in(&mut record, draft);
                     pending.entry(id).or_insert(record);

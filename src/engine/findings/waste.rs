@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{FindingRecord, Findings};
+use super::{FindingRecord, Findings, JobShare};
 use crate::{
-    engine::cluster::quota::base_units,
-    model::{Amount, Cause, Outcome, Quantities, Sym, Time},
+    engine::cluster::{
+        Cluster,
+        quota::{add, base_units},
+    },
+    model::{Amount, Cause, FindingKind, Outcome, Quantities, Sym, Time},
     stored::record,
 };
 
-const DAY_MICROS: i64 = 86_400_000_000;
+pub(super) const DAY_MICROS: i64 = 86_400_000_000;
 const DAYS_KEPT: i64 = 400;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +65,11 @@ record!(Spending as SpendingForm {
 });
 
 impl Spending {
+    /// Counts `amounts` as wasted from `from` until now, leaving out the time that no source covered.
+    fn add_seen(&mut self, cluster: &Cluster, amounts: &[Amount], from: Time) {
+        cluster.coverage().seen_parts(from, cluster.now()).for_each(|(from, to)| self.add(amounts, from, to));
+    }
+
     /// Counts `amounts` as wasted from `from` to `to`.
     pub(super) fn add(&mut self, amounts: &[Amount], from: Time, to: Time) {
         let (from, to) = (from.micros(), to.micros());
@@ -79,18 +87,41 @@ impl Spending {
 
 impl FindingRecord {
     /// Counts what a firing leak has held since it was last counted.
-    pub(super) fn accrue(&mut self, now: Time) {
+    pub(super) fn accrue(&mut self, cluster: &Cluster) {
         if self.is_firing_leak() {
-            self.spending.add(&self.held, self.spending.until, now);
+            self.spending.add_seen(cluster, &self.wasting, self.spending.until);
         }
-        self.spending.until = now;
+        self.spending.until = cluster.now();
     }
 
-    /// Its waste up to `now`.
-    pub fn wasted(&self, now: Time) -> Quantities {
+    /// Takes in a change to one job's share. A share that has only now been witnessed has wasted since its `onset`.
+    pub(super) fn replace_share(
+        &mut self,
+        cluster: &Cluster,
+        old: Option<&JobShare>,
+        new: Option<&JobShare>,
+        onset: Time,
+    ) {
+        self.accrue(cluster);
+        let (old, new) = (old.filter(|share| share.witnessed), new.filter(|share| share.witnessed));
+        self.witnessed |= new.is_some();
+        if self.kind != FindingKind::QuotaLeak {
+            return;
+        }
+        match (old, new) {
+            (Some(old), _) => add(&mut self.wasting, &old.held, -1),
+            (None, Some(new)) => self.spending.add_seen(cluster, &new.held, onset),
+            (None, None) => {}
+        }
+        new.into_iter().for_each(|new| add(&mut self.wasting, &new.held, 1));
+    }
+
+    /// Its waste up to now.
+    pub fn wasted(&self, cluster: &Cluster) -> Quantities {
         let mut totals = self.spending.totals.clone();
-        for amount in self.held.iter().filter(|_| self.is_firing_leak()) {
-            let seconds = now.since(self.spending.until).as_secs_f64();
+        let seen = cluster.coverage().seen_parts(self.spending.until, cluster.now());
+        let seconds: f64 = seen.fold(0.0, |sum, (from, to)| sum + to.since(from).as_secs_f64());
+        for amount in self.wasting.iter().filter(|_| self.is_firing_leak()) {
             *totals.entry(amount.resource.clone()).or_default() += base_units(amount) * seconds;
         }
         totals
@@ -129,14 +160,14 @@ impl Findings {
         unbooked.for_each(|(key, seconds)| *self.waste.renew(&key, key.expires()) += seconds);
     }
 
-    /// The daily totals up to `now`, firing leaks included.
-    pub fn waste(&self, now: Time) -> BTreeMap<WasteKey, f64> {
+    /// The daily totals up to now, firing leaks included.
+    pub fn waste(&self, cluster: &Cluster) -> BTreeMap<WasteKey, f64> {
         let mut sums: BTreeMap<_, _> = self.waste.iter().map(|(key, seconds)| (key.clone(), *seconds)).collect();
         // Sums of fractions depend on their order.
         let mut leaks: Vec<_> = self.iter().filter(|(_, record)| record.is_firing_leak()).collect();
         leaks.sort_by_key(|(id, _)| *id);
         for mut leak in leaks.into_iter().map(|(_, leak)| leak.clone()) {
-            leak.accrue(now);
+            leak.accrue(cluster);
             leak.take_unbooked().for_each(|(key, seconds)| *sums.entry(key).or_default() += seconds);
         }
         sums

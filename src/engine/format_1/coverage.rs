@@ -44,6 +44,10 @@ impl From<Pulse> for SourceLiveness {
             unheard: old.unheard.map(|(last, lease)| (last.into(), lease)),
             watch_last: time(old.watch_last),
             gap: time(old.gap),
+            last_loss: time(old.gap),
+            kueue_renewal: None,
+            kueue_gap: None,
+            clocks_differed: None,
             saw_events: old.saw_events,
         }
     }
@@ -74,6 +78,8 @@ impl From<Sight> for KindCoverage {
                 (true, false) => LogLevel::Bodies,
                 (true, true) => LogLevel::Mixed,
             },
+            // This was not kept, and is set from the end of the log.
+            last_bodiless: Time::MIN,
             statuses_logged: old.statuses,
             owns_workloads: old.owns,
             listing: time(old.listing),
@@ -96,7 +102,9 @@ struct Lapse {
 }
 
 pub(super) fn migrate(old: &OldRows<'_>, new: &mut NewRows) -> anyhow::Result<()> {
+    let mut last_bodiless = Time::MIN;
     if let Some(pulse) = old.cell::<Pulse>(tag::PULSE)? {
+        last_bodiless = pulse.audit_last.into();
         new.put("overflow", (), Overflow { count: pulse.untracked, last: time(pulse.overflowed) });
         new.put("sources", (), SourceLiveness::from(pulse));
     }
@@ -104,12 +112,17 @@ pub(super) fn migrate(old: &OldRows<'_>, new: &mut NewRows) -> anyhow::Result<()
         new.put("heartbeats", lease, Time::from(last));
     }
     for (kind, sight) in old.rows::<u64, Sight>(tag::SIGHTS)? {
-        new.put("kinds", kind, KindCoverage::from(sight));
+        new.put("kinds", kind, KindCoverage { last_bodiless, ..sight.into() });
     }
     for (scope, lapse) in old.rows::<u64, Lapse>(tag::LAPSES)? {
         let (created, deleted) = (time(lapse.created), time(lapse.deleted));
         let until = created.max(deleted).unwrap_or_default() + LAPSE_MEMORY;
-        new.put_expiring("unnamed-writes", ScopeId::from_number(scope), until, UnnamedWrites { created, deleted });
+        new.put_expiring(
+            "unnamed-writes",
+            ScopeId::from_number(scope),
+            until,
+            UnnamedWrites { created, deleted, emptied: None },
+        );
     }
     for (id, (count, last)) in old.rows::<u64, (u32, v1::Time)>(tag::EVENTS)? {
         let last = Time::from(last);

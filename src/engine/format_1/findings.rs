@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{NewRows, OldRows, split, tag, time};
 use crate::{
     engine::{
-        cluster::{FailedCalls, KueueSigns, ObjectId},
+        cluster::{FailedCalls, KueueSigns, ObjectId, quota::Amounts},
         findings::{self, DueWork, FindingId, FindingRecord, Outage},
         rules::{
             self, Culprit, Evidence, Subject, admission, admission_check, controller, evicted_repeatedly, finalizer,
@@ -162,8 +162,14 @@ struct Case {
 }
 
 impl Case {
-    fn record(self, during: Option<u64>) -> anyhow::Result<FindingRecord> {
-        let Spending { until, totals, unbooked } = self.spending;
+    /// `witnessed` is what its witnessed shares hold, if it has any.
+    fn record(self, during: Option<u64>, witnessed: Option<Amounts>) -> anyhow::Result<FindingRecord> {
+        let Spending { until, mut totals, mut unbooked } = self.spending;
+        let is_unwitnessed = self.parts > 0 && witnessed.is_none();
+        if is_unwitnessed {
+            // Its waste is counted again from its onset, once it is borne out.
+            (totals, unbooked) = Default::default();
+        }
         Ok(FindingRecord {
             kind: self.kind.into(),
             cause: self.cause.into(),
@@ -196,6 +202,8 @@ impl Case {
             confirmed: self.confirmed,
             prompt: self.prompt,
             held: v1::each(self.held),
+            wasting: witnessed.filter(|_| self.kind == FindingKind::QuotaLeak).unwrap_or_default(),
+            witnessed: !is_unwitnessed,
             spending: findings::Spending { until: until.into(), totals, unbooked, ..Default::default() },
             blocked: self.blocked,
             blocked_count: self.blocked_count,
@@ -260,7 +268,12 @@ fn migrate_kueue(kueue: Kueue, cases: &BTreeMap<u64, Case>, outage_ends: Option<
     new.put("kueue", (), KueueSigns::from(kueue));
 }
 
-pub(super) fn migrate(old: &OldRows<'_>, outage_ends: Option<Time>, new: &mut NewRows) -> anyhow::Result<()> {
+pub(super) fn migrate(
+    old: &OldRows<'_>,
+    outage_ends: Option<Time>,
+    mut witnessed: BTreeMap<u64, Amounts>,
+    new: &mut NewRows,
+) -> anyhow::Result<()> {
     let cases = old.table::<Case>(tag::CASES)?;
     if let Some(kueue) = old.cell(tag::KUEUE)? {
         migrate_kueue(kueue, &cases, outage_ends, new);
@@ -271,7 +284,8 @@ pub(super) fn migrate(old: &OldRows<'_>, outage_ends: Option<Time>, new: &mut Ne
     explained.sort_by_key(|(outage, _)| cases[outage].since);
     let during: BTreeMap<_, _> = explained.into_iter().map(|(outage, case)| (case, outage)).collect();
     for (number, case) in cases {
-        let (id, record) = (FindingId::from_number(number), case.record(during.get(&number).copied()));
+        let (id, record) =
+            (FindingId::from_number(number), case.record(during.get(&number).copied(), witnessed.remove(&number)));
         new.put("findings", id, record.with_context(|| format!("cannot read finding {id} in format 1"))?);
     }
     for (key, seconds) in old.rows::<WasteKey, f64>(tag::WASTE)? {

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use super::{NewRows, OldRows, findings::Moment, has_bit, objects::Nodes, tag, time};
 use crate::{
     engine::{
-        cluster::{self, JobHistory, JobId, NameId, ObjectId, PodSetPods, TrackedJob},
+        cluster::{
+            self, JobHistory, JobId, NameId, ObjectId, PodSetPods, TrackedJob,
+            quota::{Amounts, add},
+        },
         findings::{FindingId, HistoryEntry, JobClaims, JobShare, Landmark, TimedClaim},
         rules::{Evidence, idle_pods},
     },
@@ -190,7 +193,9 @@ fn history_entry(moment: Moment) -> HistoryEntry {
     HistoryEntry { evidence, landmark, unnamed_version: None }
 }
 
-pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> anyhow::Result<()> {
+/// Gives what the witnessed shares of each finding hold, for the findings that have any.
+pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> anyhow::Result<BTreeMap<u64, Amounts>> {
+    let mut witnessed = BTreeMap::<u64, Amounts>::new();
     let mut dependencies = BTreeMap::<u64, Vec<u64>>::new();
     for (node, unit) in old.set::<(u64, u64)>(tag::DEPENDENTS)? {
         dependencies.entry(unit).or_default().push(node);
@@ -210,6 +215,10 @@ pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> an
                 new.put("idle-clocks", id, clocks);
             }
         }
+        for part in unit.watches.iter().filter_map(|watch| watch.part.as_ref()).filter(|part| part.witnessed) {
+            let held: Amounts = v1::each(part.held.clone());
+            add(witnessed.entry(part.case).or_default(), &held, 1);
+        }
         if !unit.watches.is_empty() {
             new.put("claims", id, JobClaims { claims: v1::each(unit.watches), deadline, read_asked });
         }
@@ -217,5 +226,5 @@ pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> an
             new.put("job-histories", id, unit.moments.into_iter().map(history_entry).collect::<Vec<_>>());
         }
     }
-    Ok(())
+    Ok(witnessed)
 }

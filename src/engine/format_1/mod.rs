@@ -70,9 +70,9 @@ pub fn migrate(rows: &[(Bytes, Bytes)]) -> anyhow::Result<Vec<(Bytes, Bytes)>> {
     window::migrate(&old, &mut new)?;
     coverage::migrate(&old, &mut new)?;
     queues::migrate(&old, &mut new)?;
-    jobs::migrate(&old, &nodes, &mut new)?;
+    let witnessed = jobs::migrate(&old, &nodes, &mut new)?;
     rules::migrate(&old, &nodes, &mut new)?;
-    findings::migrate(&old, outage_ends, &mut new)?;
+    findings::migrate(&old, outage_ends, witnessed, &mut new)?;
     objects::migrate(&old, nodes, &mut new)?;
     Ok(new.0)
 }

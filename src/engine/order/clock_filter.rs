@@ -19,10 +19,12 @@ pub struct Counts {
     pub used: u64,
     pub duplicates: u64,
     pub too_late: u64,
+    /// The clock when the last of those came.
+    pub last_too_late: Option<Time>,
     pub absurd: u64,
 }
 
-record!(Counts as CountsForm { "used" used: u64, "duplicates" duplicates: u64, "tooLate" too_late: u64, "absurd" absurd: u64 });
+record!(Counts as CountsForm { "used" used: u64, "duplicates" duplicates: u64, "tooLate" too_late: u64, "lastTooLate" last_too_late: Option<Time>, "absurd" absurd: u64 });
 
 #[derive(Clone, Default)]
 pub struct ClockFilter {
@@ -52,6 +54,18 @@ pub(super) fn stands_alone(observation: &Observation) -> bool {
             versioned || change.verb == Verb::Remove && change.object.uid.is_some()
         }
         what => !what.is_audited(),
+    }
+}
+
+/// Whether an audit record with no version can be applied a little out of order. Without a watch, a creation or a
+/// deletion cannot: it would be taken for that of the next object of the name.
+pub(super) fn bears_delay(observation: &Observation, has_watch: bool) -> bool {
+    match &observation.what {
+        What::Change(change) => {
+            has_watch
+                || !matches!(change.verb, Verb::Create | Verb::Delete | Verb::Remove | Verb::DeleteCollection { .. })
+        }
+        what => matches!(what, What::KueueUnreachable { .. }),
     }
 }
 

@@ -4,9 +4,11 @@
 //! and applied again, so the outcome is the same as if it had come on time. Nothing here knows about Kueue.
 
 mod clock_filter;
+mod server_clocks;
 mod window;
 
 pub use clock_filter::{ClockFilter, Counts, SHORT_LEAP};
+pub use server_clocks::{ServerClocks, WrongClock};
 pub use window::{HEAD_TABLE, Head, Window, step_row};
 
 use crate::model::{Observation, Time};
@@ -30,4 +32,7 @@ pub trait Replay {
 
     /// Whether API servers' heartbeats are among the observations, so that a long silence is unusual.
     fn has_heartbeats(&self) -> bool;
+
+    /// Whether a watch shows the changes too, so that an audit record adds little more than who made them.
+    fn has_watch(&self) -> bool;
 }

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 use super::{
     Replay,
-    clock_filter::{ClockFilter, Clocks, Counts, stands_alone},
+    clock_filter::{ClockFilter, Clocks, Counts, bears_delay, stands_alone},
 };
 use crate::{
     engine::undo::{Row, Rows, decode, encode_row, encode_rows},
@@ -22,6 +22,8 @@ const STEPS_TABLE: &str = "window-steps";
 const SPAN: Duration = Duration::from_secs(15 * 60);
 /// An audit record that is later than this is dropped, since its object's deletion may have been forgotten.
 const LATEST_USABLE: Duration = Duration::from_secs(30 * 60);
+/// An API server may send a record this late. A large list or a burst can push its place out of the window sooner.
+const USUAL_DELAY: Duration = Duration::from_secs(130);
 /// Observations in a step. A row that several of them change is copied once.
 const STEP: usize = 64;
 
@@ -145,17 +147,21 @@ impl Window {
     }
 
     /// Gives the part of a screened batch that is new, in order and with its places, and how late it is at worst.
-    fn place(&mut self, batch: Vec<Keyed>) -> (Vec<Placed>, Duration) {
+    fn place(&mut self, batch: Vec<Keyed>, has_watch: bool) -> (Vec<Placed>, Duration) {
         let clock = self.clock().unwrap_or_default();
         let (mut fresh, mut stragglers, mut lateness) = (vec![], vec![], Duration::ZERO);
         for (place, observation) in batch {
             let (matters, audited) = (u64::from(observation.matters()), observation.what.is_audited());
             let is_in = |step: &Step| step.places.binary_search(&place).is_ok();
             if self.head.settled.is_some_and(|settled| place <= settled) {
-                if stands_alone(&observation) && (!audited || clock.since(place.time) < LATEST_USABLE) {
+                let delay = clock.since(place.time);
+                if stands_alone(&observation) && (!audited || delay < LATEST_USABLE)
+                    || bears_delay(&observation, has_watch) && delay <= USUAL_DELAY
+                {
                     stragglers.push(observation);
-                } else {
-                    self.head.filter.counts.too_late += matters;
+                } else if matters > 0 {
+                    let counts = &mut self.head.filter.counts;
+                    (counts.too_late, counts.last_too_late) = (counts.too_late + 1, Some(clock));
                 }
             } else if place.time <= clock && self.steps.get(self.step_at(place)).is_some_and(is_in) {
                 self.head.filter.counts.duplicates += matters;
@@ -181,7 +187,7 @@ impl Window {
     /// Merges a batch into the window, and gives how late the latest of its audit records was.
     pub fn merge(&mut self, state: &mut impl Replay, batch: Vec<Keyed>, wall: Option<Time>, last: bool) -> Duration {
         let batch = self.screen(state, batch, wall, last);
-        let (fresh, lateness) = self.place(batch);
+        let (fresh, lateness) = self.place(batch, state.has_watch());
         if fresh.is_empty() && !last {
             return lateness;
         }

@@ -4,10 +4,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use super::Reader;
 use crate::{
     engine::{
         cluster::{Cluster, Feed, KindCoverage, Knowledge, LogLevel, SILENCE},
-        rules::{CauseInfo, Context, Need, Rules},
+        order::Counts,
+        rules::{CauseInfo, Need, Rules},
     },
     model::{BlindSpot, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
 };
@@ -19,9 +21,14 @@ const LOG_BODIES: &str = "Or log bodies, with the rules from `kueuewatch setup a
 const AUDIT: &str = "Add the audit log; `kueuewatch setup audit-policy` prints the rules that it needs.";
 /// An API server is named as silent once its heartbeat is this overdue.
 const UNHEARD: Duration = Duration::from_secs(90);
+/// Lost records are a blind spot for this long, which is the longest that churn is counted over.
+const LOST_RECORDS: Duration = Duration::from_secs(3600);
+/// Objects that were ignored or logged without a body are one for this long. By then most were written again, or went.
+const LOST_OBJECTS: Duration = Duration::from_secs(24 * 3600);
 
 struct Survey<'a> {
     cluster: &'a Cluster,
+    is_final: bool,
     workloads: KindCoverage,
     pods: KindCoverage,
     /// How to get the objects listed.
@@ -29,11 +36,12 @@ struct Survey<'a> {
     spots: Vec<BlindSpot>,
 }
 
-/// `too_late` is how many records came too late to be used.
-pub fn blind_spots(cx: Context<'_>, too_late: u64, is_daemon: bool) -> Vec<BlindSpot> {
-    let cluster = cx.cluster;
+/// A daemon's report is about the present, so its blind spots end. Any other is final, and is about all of its input.
+pub fn blind_spots(reader: Reader<'_>, counts: Counts, is_daemon: bool) -> Vec<BlindSpot> {
+    let (cx, cluster) = (reader.cx, reader.cx.cluster);
     let (workloads, pods) = (coverage_of(cluster, &Kind::workload()), coverage_of(cluster, &Kind::pod()));
-    let mut survey = Survey { cluster, workloads, pods, listing: if is_daemon { WATCH } else { LIST }, spots: vec![] };
+    let listing = if is_daemon { WATCH } else { LIST };
+    let mut survey = Survey { cluster, is_final: !is_daemon, workloads, pods, listing, spots: vec![] };
     if cluster.coverage().sources().first.is_none() {
         survey.add_for_all(
             "Too little has been read to tell anything.",
@@ -44,12 +52,12 @@ pub fn blind_spots(cx: Context<'_>, too_late: u64, is_daemon: bool) -> Vec<Blind
     survey.check_workloads_and_pods();
     survey.check_other_kinds();
     survey.check_audit_log();
-    survey.check_continuity();
-    if too_late > 0 {
-        let why = format!("{too_late} records came too late to be put in order, and were not used.");
+    survey.check_continuity(reader.findings.iter().any(|(_, record)| record.shares > 0 && !record.witnessed));
+    if counts.last_too_late.is_some_and(|last| !survey.is_watched() && survey.still_matters(last, LOST_RECORDS)) {
+        let why = format!("{} records came too late to be put in order, and were not used.", counts.too_late);
         survey.add_for_all(why, "Feed each cluster's records in time order, and each cluster under its own name.");
     }
-    if cluster.coverage().overflow().count > 0 {
+    if cluster.coverage().overflow().last.is_some_and(|last| survey.still_matters(last, LOST_OBJECTS)) {
         let why = format!(
             "The limit of {} tracked objects was reached, and newer objects were ignored.",
             cx.settings.max_objects
@@ -64,6 +72,15 @@ fn coverage_of(cluster: &Cluster, kind: &Kind) -> KindCoverage {
 }
 
 impl Survey<'_> {
+    /// Whether something that was missed at `time` is still a blind spot. A later list ends it, and so does time.
+    fn still_matters(&self, time: Time, lasts: Duration) -> bool {
+        self.workloads.listed < Some(time) && (self.is_final || self.cluster.now().since(time) <= lasts)
+    }
+
+    fn is_watched(&self) -> bool {
+        self.cluster.coverage().knowledge(&Kind::workload(), "", None) == Knowledge::Live
+    }
+
     fn push(&mut self, is_hidden: impl Fn(&CauseInfo) -> bool, why: String, fix: String) {
         let causes: BTreeSet<_> = Rules::causes().filter(|info| is_hidden(info)).map(|info| info.cause).collect();
         self.spots.push(BlindSpot {
@@ -98,7 +115,7 @@ impl Survey<'_> {
                 (None, LogLevel::Unlogged) if kind.feed == Feed::None => {
                     self.add(&[need], format!("The input holds no {name}."), &either);
                 }
-                (None, LogLevel::Mixed) => {
+                (None, LogLevel::Mixed) if self.still_matters(kind.last_bodiless, LOST_OBJECTS) => {
                     let why = format!("Some {name} records have no body, being truncated or logged at Metadata level.");
                     self.add(&[need], why, &either);
                 }
@@ -202,12 +219,23 @@ impl Survey<'_> {
         }
     }
 
-    fn check_continuity(&mut self) {
+    /// `has_suspects` says that a finding is firing which lost records may have brought about.
+    fn check_continuity(&mut self, has_suspects: bool) {
         let (coverage, now) = (self.cluster.coverage(), self.cluster.now());
         let sources = coverage.sources();
         // A watch of Workloads makes up for audit records that were lost.
-        if coverage.knowledge(&Kind::workload(), "", None) != Knowledge::Live {
-            if let Some(gap) = sources.gap.filter(|gap| self.workloads.listed.is_none_or(|listed| listed < *gap)) {
+        if !self.is_watched() {
+            if let Some(time) = sources.clocks_differed.filter(|_| self.is_final || coverage.clocks_differ()) {
+                let why = format!("The API servers' clocks differ by more than a minute, as last seen at {time}.");
+                self.add_for_all(
+                    why,
+                    "Set them right. `kueuewatch serve` names the wrong one, and corrects its times.",
+                );
+            }
+            let gap = sources.gap.max(sources.kueue_gap);
+            if let Some(gap) =
+                gap.filter(|gap| self.still_matters(*gap, if has_suspects { Duration::MAX } else { LOST_RECORDS }))
+            {
                 let why = format!(
                     "Audit records before {gap} may have been lost, so findings that rest on that time are only suspected."
                 );

@@ -61,7 +61,7 @@ impl Reader<'_> {
         let mut words = Words::new(self.cx, &facts, self.standing(id, record, is_pending));
         let summary = record.detail.explain(&mut words);
         let steps = words.steps();
-        let mut wasted_seconds = record.wasted(now);
+        let mut wasted_seconds = record.wasted(self.cx.cluster);
         wasted_seconds.values_mut().for_each(|seconds| *seconds = (*seconds * 1000.0).round() / 1000.0);
         let is_overrated = !record.confirmed && record.severity == Severity::Critical;
         Finding {
@@ -151,7 +151,7 @@ impl Reader<'_> {
     }
 
     pub fn waste(&self) -> Vec<WasteRow> {
-        let rows = self.findings.waste(self.cx.cluster.now()).into_iter().map(|(key, seconds)| WasteRow {
+        let rows = self.findings.waste(self.cx.cluster).into_iter().map(|(key, seconds)| WasteRow {
             day: key.start().utc().date_naive(),
             cluster: self.cx.cluster.name().clone(),
             namespace: key.namespace,

@@ -51,6 +51,27 @@ record!(Rate as UsageRateForm {
 });
 
 impl Rate {
+    /// Divides a stretch of time. What was held while no source showed the pods was used in a way that is unknown.
+    fn spread(&self, cluster: &Cluster, from: Time, to: Time) -> SmallVec<[(Self, Time, Time); 1]> {
+        let (mut parts, mut next) = (SmallVec::new(), from);
+        for (start, end) in cluster.coverage().seen_parts(from, to).chain([(to, to)]) {
+            if next < start {
+                let Charged { running, checks, no_pod, pending, failing, stopping, unknown } = self.held;
+                let unknown = running + checks + no_pod + pending + failing + stopping + unknown;
+                parts.push((
+                    Self { held: Charged { unknown, ..Charged::default() }, beyond: 0, ..self.clone() },
+                    next,
+                    start,
+                ));
+            }
+            if start < end {
+                parts.push((self.clone(), start, end));
+            }
+            next = end;
+        }
+        parts
+    }
+
     fn over(&self, amount: &Amount, time: Duration) -> UsageSeconds {
         let times = |count: u32| f64::from(count) * base_units(amount) * time.as_secs_f64();
         let Charged { running, checks, no_pod, pending, failing, stopping, unknown } = self.held;
@@ -218,7 +239,7 @@ impl UsageLedger {
         let to = cluster.now();
         let Some(meter) = self.meters.get_mut(&id).filter(|meter| meter.since < to) else { return };
         let from = std::mem::replace(&mut meter.since, to);
-        for rate in &meter.rates {
+        for (rate, from, to) in meter.rates.iter().flat_map(|rate| rate.spread(cluster, from, to)) {
             let ran = f64::from(rate.held.running) * to.since(from).as_secs_f64();
             match meter.attempt.iter_mut().find(|(queue, unit, _)| (queue, unit) == (&rate.queue, &rate.unit)) {
                 Some((.., seconds)) => *seconds += ran,
@@ -226,7 +247,7 @@ impl UsageLedger {
                 None => {}
             }
             let key = key_of(cluster, id, &rate.queue);
-            self.entries.push(Entry { key, rate: rate.clone(), from, to, discarded: 0.0 });
+            self.entries.push(Entry { key, rate, from, to, discarded: 0.0 });
         }
     }
 
@@ -282,9 +303,9 @@ impl UsageLedger {
     pub fn recent(&self, cluster: &Cluster, to: Time, visit: &mut dyn FnMut(UsageIncrement)) {
         self.entries.iter().for_each(|entry| entry.expand(visit));
         for (id, meter) in self.meters.iter().filter(|(_, meter)| meter.since < to) {
-            for rate in &meter.rates {
+            for (rate, from, to) in meter.rates.iter().flat_map(|rate| rate.spread(cluster, meter.since, to)) {
                 let key = key_of(cluster, *id, &rate.queue);
-                Entry { key, rate: rate.clone(), from: meter.since, to, discarded: 0.0 }.expand(visit);
+                Entry { key, rate, from, to, discarded: 0.0 }.expand(visit);
             }
         }
     }

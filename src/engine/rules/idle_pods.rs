@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     CauseInfo, Claim, Context, Description, Evidence, Explain, JobView, Need, Reporter, Rule, Words, counted,
-    is_disproved, leak_outcome, leak_summary, reason, weigh_against_total,
+    is_disproved, leak_outcome, leak_summary, reason,
 };
 use crate::{
     engine::{
@@ -274,16 +274,14 @@ impl Rule for IdlePods {
     fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
         let Shortfall { line, lack, since, due, is_proven, slowest } = self.shortfalls(job).into_iter().next()?;
         let cause = if lack == Lack::Whole { Cause::PodsNotRunning } else { Cause::PartlyRunning };
-        let mut claim = Claim {
+        Some(Claim {
             variant: slowest.map_or(0, ObjectId::number),
             needs_records_since: job.pods_matter_since(line.workload),
             onset_not_before: since,
             fire_not_before: due,
             carries_on: is_proven,
             ..Claim::new(KIND, cause, Duration::ZERO)
-        };
-        weigh_against_total(job, line.workload, false, &mut claim);
-        Some(claim)
+        })
     }
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {

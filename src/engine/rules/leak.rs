@@ -2,7 +2,7 @@
 
 use super::{
     CauseInfo, Claim, Description, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, is_disproved,
-    leak_outcome, leak_summary, reason, weigh_against_total,
+    leak_outcome, leak_summary, reason,
 };
 use crate::{
     engine::{
@@ -49,11 +49,6 @@ impl Why {
             Self::OwnerGone => 2,
             Self::NoPods => 3,
         }
-    }
-
-    /// Whether it stands on the quota being held, and not on what the pods are doing.
-    fn is_about_quota(&self) -> bool {
-        matches!(self, Self::EvictionStuck { .. } | Self::OwnerFinished | Self::OwnerGone)
     }
 }
 
@@ -177,9 +172,7 @@ impl Rule for Leak {
     ];
 
     fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
-        let (workload, why, mut claim) = leaking(job).min_by_key(|(_, why, _)| why.precedence())?;
-        weigh_against_total(job, workload, why.is_about_quota(), &mut claim);
-        Some(claim)
+        leaking(job).min_by_key(|(_, why, _)| why.precedence()).map(|(.., claim)| claim)
     }
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {

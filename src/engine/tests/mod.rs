@@ -6,6 +6,7 @@ mod chaos;
 mod outage;
 mod properties;
 pub mod scene;
+mod unseen;
 
 use std::{collections::BTreeSet, sync::Arc};
 

@@ -7,4 +7,5 @@ mod leaks;
 mod partial;
 mod recordings;
 mod stuck;
+mod unseen;
 mod wording;

@@ -4,6 +4,7 @@ mod api;
 mod configuration;
 mod intake;
 mod limits;
+mod lossy;
 mod metrics;
 mod monitor;
 mod sources;

@@ -43,6 +43,7 @@ fn written(change: &Change, told: bool) -> Written {
 impl Cluster {
     /// Applies an observation at the present time.
     pub fn apply(&mut self, observation: &Observation) {
+        self.sweep_idle_objects();
         match &observation.what {
             What::Change(change) => self.apply_change(observation.time, change),
             What::Event(event) => self.apply_event(observation.time, event),

@@ -2,7 +2,7 @@
 
 use super::Write;
 use crate::{
-    engine::cluster::{Cluster, ObjectId, OwnerChange, TrackedOwner, Transition},
+    engine::cluster::{Cluster, JobId, ObjectId, OwnerChange, TrackedOwner, Transition},
     model::{ActorClass, Detail, OwnerBody, Role, Time, Trait, Verb},
 };
 
@@ -87,6 +87,8 @@ impl Cluster {
             facts.rest_changed = Some(act.time);
         }
         let change = main_change(write, &old, facts, spec_edited);
+        // Its count of pods is a witness, and in a log with gaps so is saying the same again.
+        let testifies = old.body.facts != facts.body.facts || self.coverage.sources().gap.is_some();
         let concerns_jobs = change.is_some() || write.first || judged(&old) != judged(facts);
 
         self.count_if_suspended(id, act.time);
@@ -95,6 +97,8 @@ impl Cluster {
         }
         if concerns_jobs {
             self.jobs.under(id).into_iter().for_each(|job| self.jobs.note_change(job, act.time));
+        } else if testifies && self.objects.get(id).is_some_and(|owner| owner.has_workload) {
+            self.jobs.touch(JobId::owned_by(id));
         }
         let Some(change) = change else { return false };
         let act = if matches!(change, OwnerChange::Created) { act.dated(created) } else { act };

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::meta_of;
 use crate::{
-    engine::cluster::{Act, Cluster, Deletion, DeletionStep, MOMENT, Object, ObjectId, Sighting, quota::Booking},
+    engine::cluster::{
+        Act, Cluster, Deletion, DeletionStep, MOMENT, Object, ObjectId, SILENCE, Sighting, quota::Booking,
+    },
     model::{Change, Detail, Meta, Origin, Phase, Role, Time, Verb},
 };
 
@@ -124,6 +126,10 @@ impl Cluster {
         }
         let version = meta_of(change).and_then(|meta| meta.version);
         let is_current = !object.is_gone() && version.is_none_or(|version| version >= object.version);
+        let is_inverted = !is_current && !object.is_gone() && act.time.since(object.seen) > SILENCE;
+        if is_inverted && act.actor().is_some() {
+            self.coverage.note_inversion(&change.object.kind);
+        }
         let body = change.body.as_ref().filter(|_| is_current);
         let meta = body.and_then(|body| body.meta.as_ref());
         let first = !object.was_seen();
@@ -172,7 +178,7 @@ impl Cluster {
     }
 
     /// Ends an object that a list did not have, or whose name another has taken.
-    pub(super) fn infer_gone(&mut self, id: ObjectId) {
+    pub(in crate::engine::cluster) fn infer_gone(&mut self, id: ObjectId) {
         let now = self.now;
         let Some(object) = self.objects.get_mut(id).filter(|object| !object.is_gone()) else { return };
         let (role, booked, was_deleted) = (object.role(), Booking::of(object), object.is_deleted());

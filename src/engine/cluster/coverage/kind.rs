@@ -11,6 +11,8 @@ use crate::{
 pub struct KindCoverage {
     pub kind: Kind,
     pub log: LogLevel,
+    /// About when a write last came without its body.
+    pub last_bodiless: Time,
     /// A write to its status came with a body.
     pub statuses_logged: bool,
     /// An object of this kind has had a Workload.
@@ -29,6 +31,7 @@ pub struct KindCoverage {
 record!(KindCoverage as KindCoverageForm {
     "kind" kind: Kind,
     "log" log: LogLevel,
+    "lastBodiless" last_bodiless: Time,
     "statusesLogged" statuses_logged: bool,
     "ownsWorkloads" owns_workloads: bool,
     "listing" listing: Option<Time>,

@@ -2,9 +2,11 @@
 
 mod kind;
 mod sources;
+mod unseen;
 
 use std::time::Duration;
 
+use self::unseen::UnseenTime;
 pub use self::{
     kind::{Feed, KindCoverage, LogLevel},
     sources::{SILENCE, SourceLiveness, Sources},
@@ -17,6 +19,8 @@ use crate::{
 };
 
 const UNNAMED_MEMORY: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Times are doubted for this long after two clocks were seen to differ.
+const CLOCK_DOUBT: Duration = Duration::from_secs(15 * 60);
 /// A list that has not ended after this long never will.
 const LIST_LIMIT: Duration = Duration::from_secs(15 * 60);
 
@@ -62,9 +66,11 @@ impl ScopeId {
 pub struct UnnamedWrites {
     pub created: Option<Time>,
     pub deleted: Option<Time>,
+    /// When all of them were.
+    pub emptied: Option<Time>,
 }
 
-record!(UnnamedWrites as UnnamedWritesForm { "created" created: Option<Time>, "deleted" deleted: Option<Time> });
+record!(UnnamedWrites as UnnamedWritesForm { "created" created: Option<Time>, "deleted" deleted: Option<Time>, "emptied" emptied: Option<Time> });
 
 /// The objects that were ignored because too many were tracked already.
 #[derive(Clone, Default)]
@@ -82,6 +88,7 @@ pub struct Coverage {
     kinds: Table<u64, KindCoverage>,
     unnamed: Expiring<ScopeId, UnnamedWrites>,
     overflow: Cell<Overflow>,
+    unseen: Cell<UnseenTime>,
     /// When to give up on each kind's list.
     pub(super) list_limits: Timers<u64>,
     /// How many lists are in progress.
@@ -90,7 +97,7 @@ pub struct Coverage {
 }
 
 tables!(Coverage {
-    stored { "kinds" kinds, "unnamed-writes" unnamed, "overflow" overflow, "list-limits" list_limits }
+    stored { "kinds" kinds, "unnamed-writes" unnamed, "overflow" overflow, "unseen-time" unseen, "list-limits" list_limits }
     derived { listings }
     parts { sources }
 });
@@ -124,7 +131,10 @@ impl Coverage {
 
     /// Whether no change to the kind's objects since `since` can have been lost.
     pub fn is_unbroken_since(&self, kind: &Kind, since: Time) -> bool {
-        let no_gap_since = |time: Time| self.sources.gap.is_none_or(|gap| gap <= time);
+        if self.may_be_outdated(self.of_kind(kind)) {
+            return false;
+        }
+        let no_gap_since = |time: Time| self.sources.gap.is_none_or(|gap| gap <= time) && !self.clocks_differ();
         let Some(coverage) = self.kinds.get(&kind.key()) else { return no_gap_since(since) };
         if self.is_live(coverage) {
             return true;
@@ -133,6 +143,42 @@ impl Coverage {
         let log_flows = coverage.log.has_bodies() && self.sources.audit_last + SILENCE >= self.now;
         // A list makes up for whatever was lost before it.
         (log_flows || !coverage.feed.follows_list()) && no_gap_since(since.max(coverage.listed.unwrap_or_default()))
+    }
+
+    /// Whether no write of Kueue's to a Workload since `since` can have been lost, as far as its lease shows.
+    pub fn has_kueues_writes_since(&self, since: Time) -> bool {
+        let workloads = Kind::workload();
+        let is_made_up_for = |gap: Time| self.is_listed_since(&workloads, gap) || self.is_watched(&workloads);
+        self.sources.kueue_gap.is_none_or(|gap| gap <= since || is_made_up_for(gap))
+    }
+
+    /// Whether a list of the kind has ended at or after `time`.
+    pub fn is_listed_since(&self, kind: &Kind, time: Time) -> bool {
+        self.of_kind(kind).is_some_and(|coverage| coverage.listed >= Some(time))
+    }
+
+    /// How far the times of two API servers may differ without either being taken for wrong.
+    pub fn clock_slack(&self) -> Duration {
+        if self.sources.has_several_servers() { SILENCE } else { Duration::ZERO }
+    }
+
+    /// Whether API servers' clocks have lately been seen to differ, so that no duration can be trusted.
+    pub fn clocks_differ(&self) -> bool {
+        self.sources.clocks_differed.is_some_and(|time| self.now.since(time) <= CLOCK_DOUBT)
+    }
+
+    /// Notes a record that is dated well after one of a later version of its object.
+    pub(super) fn note_inversion(&mut self, kind: &Kind) {
+        // A snapshot's time may be a guess.
+        if self.of_kind(kind).is_some_and(|coverage| coverage.listed.is_none()) {
+            self.sources.note_differing_clocks(self.now);
+        }
+    }
+
+    /// Whether a `deletecollection` has taken all objects of the kind in the namespace since this one was last seen.
+    pub(super) fn was_emptied(&self, object: &Object) -> bool {
+        let unnamed = self.unnamed.get(&ScopeId::new(&object.kind, &object.namespace));
+        unnamed.is_some_and(|unnamed| unnamed.emptied > Some(object.seen))
     }
 
     /// Whether the object's last body is its present state, and it cannot have been deleted unseen.
@@ -187,10 +233,12 @@ impl Coverage {
         let is_older = |coverage: &KindCoverage| {
             !coverage.feed.follows_list() && coverage.listed.is_some_and(|listed| time.since(listed) > SILENCE)
         };
+        self.note_arrival(time, matches!(what, What::Gap));
         if what.is_audited() && self.sources.audit_first.is_none() && self.kinds().any(is_older) {
             self.sources.note(time, &What::Gap);
         }
         self.sources.note(time, what);
+        self.update_unseen(time, false);
     }
 
     pub(super) fn note_events(&mut self) {
@@ -207,8 +255,15 @@ impl Coverage {
             let unnamed = self.unnamed.renew(&ScopeId::new(kind, &change.object.namespace), self.now + UNNAMED_MEMORY);
             *(if change.verb == Verb::Create { &mut unnamed.created } else { &mut unnamed.deleted }) = Some(self.now);
         }
+        if matches!(change.verb, Verb::DeleteCollection { all: true, .. }) && self.of_kind(kind).is_some() {
+            let scope = ScopeId::new(kind, &change.object.namespace);
+            self.unnamed.renew(&scope, self.now + UNNAMED_MEMORY).emptied = Some(self.now);
+        }
         if !matches!(change.verb, Verb::Create | Verb::Update | Verb::Status) {
             return false;
+        }
+        if !has_body && self.of_kind(kind).is_none_or(|old| self.now.since(old.last_bodiless) > SILENCE) {
+            self.entry(kind).last_bodiless = self.now;
         }
         let has_status = has_body && change.verb == Verb::Status;
         let is_known = |old: &KindCoverage| old.log == old.log.with(has_body) && (old.statuses_logged || !has_status);
@@ -249,12 +304,14 @@ impl Coverage {
         coverage.namespaces = namespaces.map(|names| std::sync::Arc::new(names.iter().cloned().collect()));
         coverage.feed = if watched { Feed::Watch } else { Feed::None };
         self.stop_listing(kind);
+        self.update_unseen(now, false);
     }
 
     /// Notes that the kind cannot be read. Gives whether that ends a list.
     pub(super) fn lapse(&mut self, kind: &Kind, why: &Sym) -> bool {
         let coverage = self.entry(kind);
         coverage.feed = Feed::Lapsed { was_watched: coverage.feed.follows_list(), why: why.clone() };
+        self.update_unseen(self.now, false);
         self.stop_listing(kind)
     }
 

@@ -12,6 +12,12 @@ use crate::{
 pub const SILENCE: Duration = Duration::from_secs(60);
 /// API servers renew their leases every ten seconds.
 const HEARTBEAT: Duration = Duration::from_secs(10);
+/// Kueue renews its lease every two seconds.
+const KUEUE_RENEWAL: Duration = Duration::from_secs(2);
+/// Kueue's silence for longer than this is its own. A loss of that length also takes a heartbeat.
+const KUEUE_DOWN: Duration = Duration::from_secs(25);
+/// A silence of this many intervals has lost a renewal.
+const ONE_MISSED: f32 = 1.75;
 /// After this long without a heartbeat amid other records, heartbeats are taken to be no longer logged.
 const HEARTBEATS_ENDED: Duration = Duration::from_secs(10 * 60);
 /// An API server's lease expires after an hour. One that is unheard for longer is taken to have been retired.
@@ -34,6 +40,14 @@ pub struct SourceLiveness {
     pub watch_last: Option<Time>,
     /// The end of the latest stretch in which audit records may have been lost.
     pub gap: Option<Time>,
+    /// The same, leaving out an API server that is still unheard.
+    pub last_loss: Option<Time>,
+    /// When Kueue last renewed its lease, and how long after the renewal before.
+    pub kueue_renewal: Option<(Time, Option<Duration>)>,
+    /// The end of the latest stretch in which a renewal is missing, and other records of Kueue's may be.
+    pub kueue_gap: Option<Time>,
+    /// When an object's versions last showed that two API servers' clocks differ.
+    pub clocks_differed: Option<Time>,
     pub saw_events: bool,
 }
 
@@ -47,12 +61,33 @@ record!(SourceLiveness as SourceLivenessForm {
     "unheard" unheard: Option<(Time, Sym)>,
     "watchLast" watch_last: Option<Time>,
     "gap" gap: Option<Time>,
+    "lastLoss" last_loss: Option<Time>,
+    "kueueRenewal" kueue_renewal: Option<(Time, Option<Duration>)>,
+    "kueueGap" kueue_gap: Option<Time>,
+    "clocksDiffered" clocks_differed: Option<Time>,
     "sawEvents" saw_events: bool,
 });
 
 impl SourceLiveness {
     fn missed_heartbeat(&self, silence: Duration) -> bool {
-        self.heartbeat_interval.is_some_and(|interval| silence > interval.max(HEARTBEAT).mul_f32(2.5))
+        self.heartbeat_interval.is_some_and(|interval| silence > interval.max(HEARTBEAT).mul_f32(ONE_MISSED))
+    }
+
+    fn note_loss(&mut self, time: Time) {
+        (self.gap, self.last_loss) = (Some(time), Some(time));
+    }
+
+    /// Kueue renews its lease so often that hardly a batch with a write of Kueue's is without a renewal.
+    fn note_kueue_renewal(&mut self, time: Time) {
+        let silence = self.kueue_renewal.map(|(last, _)| time.since(last)).filter(|silence| *silence <= KUEUE_DOWN);
+        let usual = self.kueue_renewal.and_then(|(_, interval)| interval);
+        if silence.zip(usual).is_some_and(|(silence, usual)| silence > usual.max(KUEUE_RENEWAL).mul_f32(ONE_MISSED)) {
+            (self.kueue_gap, self.last_loss) = (Some(time), Some(time));
+        }
+        // A long silence raises the usual one only by a tenth, so that a second loss is noticed too.
+        let interval =
+            silence.map(|silence| usual.map_or(silence, |usual| silence.min(usual.mul_f32(1.1).max(KUEUE_RENEWAL))));
+        self.kueue_renewal = Some((time, interval));
     }
 }
 
@@ -83,9 +118,21 @@ impl Sources {
         }
         match what {
             What::WatchTick | What::Listed { watched: true, .. } => self.liveness.get_mut().watch_last = Some(time),
-            What::Gap => self.liveness.get_mut().gap = Some(time),
+            What::Gap => self.liveness.get_mut().note_loss(time),
+            What::KueueLease(_) => self.liveness.get_mut().note_kueue_renewal(time),
             What::Heartbeat { lease } => self.note_heartbeat(time, lease),
             _ => {}
+        }
+    }
+
+    pub(super) fn has_several_servers(&self) -> bool {
+        self.heartbeats.len() > 1
+    }
+
+    /// One API server has one clock, so this takes several.
+    pub(super) fn note_differing_clocks(&mut self, time: Time) {
+        if self.has_several_servers() {
+            self.liveness.get_mut().clocks_differed = Some(time);
         }
     }
 
@@ -104,7 +151,7 @@ impl Sources {
         liveness.audit_last = time;
         if let Some(silence) = liveness.heartbeat_last.map(|last| time.since(last)) {
             if liveness.missed_heartbeat(silence) {
-                liveness.gap = Some(time);
+                liveness.note_loss(time);
             }
             if silence > HEARTBEATS_ENDED {
                 liveness.heartbeat_last = None;
@@ -117,7 +164,7 @@ impl Sources {
         liveness.heartbeat_last = Some(time);
         if let Some(silence) = self.heartbeats.get(lease).map(|last| time.since(*last)) {
             if liveness.missed_heartbeat(silence) {
-                liveness.gap = Some(time);
+                liveness.note_loss(time);
             } else if !silence.is_zero() {
                 liveness.heartbeat_interval = Some(silence);
             }

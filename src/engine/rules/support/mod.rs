@@ -9,6 +9,7 @@ mod remedy;
 mod rule;
 pub(super) mod settings;
 mod view;
+mod witness;
 mod wording;
 
 pub use self::{

@@ -117,8 +117,6 @@ pub struct Claim {
     pub needs_records_since: Option<Time>,
     /// Something speaks against it that does not disprove it.
     pub doubtful: bool,
-    /// Kueue's own account bore it out at this time, which makes up for records that were lost before.
-    pub corroborated: Option<Time>,
     /// If a finding in its slot fires for another cause or variant, this claim carries it on. Otherwise that one ends.
     pub carries_on: bool,
 }
@@ -135,7 +133,6 @@ impl Claim {
             fire_not_before: Time::MIN,
             needs_records_since: None,
             doubtful: false,
-            corroborated: None,
             carries_on: true,
         }
     }

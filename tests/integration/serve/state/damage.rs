@@ -49,6 +49,8 @@ impl Sound {
 
         daemon.restart();
         let frame_ends = ["log-1", "log-2", "log-3"].map(|name| {
+            // Without a pod in the log, a daemon that has lost its checkpoint could not tell that pods are logged.
+            east.running_job(&format!("beside-{name}"));
             east.started_job(name, 1);
             east.wait(20);
             daemon.post_lines("/audit/east", &script::take(&mut east));

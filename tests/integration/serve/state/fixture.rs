@@ -151,11 +151,12 @@ pub fn write_with(program: &Path) {
     surroundings.webhook.wait_for("resolved", &[("owner", "ended")]);
     daemon.post_lines("/audit/saved", &saved.stored);
     daemon.post_lines("/audit/down", &script::outage());
+    daemon.post_lines("/audit/burst", &script::burst());
     let watch = |daemon: &Daemon, minutes: i64| {
         let message = script::watch_message(time_of(&saved.stored[0]) + chrono::Duration::minutes(minutes));
         assert_eq!(daemon.post("/audit/watched", message).status(), 200);
     };
-    (0..20).for_each(|minute| watch(&daemon, minute));
+    (0..30).for_each(|minute| watch(&daemon, minute));
     eventually("a summary", || {
         surroundings.slack.accepted().iter().find(|body| body.to_string().contains("Summary")).map(drop)
     });
@@ -167,7 +168,7 @@ pub fn write_with(program: &Path) {
 
     daemon.restart();
     daemon.post_lines("/audit/logged", &logged.stored);
-    watch(&daemon, 20);
+    watch(&daemon, 30);
     daemon.kill();
     assert!(files(&folder.path().join("log")).iter().any(|segment| segment.metadata().unwrap().len() > 1000));
 

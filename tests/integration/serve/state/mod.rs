@@ -212,7 +212,7 @@ fn a_full_disk_gives_503_and_loses_nothing_that_was_acknowledged() {
     let mut daemon = alerting(&receiver);
     daemon.post_lines("/audit", &start);
 
-    limit(&daemon, "10");
+    limit(&daemon, "4096");
     let response = daemon.post("/audit", event_list(&rest));
     assert!(response.status() == 503 && response.headers().contains_key("retry-after"));
     assert_eq!(daemon.get("/readyz").status(), 503);

@@ -72,6 +72,16 @@ pub fn outage() -> Vec<String> {
     take(&mut lab)
 }
 
+/// A burst that ends 15 minutes before the log does, so that the deadlines of a few seconds are stored too.
+pub fn burst() -> Vec<String> {
+    let mut lab = Lab::new();
+    lab.heartbeat = false;
+    (0..130).for_each(|_| lab.patch(USER, lab.named("ClusterQueue", "gpu"), json!({"spec": {"stopPolicy": "None"}})));
+    lab.wait(1000);
+    lab.running_job("later");
+    take(&mut lab)
+}
+
 /// A cluster with something of everything. An engine stores its tables as they were 15 minutes before its clock, so
 /// all of it happens before that, and only a few changes after.
 pub fn everything() -> Script {

@@ -17,6 +17,15 @@ fn versions() -> std::ops::RangeInclusive<u32> {
     1..=version_of(&Daemon::launch().durable().start().state_dir())
 }
 
+/// The findings of a cluster that has no checkpoint in the folder get their IDs from the program that reads it.
+fn stored_part(finding: &Value) -> Value {
+    let mut fields = finding.as_object().unwrap().clone();
+    if finding["cluster"] == "forwarded" || finding["cluster"] == "logged" {
+        fields.retain(|name, _| !["id", "related", "explainedBy"].contains(&name.as_str()));
+    }
+    fields.into()
+}
+
 /// Lists where `found` lacks something that `expected` has. It may have more fields, but no more items.
 fn compare(found: &Value, expected: &Value, place: &str, differences: &mut Vec<String>) {
     match (found, expected) {
@@ -27,14 +36,14 @@ fn compare(found: &Value, expected: &Value, place: &str, differences: &mut Vec<S
         }
         (Value::Array(found), Value::Array(expected)) if place.ends_with(".findings") => {
             let name = |one: &Value| {
-                format!("{place}[{} {} {} {}]", one["cluster"], one["owner"]["name"], one["cause"], one["id"])
+                format!("{place}[{} {} {} {}]", one["cluster"], one["owner"]["name"], one["cause"], one["since"])
                     .replace('"', "")
             };
             let added = found.iter().filter(|one| !expected.iter().any(|other| name(other) == name(one)));
             differences.extend(added.map(|one| format!("{} is new", name(one))));
             for one in expected {
                 match found.iter().find(|other| name(other) == name(one)) {
-                    Some(other) => compare(other, one, &name(one), differences),
+                    Some(other) => compare(other, &stored_part(one), &name(one), differences),
                     None => differences.push(format!("{} is missing", name(one))),
                 }
             }

@@ -1,0 +1,155 @@
+//! Audit batches get lost without a trace, so a claim that rests on a record not having come is put to the witnesses.
+//!
+//! The heartbeats are heard in `Coverage`, and a read of the objects in `findings`. The other witnesses are here.
+
+use std::time::Duration;
+
+use super::{Claim, JobView};
+use crate::{
+    engine::cluster::{Knowledge, MOMENT, REACTION, Workload, quota::exceeds},
+    model::{Amount, Cause, Census, Counted, FindingKind, Kind, Time, Trait},
+};
+
+/// Kueue writes a queue's total about a second after the change that it reflects.
+const TOTAL_DELAY: Duration = Duration::from_secs(2);
+/// A log that has lost a heartbeat has probably lost batches without one too. It is taken for lossy for this long.
+const LOSSY_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// What the witnesses say of a claim.
+#[derive(Clone, Copy, Default)]
+pub struct Testimony {
+    /// One of them speaks against it, or should have spoken for it and has not.
+    pub objects: bool,
+    /// One of them bears it out, which makes up for records that were lost.
+    pub vouches: bool,
+    /// They may have more to say at this time, although nothing changes.
+    pub ask_again: Option<Time>,
+}
+
+impl<'a> JobView<'a> {
+    /// Kueue's own total for the Workload's queue, once that has had time to reflect the ledger's last rise. A watch of
+    /// Workloads needs no such witness.
+    pub fn kueues_total(&self, workload: Workload<'_>) -> Option<&'a [Amount]> {
+        let queue = self.cluster.quota().queue(&workload.cluster_queue)?;
+        let is_settled = queue.seen > queue.rose && self.cluster.now() >= queue.seen + TOTAL_DELAY;
+        let total = queue.spec.as_ref()?.reserved.as_deref().filter(|_| is_settled)?;
+        (self.knowledge(&Kind::workload(), None) != Knowledge::Live).then_some(total)
+    }
+
+    /// Whether its pods run under Kueue with no quota in the ledger, as they do when its admission was lost.
+    pub fn runs_unbooked(&self) -> bool {
+        self.pods.staying() > 0
+            && self.holding().next().is_none()
+            && self.owner().queued
+            && !self.owner().has_ended()
+            && !self.owner().is_deleted()
+            && self.history().ended_by_kueue.is_none()
+    }
+
+    /// Hears the witnesses of a claim that began at `since`. `ledger_is_short` says that some job runs unbooked.
+    pub fn hear_witnesses(&self, claim: &Claim, since: Time, ledger_is_short: bool) -> Testimony {
+        // These stand on the quota being held, and not on what the pods are doing.
+        let is_about_quota = matches!(claim.cause, Cause::EvictionStuck | Cause::OwnerFinished | Cause::OwnerGone);
+        match claim.kind {
+            FindingKind::QuotaLeak if is_about_quota => self.on_held_quota(since, ledger_is_short),
+            FindingKind::QuotaLeak => {
+                let objects = self.on_held_quota(since, ledger_is_short).objects
+                    || !self.sees_pods_directly(since) && self.pods_seem_missing(claim.cause);
+                let vouches = claim.cause == Cause::NoPods && self.owner_counts_no_pods(since);
+                Testimony { objects, vouches, ask_again: None }
+            }
+            FindingKind::Unadmitted if !self.sees_pods_directly(since) => {
+                Testimony { objects: self.pods_seem_to_have_ended(), ..Testimony::default() }
+            }
+            _ => Testimony::default(),
+        }
+    }
+
+    /// The oldest time from which no record may have been lost, for a claim that began at `since`.
+    pub fn records_needed_since(&self, claim: &Claim, since: Time) -> Time {
+        // Pods that run without quota may have been admitted at any time since their Workload was last seen.
+        let unbooked = self.workloads.last().filter(|last| claim.kind == FindingKind::Unadmitted && !last.holds());
+        [claim.needs_records_since, unbooked.map(|workload| workload.object.seen)]
+            .into_iter()
+            .flatten()
+            .fold(since, Time::min)
+    }
+
+    /// The Workload's own later record, and Kueue's total for its queue.
+    fn on_held_quota(&self, since: Time, ledger_is_short: bool) -> Testimony {
+        let (coverage, now) = (self.cluster.coverage(), self.cluster.now());
+        let Some(workload) = self.holding().min_by_key(|workload| workload.object.seen) else {
+            return Testimony::default();
+        };
+        let seen = workload.object.seen;
+        if seen > since + MOMENT && !coverage.is_listed_since(&Kind::workload(), seen) {
+            // It was written after the onset and still held its quota, so what a total lacks is another's.
+            let vouches = coverage.is_unbroken_since(&Kind::workload(), seen) && coverage.has_kueues_writes_since(seen);
+            return Testimony { vouches, ..Testimony::default() };
+        }
+        let queue = self.cluster.quota().queue(&workload.cluster_queue);
+        let Some((queue, total)) = queue.zip(self.kueues_total(workload)) else { return Testimony::default() };
+        let objects = exceeds(&queue.held, total);
+        let loss = coverage.sources().last_loss.unwrap_or_default();
+        let agrees = !objects
+            && !exceeds(total, &queue.held)
+            && queue.seen > loss.max(since + MOMENT)
+            && queue.seen >= queue.changed;
+        // A lost admission cancels a lost release in the total. It shows when its pods start, so they get time for that.
+        let settled = loss + REACTION;
+        let ask_again = (agrees && settled > now).then_some(settled);
+        Testimony { objects, vouches: agrees && settled <= now && !ledger_is_short, ask_again }
+    }
+
+    /// A watch, or a list since the onset, is a better witness of the pods than any count of them.
+    fn sees_pods_directly(&self, since: Time) -> bool {
+        let is_listed = self.cluster.coverage().is_listed_since(&Kind::pod(), since);
+        is_listed || self.knowledge(&Kind::pod(), None) == Knowledge::Live
+    }
+
+    /// The owner's own count of its pods. The outer `None` is for an owner whose status is not known.
+    fn census(&self) -> Option<Option<Census>> {
+        let facts = self.subject.owner().filter(|_| self.subject.is_current())?.body.facts.as_ref()?;
+        Some(facts.census.filter(|census| matches!(census.of, Counted::Pods | Counted::Workers)))
+    }
+
+    fn log_has_lost_records(&self) -> bool {
+        self.cluster.coverage().sources().gap.is_some_and(|gap| self.cluster.now().since(gap) <= LOSSY_FOR)
+    }
+
+    /// Whether a Job has said since the onset that it runs nothing, and no pod can have been missed after that.
+    fn owner_counts_no_pods(&self, since: Time) -> bool {
+        let (coverage, seen) = (self.cluster.coverage(), self.subject.seen);
+        self.has_trait(self.subject, Trait::BatchJob)
+            && self.census().flatten().is_some_and(|census| census.active == 0)
+            && !self.subject.is_owner_that(|owner| owner.body.suspended)
+            && seen > since + MOMENT
+            && [&Kind::pod(), &self.subject.kind].into_iter().all(|kind| coverage.is_unbroken_since(kind, seen))
+    }
+
+    /// Whether the owner or Kueue knows of pods that the log has not shown.
+    fn pods_seem_missing(&self, cause: Cause) -> bool {
+        // `PodsReady` may stay true after pods fail, so it speaks only of pods that were never seen to run.
+        let has_run = self.tracked.pod_sets.iter().any(|pod_set| pod_set.ran);
+        let kueue_knows_more = !has_run && self.holding().any(|workload| workload.pods_ready);
+        let is_job = self.has_trait(self.subject, Trait::BatchJob);
+        let owner_knows_more = match self.census() {
+            // Other kinds than Job count their ended pods as replicas too.
+            Some(Some(census)) if cause == Cause::NoPods && is_job => census.active > 0,
+            Some(Some(census)) => census.ready.is_some_and(|ready| ready > self.pods.perhaps_running()),
+            // A Job gets a status as soon as it is resumed, even if no pod can be made. So that record was lost too.
+            Some(None) => cause == Cause::NoPods && is_job && self.log_has_lost_records(),
+            None => false,
+        };
+        // A pod that cannot start is soon given a reason. For one with none, the record that it runs may have been lost.
+        let lacks_reason = self.pods.pending > 0 && self.pods.stuck() == 0 && self.log_has_lost_records();
+        kueue_knows_more || owner_knows_more || lacks_reason
+    }
+
+    /// Whether the owner or Kueue says that pods have ended whose end may have been lost.
+    fn pods_seem_to_have_ended(&self) -> bool {
+        let counts_fewer = |census: Census| census.of == Counted::Pods && census.active < self.pods.running;
+        self.log_has_lost_records()
+            && (self.history().ended_by_kueue.is_some() || self.census().flatten().is_some_and(counts_fewer))
+    }
+}
