@@ -107,6 +107,9 @@ impl Layers {
             self.cluster.touch(job);
         } else if let Some(queue) = self.cluster.begin_queue_review() {
             self.review_queue(&queue);
+        } else if let Some(root) = self.cluster.review_tree() {
+            let again = self.findings.weigh_leaks(Context { cluster: &self.cluster, settings: &self.settings }, &root);
+            again.into_iter().for_each(|due| self.cluster.review_tree_by(root.clone(), due));
         } else if !self.findings.run_deadline(Context { cluster: &self.cluster, settings: &self.settings }) {
             self.cluster.run_deadline();
         }
@@ -114,11 +117,7 @@ impl Layers {
 
     /// Judges again the jobs whose verdict depends on a queue that has changed.
     fn review_queue(&mut self, queue: &Sym) {
-        let mut jobs: Vec<_> = self.cluster.waiters(queue).into_iter().filter_map(|waiter| waiter.job).collect();
-        for peer in self.cluster.quota().peers(queue) {
-            jobs.extend(self.findings.leaking_jobs(&peer));
-        }
-        jobs.into_iter().for_each(|job| self.cluster.touch(job));
+        self.findings.leaking_jobs(queue).for_each(|job| self.cluster.touch(job));
         self.judge_touched();
         let has_leaks = self.findings.leaking_jobs(queue).next().is_some();
         self.cluster.end_queue_review(queue, has_leaks);
@@ -164,6 +163,9 @@ impl Layers {
         touched.clear();
         touched.shrink_to(64);
         self.touched = touched;
+        for (root, due) in self.findings.weigh_new_leaks(Context { cluster: &self.cluster, settings: &self.settings }) {
+            self.cluster.review_tree_by(root, due);
+        }
     }
 }
 

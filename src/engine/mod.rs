@@ -264,9 +264,11 @@ impl Engine {
     pub fn report(&self) -> Report {
         let (reader, counts) = (self.layers.reader(), self.window.counts());
         let (from, to) = (self.layers.cluster.coverage().sources().first, self.window.clock());
+        let (queues, cohorts) = reader.queues();
         let mut report = Report {
             findings: reader.findings(),
-            queues: reader.queues(),
+            queues,
+            cohorts,
             kueue: reader.kueue().into_iter().collect(),
             blind_spots: output::blind_spots(reader, counts, !self.layers.options.sorted),
             input: InputSummary {

@@ -118,6 +118,10 @@ named!(QueueObstacle {
     ClusterQueueStopped = "cluster-queue-stopped",
     /// Its ClusterQueue names a flavor, admission check or Topology that is missing or inactive.
     ClusterQueueBroken = "cluster-queue-broken",
+    /// Its ClusterQueue is being deleted.
+    ClusterQueueTerminating = "cluster-queue-terminating",
+    /// The Cohorts above its ClusterQueue form a cycle.
+    CohortCycle = "cohort-cycle",
     ResourceNotCovered = "resource-not-covered",
     LimitRange = "limit-range",
     ResourceClaims = "resource-claims",

@@ -57,7 +57,10 @@ named!(
         Finalizer = "finalizer",
         Suspended = "suspended",
         Admission = "admission",
-        AdmissionCheck = "admission-check",
+        Inadmissible = "inadmissible",
+ QueueInactive = "queue-inactive",
+ Starved = "starved",
+ AdmissionCheck = "admission-check",
         Controller = "controller",
     }
 );
@@ -95,7 +98,7 @@ named!(
 named!(Confidence { #[default] Suspected = "suspected", Confirmed = "confirmed" });
 
 /// Every pair of kind and cause. `docs/findings.md` has a section for each, with the anchor `<kind>-<cause>`.
-pub const CAUSES: [(FindingKind, Cause); 22] = [
+pub const CAUSES: [(FindingKind, Cause); 25] = [
     (FindingKind::Churn, Cause::Recreated),
     (FindingKind::Churn, Cause::EvictedRepeatedly),
     (FindingKind::Churn, Cause::RestartedRepeatedly),
@@ -116,6 +119,9 @@ pub const CAUSES: [(FindingKind, Cause); 22] = [
     (FindingKind::Stalled, Cause::Finalizer),
     (FindingKind::Stalled, Cause::Suspended),
     (FindingKind::Stalled, Cause::Admission),
+    (FindingKind::Stalled, Cause::Inadmissible),
+    (FindingKind::Stalled, Cause::QueueInactive),
+    (FindingKind::Stalled, Cause::Starved),
     (FindingKind::Stalled, Cause::AdmissionCheck),
     (FindingKind::Stalled, Cause::Controller),
 ];

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Confidence, FindingKind, Id, Outcome, Severity, State, Step, Sym, Time};
+use super::{Cause, Confidence, FindingKind, Id, Outcome, Severity, State, Step, Sym, Time, WaitReason};
 
 pub const REPORT_VERSION: u32 = 1;
 
@@ -30,6 +30,7 @@ pub struct Report {
     pub version: u32,
     pub findings: Vec<Finding>,
     pub queues: Vec<QueueReport>,
+    pub cohorts: Vec<CohortReport>,
     pub blind_spots: Vec<BlindSpot>,
     /// One for each cluster in which Kueue was seen.
     pub kueue: Vec<KueueInstall>,
@@ -46,6 +47,7 @@ impl Default for Report {
             version: REPORT_VERSION,
             findings: vec![],
             queues: vec![],
+            cohorts: vec![],
             blind_spots: vec![],
             kueue: vec![],
             input,
@@ -59,6 +61,7 @@ impl Report {
     pub fn merge(&mut self, other: Self) {
         self.findings.extend(other.findings);
         self.queues.extend(other.queues);
+        self.cohorts.extend(other.cohorts);
         self.blind_spots.extend(other.blind_spots);
         self.kueue.extend(other.kueue);
         let (ours, theirs) = (&mut self.input, other.input);
@@ -84,6 +87,7 @@ impl Report {
         });
         self.queues.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
         self.kueue.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+        self.cohorts.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
         self.blind_spots.sort_by(|a, b| a.cluster.cmp(&b.cluster));
     }
 }
@@ -198,6 +202,55 @@ pub struct QueueReport {
     /// As `namespace/name`, longest wait first; the first of `waiting_count`.
     pub waiting: Vec<String>,
     pub waiting_count: u32,
+    pub waits: Vec<QueueWait>,
+    pub quota: Vec<QuotaRow>,
+    /// All the Workloads that hold its quota are known.
+    pub complete: bool,
+    /// Whether it admits Workloads. `None` if Kueue's word on that was not seen.
+    pub active: Option<bool>,
+    /// One word, such as `FlavorNotFound`, `Stopped`, `Terminating` or `CohortCycle`.
+    pub inactive_reason: Option<Sym>,
+}
+
+/// A ClusterQueue's Workloads that wait for one reason.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueWait {
+    pub reason: WaitReason,
+    pub count: u32,
+    pub requests: Quantities,
+    /// When the longest of their waits began.
+    pub since: Time,
+}
+
+/// One flavor and resource of a ClusterQueue or a Cohort, in base units. What is unknown is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QuotaRow {
+    pub flavor: Sym,
+    pub resource: Sym,
+    pub nominal: Option<f64>,
+    /// For a Cohort, what all the queues below it hold.
+    pub held: f64,
+    /// The part of `held` that firing leaks hold.
+    pub leaked: f64,
+    pub borrowed: Option<f64>,
+    /// The part of its unused quota that it cannot get, because others use it.
+    pub lent: Option<f64>,
+    pub available: Option<f64>,
+    /// What would be available with nothing running.
+    pub maximum: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CohortReport {
+    pub cluster: Sym,
+    pub name: Sym,
+    pub parent: Option<Sym>,
+    /// It is its own ancestor, so Kueue admits nothing below it.
+    pub cycle: bool,
+    pub quota: Vec<QuotaRow>,
 }
 
 /// Where Kueue runs in a cluster, by its own writes and its lease.

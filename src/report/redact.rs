@@ -7,7 +7,7 @@ mod prose;
 use names::Names;
 use prose::Prose;
 
-use crate::model::{Entry, Finding, Id, QueueReport, Report, Sym, Timeline, WasteRow};
+use crate::model::{CohortReport, Entry, Finding, Id, QueueReport, Report, Sym, Timeline, WasteRow};
 
 pub fn redact(report: &mut Report, timelines: &mut [Timeline], waste: &mut [WasteRow]) {
     redact_with(&key::load(), report, timelines, waste);
@@ -19,6 +19,12 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
     report.redacted = true;
     for queue in &mut report.queues {
         hide_queue(&mut names, queue);
+    }
+    for CohortReport { cluster, name, parent, quota, .. } in &mut report.cohorts {
+        for name in parent.iter_mut().chain([cluster, name]).chain(quota.iter_mut().map(|row| &mut row.flavor)) {
+            *name = names.name(name);
+        }
+        quota.sort_by(|a, b| a.flavor.cmp(&b.flavor));
     }
     for spot in &mut report.blind_spots {
         spot.cluster = names.name(&spot.cluster);
@@ -72,6 +78,7 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
         spot.why = prose.blind_spot(&spot.why);
     }
     // The order of the real names would be a hint at them.
+    report.cohorts.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
     report.queues.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
     waste.sort_by_cached_key(|row| (row.day, row.cluster.clone(), row.namespace.clone(), row.queue.clone()));
 }
@@ -109,10 +116,11 @@ fn hide_finding(names: &mut Names, finding: &mut Finding) {
     }
 }
 
-fn hide_queue(names: &mut Names, QueueReport { cluster, name, cohort, flavors, waiting, .. }: &mut QueueReport) {
-    for name in cohort.iter_mut().chain([cluster, name]) {
+fn hide_queue(names: &mut Names, QueueReport { cluster, name, cohort, flavors, waiting, quota, .. }: &mut QueueReport) {
+    for name in cohort.iter_mut().chain([cluster, name]).chain(quota.iter_mut().map(|row| &mut row.flavor)) {
         *name = names.name(name);
     }
+    quota.sort_by(|a, b| a.flavor.cmp(&b.flavor));
     *flavors = std::mem::take(flavors).into_iter().map(|(flavor, held)| (names.name(&flavor), held)).collect();
     hide_workloads(names, waiting);
 }
@@ -178,6 +186,7 @@ mod tests {
     fn names_that_no_field_holds_go_too() {
         check("queue label changed from <night> to <day.shift>");
         check("moved from queue <night> to <day>");
+        check("evicted: Preempted by Job <nlp>/<eval> (InClusterQueue)");
         check("no running pod in PodSet <alpha>, <beta> for 30m00s");
         check("Pod/<db-0> waited for AdmissionCheck/<budget>, because only the vanished pod <db> owned it");
         check("kept by the finalizer <acme.example>/<backup> and kueue.x-k8s.io/resource-in-use and <keep>.");

@@ -147,11 +147,6 @@ impl Cluster {
         self.jobs.get(job).into_iter().flat_map(|job| &job.workloads).filter_map(|id| self.objects.workload(*id))
     }
 
-    /// The Workloads that have waited longest for a ClusterQueue.
-    pub fn waiters(&self, queue: &Sym) -> Vec<Workload<'_>> {
-        self.quota.longest_waiting(queue).into_iter().filter_map(|id| self.objects.workload(id)).collect()
-    }
-
     /// The job that an object belongs to.
     pub fn job_of(&self, id: ObjectId) -> Option<JobId> {
         let object = self.objects.get(id)?;
@@ -191,7 +186,10 @@ impl Cluster {
 
     /// The earliest deadline that [`run_deadline`](Self::run_deadline) deals with.
     pub fn next_deadline(&self) -> Option<Time> {
-        [self.objects.reviews.next(), self.coverage.list_limits.next()].into_iter().flatten().min()
+        [self.objects.reviews.next(), self.coverage.list_limits.next(), self.quota.next_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Deals with one deadline that has come.
@@ -201,12 +199,15 @@ impl Cluster {
             self.forget_if_unneeded(id);
         } else if let Some(kind) = self.coverage.list_limits.pop_due(self.now) {
             self.abandon_list(kind);
+        } else {
+            self.run_quota_deadline();
         }
     }
 
     /// Drops what is kept only for a time.
     pub fn expire(&mut self) {
         self.coverage.expire();
+        self.quota.expire();
         self.events.expire(self.now);
         self.hindrances.expire(self.now);
     }
@@ -249,5 +250,6 @@ impl Cluster {
         self.coverage.rebuild();
         self.jobs.rebuild(&self.objects);
         self.quota.rebuild(&self.objects);
+        self.note_all_waits(true);
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{JobId, NameId, ObjectId};
-use crate::model::{Actor, Id, ObjectRef, Origin, PodSet, Refusal, Sym, Time, WriteKind};
+use crate::model::{Actor, Id, ObjectRef, Origin, PodSet, Refusal, Sym, Time, WaitReason, WriteKind};
 
 /// When something happened and who did it, as far as an observation tells.
 #[derive(Clone, Copy)]
@@ -85,6 +85,17 @@ pub enum Transition {
     Owner {
         id: ObjectId,
         change: OwnerChange,
+    },
+    /// A Workload waits for another reason than before.
+    Wait {
+        id: ObjectId,
+        job: JobId,
+        reason: WaitReason,
+    },
+    /// One Workload was evicted to make room for another. The victim has its `Evicted` change too.
+    Preemption {
+        preemptor: ObjectId,
+        victim: ObjectId,
     },
     /// An object was written. This follows the transitions that the write brought about, if it brought any.
     Written {

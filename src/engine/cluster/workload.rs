@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{JobId, Object, ObjectId};
+use super::{JobId, Object, ObjectId, quota::Queueing};
 use crate::{
     model::{PodSet, Sym, Time, Wait},
     stored::{choice, record},
@@ -41,6 +41,7 @@ pub struct TrackedWorkload {
     pub deactivated_by_kueue: bool,
     pub pods_ready: bool,
     pub wait: Wait,
+    pub queueing: Queueing,
     /// An admission check that is Pending and is not MultiKueue's. Empty if there is none.
     pub pending_check: Sym,
     /// It is a slice of an elastic job.
@@ -81,6 +82,7 @@ record!(TrackedWorkload as TrackedWorkloadForm {
     "deactivatedByKueue" deactivated_by_kueue: bool,
     "podsReady" pods_ready: bool,
     "wait" wait: Wait,
+    "queueing" queueing: Queueing,
     "pendingCheck" pending_check: Sym,
     "elastic" elastic: bool,
     "variantParent" variant_parent: bool,

@@ -21,7 +21,7 @@ pub use self::{
 };
 use super::{
     cluster::{Act, DeletionStep, JobId, Key, ObjectId, OwnerChange, Transition},
-    rules::{Context, Culprit, Draft},
+    rules::{Context, Culprit, Draft, Explain},
     undo::{Cell, Expiring, Set, Table, Timers, tables},
 };
 use crate::model::{Cause, FindingKind, KUEUE_GROUP, Outcome, Owner, Sym, Time, WriteTrace};
@@ -53,6 +53,8 @@ pub struct Findings {
     verifies: bool,
     /// The jobs whose objects are to be read.
     reads: Vec<JobId>,
+    /// The leaks that have just fired or changed, and have not been weighed against who waits.
+    unweighed: Vec<FindingId>,
 }
 
 tables!(Findings {
@@ -97,13 +99,20 @@ impl Findings {
         self.records.changed_since(step).copied()
     }
 
-    /// The outage that explains a finding, its owner's other findings, and those that it explains.
+    /// The outage that explains a finding, its owner's other findings, those of its rivals, and those that it explains.
     pub fn related<'a>(&'a self, id: FindingId, record: &'a FindingRecord) -> impl Iterator<Item = FindingId> {
         let siblings = self.by_culprit.under(&record.culprit).filter(|_| record.culprit != Culprit::Kueue);
+        let rivals = record.detail.rivals().into_iter().flat_map(move |(rivals, cause)| {
+            let theirs = rivals.iter().flat_map(|rival| self.by_culprit.under(&Culprit::Owner(rival.owner_id)));
+            theirs.filter(move |other| {
+                self.records.get(other).is_some_and(|other| other.cause == cause && other.culprit != record.culprit)
+            })
+        });
         record
             .explained_by
             .iter()
             .chain(siblings)
+            .chain(rivals)
             .chain(self.by_outage.under(&id))
             .copied()
             .filter(move |other| *other != id)
@@ -186,6 +195,7 @@ impl Findings {
                 .get(*id)
                 .map(|owner| (owner.namespace.clone(), owner.as_owner()))
                 .unwrap_or_default(),
+            Culprit::Queue(name) => (Sym::default(), cx.cluster.quota().as_owner(name)),
             Culprit::Kueue => (
                 Sym::default(),
                 Owner { api_group: KUEUE_GROUP.into(), kind: "Controller".into(), name: "kueue".into(), uid: None },
@@ -231,7 +241,7 @@ impl Findings {
     fn fire(&self, cx: Context<'_>, draft: Draft, count: u32) -> (FindingId, FindingRecord) {
         let (id, mut record) = self.record_for(cx, &draft);
         if record.resolved.take().is_some() {
-            (record.held, record.confirmed) = Default::default();
+            (record.held, record.confirmed, record.blocking_since) = Default::default();
         }
         record.accrue(cx.cluster);
         record.count += count;
@@ -259,7 +269,7 @@ impl Findings {
         let (limits, now) = (cx.settings.thresholds(&record.namespace, &record.queue), cx.cluster.now());
         let review = match record.resolved {
             Some((at, _)) => cx.settings.retention.map(|retention| at + retention.max(limits.relapse)),
-            None if record.kind == FindingKind::QuotaLeak => blocking::weigh_leak(cx, &mut record),
+            None if record.kind == FindingKind::QuotaLeak => blocking::weigh_size(cx, &mut record),
             None => record.quiet_at,
         };
         // A leak's waste is booked only at its end, since it may still be retracted.

@@ -4,7 +4,7 @@ use super::Spending;
 use crate::{
     engine::{
         cluster::{identifier, quota::Amounts},
-        rules::{Culprit, Detail, Draft, Evidence, FindingFacts, Subject},
+        rules::{Culprit, Detail, Draft, Evidence, Explain, FindingFacts, Subject},
     },
     model::{Actor, Cause, FindingKind, Outcome, Owner, Severity, Sym, Time, Version},
     stored::record,
@@ -62,6 +62,8 @@ pub struct FindingRecord {
     /// The first of the `blocked_count` Workloads that wait for what it holds, as `namespace/name`.
     pub blocked: Vec<String>,
     pub blocked_count: u32,
+    /// Since when freeing it would have let one of them fit.
+    pub blocking_since: Option<Time>,
     pub evidence: Vec<Evidence>,
     /// The outage that accounts for it.
     pub explained_by: Option<FindingId>,
@@ -104,6 +106,7 @@ record!(FindingRecord as FindingRecordForm {
     "spending" spending: Spending,
     "blocked" blocked: Vec<String>,
     "blockedCount" blocked_count: u32,
+    "blockingSince" blocking_since: Option<Time>,
     "evidence" evidence: Vec<Evidence>,
     "explainedBy" explained_by: Option<FindingId>,
     "during" during: Option<FindingId>,
@@ -133,7 +136,7 @@ impl FindingRecord {
             fired: draft.since,
             recurred: draft.since,
             resolved: None,
-            severity: Severity::Warning,
+            severity: draft.detail.severity(),
             shares: 0,
             confirmed_shares: 0,
             confirmed: false,
@@ -144,6 +147,7 @@ impl FindingRecord {
             spending: Spending::default(),
             blocked: vec![],
             blocked_count: 0,
+            blocking_since: None,
             evidence: vec![],
             explained_by: None,
             during: None,

@@ -47,11 +47,12 @@ impl Reporter for Findings {
         }
     }
 
-    fn discard(&mut self, cx: Context<'_>, culprit: &Culprit, info: &CauseInfo, attempt: &Attempt) {
+    fn discard(&mut self, cx: Context<'_>, culprit: &Culprit, info: &CauseInfo, attempt: &Attempt, beside: bool) {
         if let Some((id, record)) = self.latest(culprit, info.kind, info.cause) {
             let mut record = record.clone();
             record.spending.add(&attempt.held, attempt.from, attempt.to);
-            add(&mut record.held, &attempt.held, 1);
+            record.count += 1;
+            add(&mut record.held, &attempt.held, beside.into());
             self.store(cx, id, record);
         }
     }

@@ -17,6 +17,7 @@ impl Findings {
         record.charge_outage();
         if record.kind == FindingKind::QuotaLeak {
             self.leaks.insert((share.queue.clone(), job));
+            self.unweighed.push(id);
         }
         record.replace_share(cx.cluster, None, Some(&share), since);
         add(&mut record.held, &share.held, 1);
@@ -46,6 +47,8 @@ impl Findings {
         let Some(mut record) = self.records.get(&old.finding).cloned() else { return new };
         if *old != new {
             record.replace_share(cx.cluster, Some(old), Some(&new), draft.since);
+            self.unweighed
+                .extend((record.kind == FindingKind::QuotaLeak && old.held != new.held).then_some(old.finding));
             add(&mut record.held, &old.held, -1);
             add(&mut record.held, &new.held, 1);
             record.confirmed_shares =

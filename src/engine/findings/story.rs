@@ -6,9 +6,9 @@ use crate::{
             Cluster, DeletionStep, Hindrance, Object, OwnerChange, PodChange, Transition, Workload, WorkloadChange,
             WriteVerb,
         },
-        rules::{gate_list, reason, refusal_words},
+        rules::{eviction_words, gate_list, reason, refusal_words},
     },
-    model::{Phase, Sym, spoken},
+    model::{Phase, Sym, WaitReason, spoken},
 };
 
 /// `None` if the transition is no part of the story.
@@ -17,6 +17,10 @@ pub fn words(cluster: &Cluster, transition: &Transition) -> Option<Sym> {
         Transition::Workload { id, change, .. } => workload_words(cluster, cluster.objects().workload(*id)?, change)?,
         Transition::Pod { id, change, .. } => pod_words(cluster.objects().get(*id)?, change)?,
         Transition::Owner { change, .. } => owner_words(change),
+        Transition::Wait { reason, .. } => wait_words(*reason).into(),
+        Transition::Preemption { victim, .. } => {
+            format!("preempted {}", cluster.as_rival(cluster.objects().workload(*victim)?)?.label()).into()
+        }
         Transition::Written { write, .. } => match write.kind {
             WriteVerb::Create => "created".into(),
             WriteVerb::Status => "status written".into(),
@@ -37,6 +41,28 @@ pub fn words(cluster: &Cluster, transition: &Transition) -> Option<Sym> {
     })
 }
 
+fn wait_words(reason: WaitReason) -> &'static str {
+    match reason {
+        WaitReason::Quota => "waits for quota",
+        WaitReason::Order => "waits for its turn",
+        WaitReason::Preempting => "waits for its victims to release their quota",
+        WaitReason::Topology => "waits for nodes that can hold it",
+        WaitReason::TooBig => "waits: it asks for more than its queue could ever give",
+        WaitReason::NoFlavor => "waits: no flavor suits it",
+        WaitReason::NoQueue => "waits: its queue does not exist",
+        WaitReason::QueueInactive => "waits: its queue is stopped or inactive",
+        WaitReason::Namespace => "waits: its queue does not select its namespace",
+        WaitReason::Invalid => "waits: Kueue refuses its requests",
+        WaitReason::Gated => "waits behind a gate",
+        WaitReason::BackOff => "waits for its back-off to end",
+        WaitReason::PodsMissing => "waits for replacement pods",
+        WaitReason::OnHold => "waits on hold",
+        WaitReason::Deactivated => "waits to be reactivated",
+        WaitReason::Blocked => "waits for another job's pods to get ready",
+        WaitReason::Unknown => "waits",
+    }
+}
+
 fn deletion_words(step: DeletionStep) -> &'static str {
     match step {
         DeletionStep::Requested => "deletion requested",
@@ -55,7 +81,7 @@ fn workload_words(cluster: &Cluster, workload: Workload<'_>, change: &WorkloadCh
         WorkloadChange::Moved { from, to } => format!("moved from queue {from} to {to}").into(),
         WorkloadChange::QuotaReserved => format!("quota reserved in {}", workload.cluster_queue).into(),
         WorkloadChange::Admitted { .. } => format!("admitted to {}", workload.cluster_queue).into(),
-        WorkloadChange::Evicted { reason, .. } => format!("evicted: {reason}").into(),
+        WorkloadChange::Evicted { reason, .. } => eviction_words(cluster, workload, reason).into(),
         WorkloadChange::QuotaReleased => "quota released".into(),
         WorkloadChange::Deactivated => "deactivated".into(),
         WorkloadChange::Reactivated => "reactivated".into(),

@@ -110,7 +110,7 @@ fn draft(rules: &Rules, job: &JobView<'_>, timed: &TimedClaim) -> Option<(Draft,
     let mut description = rules.describe(job, timed.kind, timed.cause)?;
     description.workloads.drain(..description.workloads.len().saturating_sub(NAMED_WORKLOADS));
     let draft = Draft {
-        culprit: Culprit::Owner(job.cluster.owner_of_job(job.id)?),
+        culprit: description.culprit.or_else(|| job.cluster.owner_of_job(job.id).map(Culprit::Owner))?,
         kind: timed.kind,
         cause: timed.cause,
         since: timed.since,

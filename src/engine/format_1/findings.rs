@@ -80,7 +80,11 @@ impl Detail {
             }
             (_, Cause::EvictedRepeatedly) => {
                 let reason = evicted_repeatedly::Reason::parse(&note);
-                evicted_repeatedly::Detail { reason: reason.context("its evictions have an unknown reason")? }.into()
+                evicted_repeatedly::Detail {
+                    reason: reason.context("its evictions have an unknown reason")?,
+                    preemptors: vec![],
+                }
+                .into()
             }
             (_, Cause::WriteStorm) => {
                 let span = self.span.context("its writes have no span")?;
@@ -207,6 +211,7 @@ impl Case {
             spending: findings::Spending { until: until.into(), totals, unbooked, ..Default::default() },
             blocked: self.blocked,
             blocked_count: self.blocked_count,
+            blocking_since: None,
             evidence: v1::each(self.evidence),
             explained_by: self.explained_by.map(FindingId::from_number),
             during: self.explained_by.or(during).map(FindingId::from_number),

@@ -300,6 +300,7 @@ impl From<WorkloadFacts> for TrackedWorkload {
             deactivated_by_kueue: false,
             pods_ready: marked(mark::READY),
             wait: old.wait.into(),
+            queueing: Default::default(),
             pending_check: rare.map(|rare| rare.pending_check.clone()).unwrap_or_default(),
             elastic: marked(mark::ELASTIC),
             variant_parent: marked(mark::PARENT),

@@ -6,14 +6,13 @@ use serde::Deserialize;
 
 use super::{NewRows, OldRows, tag, time};
 use crate::{
-    engine::cluster::quota::{self, LocalQueueId},
-    model::Sym,
+    engine::cluster::quota::{self, DefinitionId, Stamp},
+    model::{ClusterQueueBody, KUEUE_GROUP, Kind, ObjectRef, Sym},
     stored::v1,
 };
 
 #[derive(Deserialize)]
 struct Queue {
-    peak: Vec<v1::Amount>,
     changed: v1::Time,
     rose: v1::Time,
     spec: Option<v1::ClusterQueueBody>,
@@ -25,17 +24,14 @@ struct Queue {
 
 impl From<Queue> for quota::Queue {
     fn from(old: Queue) -> Self {
-        Self {
-            held: Default::default(),
-            peak: v1::each(old.peak),
-            changed: old.changed.into(),
-            rose: old.rose.into(),
-            spec: old.spec.map(|spec| Arc::new(spec.into())),
-            version: old.version,
-            created: time(old.created),
-            seen: old.seen.into(),
-            review_due: old.review_due,
-        }
+        let spec: Option<Arc<ClusterQueueBody>> = old.spec.map(|spec| Arc::new(spec.into()));
+        let (changed, seen) = (old.changed.into(), old.seen.into());
+        let mut attested = quota::Amounts::new();
+        // A total from before the ledger's last change says nothing.
+        let total = spec.as_ref().and_then(|spec| spec.reserved.as_deref()).filter(|_| seen >= changed);
+        quota::add(&mut attested, total.unwrap_or_default(), 1);
+        let (rose, created, review_due) = (old.rose.into(), time(old.created), old.review_due);
+        Self { attested, changed, rose, spec, created, seen, review_due, ..Self::default() }
     }
 }
 
@@ -46,22 +42,39 @@ struct LocalQueue {
     stopped: bool,
 }
 
+/// Only a ClusterQueue had a version. With a stamp, each object is gone once a list lacks it.
+fn stamp(kind: &str, name: &Sym) -> (DefinitionId, Stamp) {
+    let object = ObjectRef { kind: Kind::new(KUEUE_GROUP, kind), name: name.clone(), ..ObjectRef::default() };
+    (DefinitionId::of(&object), Stamp { object, ..Stamp::default() })
+}
+
 pub(super) fn migrate(old: &OldRows<'_>, new: &mut NewRows) -> anyhow::Result<()> {
+    let mut stamps = vec![];
     for (name, queue) in old.rows::<Sym, Queue>(tag::QUEUES)? {
-        new.put("queues", name, quota::Queue::from(queue));
+        let ((id, stamp), version, queue) = (stamp("ClusterQueue", &name), queue.version, quota::Queue::from(queue));
+        stamps.extend(queue.spec.is_some().then_some((id, Stamp { version, seen: queue.seen, ..stamp })));
+        new.put("queues", name, queue);
     }
     for (id, LocalQueue { cluster_queue, exists, stopped }) in old.rows::<u64, LocalQueue>(tag::LOCAL_QUEUES)? {
-        let queue = quota::LocalQueue { cluster_queue, exists, stopped, waiting: 0 };
-        new.put("local-queues", LocalQueueId::from_number(id), queue);
+        // A row without a ClusterQueue only counted waiting Workloads. A LocalQueue's name was not kept.
+        if !cluster_queue.is_empty() {
+            let id = DefinitionId::from_number(id);
+            stamps.extend(exists.then(|| (id, stamp("LocalQueue", &Sym::default()).1)));
+            new.put("local-queues", id, quota::LocalQueue { cluster_queue, exists, stopped });
+        }
     }
     for (cohort, parent) in old.rows::<Sym, Sym>(tag::COHORT_PARENTS)? {
-        new.put("cohort-parents", cohort, parent);
+        stamps.push(stamp("Cohort", &cohort));
+        new.put("cohorts", cohort, quota::Cohort { parent, groups: vec![] });
     }
-    for (flavor, is_constrained) in old.rows::<Sym, bool>(tag::FLAVORS)? {
-        new.put("flavors", flavor, is_constrained);
+    for (flavor, constrained) in old.rows::<Sym, bool>(tag::FLAVORS)? {
+        stamps.push(stamp("ResourceFlavor", &flavor));
+        new.put("flavors", flavor, quota::Flavor { constrained, facts: None });
     }
     for (check, is_multikueue) in old.rows::<Sym, bool>(tag::CHECKS)? {
+        stamps.push(stamp("AdmissionCheck", &check));
         new.put("admission-checks", check, is_multikueue);
     }
+    stamps.into_iter().for_each(|(id, stamp)| new.put("definitions", id, stamp));
     Ok(())
 }

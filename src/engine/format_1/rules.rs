@@ -117,6 +117,7 @@ impl From<Rounds> for evicted_repeatedly::Evictions {
             counted: v1::each(old.counted),
             timeouts: old.streak,
             evidence: v1::each(old.moments),
+            preemptors: vec![],
         }
     }
 }
@@ -131,7 +132,13 @@ struct Round {
 
 impl From<Round> for evicted_repeatedly::Round {
     fn from(old: Round) -> Self {
-        Self { time: old.time.into(), evicted: old.evicted, needed: old.needed, attempt: old.attempt.into() }
+        Self {
+            time: old.time.into(),
+            evicted: old.evicted,
+            needed: old.needed,
+            attempt: old.attempt.into(),
+            retries: vec![],
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
         order::Counts,
         rules::{CauseInfo, Need, Rules},
     },
-    model::{BlindSpot, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
+    model::{BlindSpot, Cause, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
 };
 
 const LIST: &str = "Run `kueuewatch serve --watch` or `kueuewatch analyze --live`, or add a snapshot from `kueuewatch setup snapshot`.";
@@ -51,6 +51,7 @@ pub fn blind_spots(reader: Reader<'_>, counts: Counts, is_daemon: bool) -> Vec<B
     }
     survey.check_workloads_and_pods();
     survey.check_other_kinds();
+    survey.check_quota(cx);
     survey.check_audit_log();
     survey.check_continuity(reader.findings.iter().any(|(_, record)| record.shares > 0 && !record.witnessed));
     if counts.last_too_late.is_some_and(|last| !survey.is_watched() && survey.still_matters(last, LOST_RECORDS)) {
@@ -172,10 +173,48 @@ impl Survey<'_> {
                 Role::Pod => &[Need::Pods],
                 Role::Owner if kind.name() == "Event" => &[],
                 Role::Owner => &[Need::Owners],
+                Role::Namespace => &[Need::Namespaces],
+                Role::Lease => &[Need::KueueSigns],
                 _ => &[Need::Queues],
             };
             let fix = "Check the connection to the API server, and grant the role from `kueuewatch setup rbac`.";
             self.add(unmet, format!("{} cannot be read: {}.", kind.qualified(), why.trim_end_matches('.')), fix);
+        }
+    }
+
+    fn check_quota(&mut self, cx: Context<'_>) {
+        let (quota, now) = (self.cluster.quota(), self.cluster.now());
+        let namespaces = coverage_of(self.cluster, &Kind::namespace());
+        let is_unseen =
+            namespaces.listed.is_none() && !namespaces.log.has_bodies() && namespaces.feed.lapse().is_none();
+        if let Some(queue) = quota.queues_selecting_by_label().min().filter(|_| is_unseen) {
+            let why =
+                format!("ClusterQueue/{queue} selects namespaces by their labels, and the input holds no Namespace.");
+            self.add(&[Need::Namespaces], why, format!("{LIST} {LOG_BODIES}"));
+        }
+        let (lines, mut unsure) = (quota.lines(), vec![]);
+        for (name, _) in quota.queues() {
+            let patience = cx.settings.thresholds("", name).admission;
+            let mut waits = lines.contending(name).filter_map(|line| lines.first(line));
+            if waits.any(|(_, wait)| wait.fits && !wait.certain && now.since(wait.began) >= patience) {
+                unsure.push(name);
+            }
+        }
+        if let Some(queue) = unsure.iter().min() {
+            let others = if unsure.len() > 1 { " and others" } else { "" };
+            let why = format!(
+                "Workloads that wait in queue {queue}{others} may fit its quota, but that cannot be told for certain: \
+                 it rests on a topology, or on requests, labels or other Workloads that are not visible."
+            );
+            let fix = "Read their QuotaReserved conditions, and Kueue's log.".into();
+            self.push(|info| info.cause == Cause::Admission, why, fix);
+        }
+        if let Some(cohort) = quota.tree().cohorts().filter(|(_, branch)| branch.in_cycle).map(|(name, _)| name).min() {
+            let why = format!(
+                "Cohort/{cohort} is its own ancestor. Kueue admits nothing below it, and what is available is unknown."
+            );
+            let fix = "Remove or change the parentName of one Cohort in the cycle.".into();
+            self.push(|info| matches!(info.cause, Cause::Admission | Cause::Inadmissible), why, fix);
         }
     }
 

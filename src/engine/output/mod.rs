@@ -1,6 +1,7 @@
 //! What the engine hands out: the report, its blind spots, timelines, usage and statistics.
 
 mod blind_spots;
+mod queues;
 mod report;
 mod stats;
 mod timeline;

@@ -1,26 +1,19 @@
 //! Turns the state into the report's findings, queues and waste.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::{
     engine::{
-        cluster::{
-            Workload,
-            quota::{Amounts, Queue, add, base_units, quantities},
-        },
+        cluster::quota::{Rival, quantities},
         findings::{FindingId, FindingRecord, Findings},
         rules::{self, Context, Explain, Rules, Standing, Words},
     },
-    model::{
-        Confidence, Evidence, Finding, KueueInstall, Quantities, QueueReport, Severity, State, Sym, WasteRow,
-        remedy_text, version_name,
-    },
+    model::{Confidence, Evidence, Finding, KueueInstall, Severity, State, WasteRow, remedy_text, version_name},
 };
 
 /// Any job is pending for a moment, so a report shows only those nearest to firing.
 const PENDING: usize = 200;
 const RELATED: usize = 50;
-const WAITING_NAMES: usize = 20;
 
 /// All the state, for reading.
 #[derive(Clone, Copy)]
@@ -91,6 +84,7 @@ impl Reader<'_> {
             resolved_at: record.resolved.map(|(at, _)| at),
             held: quantities(&record.held),
             wasted_seconds,
+            preemptors: record.detail.preemptors().iter().map(Rival::label).collect(),
             blocked: record.blocked.clone(),
             blocked_count: record.blocked_count,
             summary,
@@ -121,33 +115,6 @@ impl Reader<'_> {
             deployment: kueue.deployment(),
             version,
         })
-    }
-
-    pub fn queues(&self) -> Vec<QueueReport> {
-        let mut leaked = BTreeMap::<_, Amounts>::new();
-        self.findings.firing_leaks().for_each(|leak| add(leaked.entry(&leak.queue).or_default(), &leak.held, 1));
-        let queues = self.cx.cluster.quota().queues();
-        let shown = queues.filter(|(name, queue)| !name.is_empty() && (queue.spec.is_some() || !queue.held.is_empty()));
-        shown.map(|(name, queue)| self.queue(name, queue, quantities(leaked.get(name).into_iter().flatten()))).collect()
-    }
-
-    fn queue(&self, name: &Sym, queue: &Queue, leaked: Quantities) -> QueueReport {
-        let cluster = self.cx.cluster;
-        let mut flavors = BTreeMap::<_, Quantities>::new();
-        for amount in &queue.held {
-            flavors.entry(amount.flavor.clone()).or_default().insert(amount.resource.clone(), base_units(amount));
-        }
-        QueueReport {
-            cluster: cluster.name().clone(),
-            name: name.clone(),
-            cohort: queue.spec.as_ref().and_then(|spec| spec.cohort.non_empty()),
-            held: quantities(&queue.held),
-            leaked,
-            flavors,
-            nominal: queue.spec.as_ref().map(|spec| quantities(&spec.nominal)),
-            waiting: cluster.waiters(name).iter().take(WAITING_NAMES).map(Workload::label).collect(),
-            waiting_count: cluster.quota().waiting_count(name),
-        }
     }
 
     pub fn waste(&self) -> Vec<WasteRow> {

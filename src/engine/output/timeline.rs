@@ -133,7 +133,8 @@ impl TimelineWriter {
         let (id, job, weight) = match transition {
             Transition::Pod { change: PodChange::LastToEnd, .. } => return None,
             Transition::Workload { id, job, .. } | Transition::Pod { id, job, .. } => (*id, Some(*job), Weight::Change),
-            Transition::Owner { id, .. } => (*id, None, Weight::Change),
+            Transition::Wait { id, job, .. } => (*id, Some(*job), Weight::Change),
+            Transition::Owner { id, .. } | Transition::Preemption { preemptor: id, .. } => (*id, None, Weight::Change),
             Transition::Refused(refused) => (refused.id?, None, Weight::Change),
             Transition::Event { id, .. } => (*id, None, Weight::Event),
             Transition::Written { id, write } if !write.told && act.is_witnessed() => (*id, None, Weight::Routine),

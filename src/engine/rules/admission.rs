@@ -1,22 +1,21 @@
-//! `stalled/admission`: a Workload waits although it fits what is free in its queue.
+//! `stalled/admission`: a Workload waits although it fits what is available to its queue.
+
+use std::time::Duration;
 
 use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words};
 use crate::{
     engine::{
-        cluster::{
-            Workload,
-            quota::{Queue, exceeds, fits, value_of},
-        },
+        cluster::{Workload, quota::Place},
         undo::tables,
     },
-    model::{Amount, Cause, FindingKind, KUEUE_GROUP, Kind, ObjectRef, Sym, Wait},
+    model::{Cause, FindingKind, ObjectRef, Time},
     stored::record,
 };
 
 const INFO: CauseInfo = CauseInfo {
     kind: FindingKind::Stalled,
     cause: Cause::Admission,
-    needs: &[Need::Workloads, Need::Queues],
+    needs: &[Need::Workloads, Need::Queues, Need::Namespaces],
     kueues_work: true,
 };
 
@@ -32,31 +31,10 @@ pub struct Detail {
 
 record!(Detail as AdmissionDetailForm { "workload" workload: ObjectRef });
 
-fn waiting<'a>(job: &JobView<'a>) -> Option<Workload<'a>> {
-    // A slice or a variant is admitted together with changes to the Workload that it replaces.
-    let is_plain =
-        |workload: &Workload<'_>| !workload.variant && matches!(workload.wait, Wait::Quota | Wait::Unexplained);
-    job.find_workload(|workload| workload.waits() && is_plain(workload) && !workload.object.is_deleted())
-        .filter(|_| job.holding().next().is_none())
-}
-
-/// Whether all of the queue's Workloads are in the ledger, by our own account and by Kueue's.
-fn is_complete(job: &JobView<'_>, queue: &Queue) -> bool {
-    let total = queue.spec.as_ref().and_then(|spec| spec.reserved.as_deref());
-    // A total from before the ledger's last change says nothing: Kueue may be down.
-    let is_outdated = queue.seen < queue.changed;
-    job.cluster.coverage().knowledge(&Kind::workload(), "", queue.created).is_complete()
-        && (is_outdated || total.is_none_or(|total| !exceeds(total, &queue.peak)))
-}
-
-/// Whether no other queue in the cohort can be using this queue's unused quota.
-fn lends_nothing(job: &JobView<'_>, name: &Sym, queue: &Queue) -> bool {
-    let (quota, coverage) = (job.cluster.quota(), job.cluster.coverage());
-    let borrows_nothing = |peer: &Queue| {
-        is_complete(job, peer) && peer.spec.as_ref().is_some_and(|spec| !exceeds(&peer.peak, &spec.nominal))
-    };
-    coverage.knowledge(&Kind::new(KUEUE_GROUP, "ClusterQueue"), "", queue.created).is_complete()
-        && quota.peers(name).iter().all(|peer| quota.queue(peer).is_some_and(borrows_nothing))
+/// A slice is admitted together with changes to the Workload that it replaces, which only Kueue can judge.
+fn overlooked<'a>(job: &JobView<'a>) -> Option<(Workload<'a>, Time)> {
+    let (workload, _, began) = job.waiting(|_, fits| fits)?;
+    job.holding().next().is_none().then_some((workload, began))
 }
 
 impl Rule for Admission {
@@ -65,33 +43,20 @@ impl Rule for Admission {
     const CAUSES: &'static [CauseInfo] = &[INFO];
 
     fn claim(&self, job: &JobView<'_>) -> Option<Claim> {
-        let (quota, workload) = (job.cluster.quota(), waiting(job)?);
-        let local = quota.local_queue_of(workload).filter(|local| local.exists && !local.stopped)?;
-        let queue = quota.queue(&local.cluster_queue)?;
-        let spec = queue.spec.as_deref().filter(|spec| !spec.restricted)?;
-        let is_wanted = !job.subject.is_deleted() && !job.subject.is_resting();
-        let is_plain = workload.pod_sets.iter().all(|pod_set| !pod_set.constrained)
-            && workload.pod_sets.iter().any(|pod_set| !pod_set.amounts.is_empty());
-        if !is_wanted || !is_plain || quota.is_admission_blocked() {
-            return None;
-        }
-        let unused = |nominal: &Amount| Amount {
-            value: nominal.value.saturating_sub(value_of(&queue.peak, nominal)),
-            ..nominal.clone()
-        };
-        let free: Vec<_> =
-            spec.nominal.iter().filter(|nominal| quota.is_unconstrained(&nominal.flavor)).map(unused).collect();
-        let is_free = || spec.cohort.is_empty() || lends_nothing(job, &local.cluster_queue, queue);
-        if !fits(&workload.pod_sets, &free) || !is_complete(job, queue) || !is_free() {
-            return None;
-        }
+        let (quota, (workload, began)) = (job.cluster.quota(), overlooked(job)?);
+        let queue = quota.queue(&quota.queue_of(workload))?;
+        // While Kueue is admitting those ahead of it, its turn has not come. Kueue orders by whole seconds.
+        let own = Place::of(workload);
+        let is_busy =
+            queue.last_served.is_some_and(|last| last <= Place { time: own.time + Duration::from_secs(1), ..own });
         // In a list, quota that came free a moment ago looks the same as quota that has long been free.
         let sources = job.cluster.coverage().sources();
         let doubtful = sources.first.is_none_or(|first| first + job.limits.admission > job.cluster.now())
             || sources.audit_first.is_none() && sources.watch_last.is_none();
         let watching_since = sources.first.filter(|_| sources.watch_last.is_some());
         Some(Claim {
-            initial_onset: queue.changed.max(watching_since.unwrap_or_default()),
+            initial_onset: began.max(watching_since.unwrap_or_default()),
+            onset_not_before: if is_busy { queue.rose.min(queue.changed) } else { Time::MIN },
             needs_records_since: queue.created,
             doubtful,
             ..Claim::new(INFO.kind, INFO.cause, job.limits.admission)
@@ -99,7 +64,7 @@ impl Rule for Admission {
     }
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
-        let workload = waiting(job)?.object;
+        let workload = overlooked(job)?.0.object;
         let state = Some(Evidence::state(workload, "fits its queue's unused quota"));
         Some(Description { state, ..Description::new(job, Detail { workload: workload.reference() }) })
     }
@@ -112,5 +77,124 @@ impl Explain for Detail {
         words.restart_kueue("Restart Kueue, which rebuilds its cache and looks at every waiting Workload again.");
         let (owner, has_waited) = (words.owner(), words.tense("has waited", "waited"));
         format!("{owner} {has_waited} {} although it fits the unused quota{}.", words.age(), words.queue())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{
+        engine::tests::{
+            queues::{gpus_of, quota_of},
+            scene::Scene,
+        },
+        model::*,
+    };
+
+    #[test]
+    fn quota_that_a_cohort_leaves_free_is_a_stall_until_the_admission() {
+        let mut scene = Scene::with_queue(0);
+        scene
+            .queue("lender", "to-lender", 8)
+            .cohort("all", "", 0)
+            .cohort("left", "all", 0)
+            .join("gpu", "left")
+            .join("lender", "all");
+        scene.hold("a", ("lender", "to-lender"), 8).running_pod("pod-a", "a").submit("next", "main", 8);
+        scene.state("next", Verdict::NoFit, Some(Obstacle::Short(8))).wait(600).expect(&[]);
+        scene.finish_job("a").wait(290).expect(&[]).wait(20).expect(&["admission"]);
+        scene.admit("wl-next").expect(&["admission recovered"]);
+    }
+
+    #[test]
+    fn what_a_lender_keeps_is_not_free() {
+        let mut scene = Scene::with_queue(1);
+        scene.queue("lender", "to-lender", 8).join("gpu", "all").join("lender", "all").run("a", 1);
+        scene.edit_terms("lender", |terms| terms.groups[0].quotas[0].lending_limit = Some(1));
+        scene.submit("next", "main", 2).wait(600).expect(&[]);
+    }
+
+    #[test]
+    fn reclaimable_pods_are_taken_off_only_once() {
+        let submit = |stated, gpus| {
+            let mut scene = Scene::with_queue(4);
+            scene.run("big", 3).submit_as("half", gpus, |body| {
+                let pod_set = &mut body.pod_sets[0];
+                (pod_set.count, pod_set.reclaimable) = (4, 2);
+                pod_set.needs = Some(Box::new(Needs { stated, written: vec![gpus_of("", 1)], ..Needs::default() }));
+            });
+            scene.wait(600).expect(&[]).wait_of("half").short.to_vec()
+        };
+        assert_eq!([submit(true, 2), submit(false, 4)], [[gpus_of("default", 1)], [gpus_of("default", 1)]]);
+    }
+
+    #[test]
+    fn a_workload_that_kueue_has_not_tried_asks_for_what_its_twin_does() {
+        let credits = |flavor: &str, value| Amount { resource: "example.com/credits".into(), ..gpus_of(flavor, value) };
+        let mut scene = Scene::with_queue(8);
+        scene.edit_terms("gpu", |terms| {
+            terms.groups[0].quotas.push(Quota { resource: credits("", 0).resource, ..quota_of("default", 12) })
+        });
+        scene.run("a", 1).edit_workload("wl-a", |body| body.pod_sets[0].amounts.insert(0, credits("default", 10)));
+        scene.submit_as("tried", 1, |body| {
+            body.pod_sets[0].amounts.insert(0, credits("", 10));
+            body.pod_sets[0].needs.as_mut().unwrap().stated = true;
+        });
+        scene.state("tried", Verdict::NoFit, Some(Obstacle::Short(8))).submit("twin", "main", 1).wait(600).expect(&[]);
+        assert_eq!(*scene.wait_of("twin").short, [credits("default", 8)]);
+
+        // With no twin to go by, Kueue may add anything.
+        let spots = scene
+            .remove("wl-tried")
+            .wait(10)
+            .submit("alone", "main", 2)
+            .wait(600)
+            .expect(&[])
+            .engine()
+            .report()
+            .blind_spots;
+        assert!(
+            spots.iter().any(|spot| spot.causes == [Cause::Admission] && spot.why.contains("in queue gpu")),
+            "{spots:?}"
+        );
+    }
+
+    #[test]
+    fn a_backlog_that_kueue_is_working_through_is_no_stall() {
+        let mut scene = Scene::with_queue(100);
+        (0..8).for_each(|job| _ = scene.submit(&format!("job{job}"), "main", 1).wait(2));
+        for job in (0..7).map(|job| format!("job{job}")) {
+            scene.wait(100).admit(&format!("wl-{job}")).running_pod(&format!("pod-{job}"), &job);
+        }
+        scene.expect(&[]).wait(290).run("younger", 1).wait(20).expect(&["admission"]);
+    }
+
+    #[test]
+    fn quota_that_is_always_just_being_handed_on_is_not_free() {
+        let mut scene = Scene::with_queue(0);
+        scene.queue("busy", "to-busy", 2).join("gpu", "all").join("busy", "all");
+        for step in 0..80 {
+            let job = format!("job{step}");
+            scene.hold(&job, ("busy", "to-busy"), 1).running_pod(&format!("pod-{job}"), &job).wait(5).finish_job(&job);
+            if step == 0 {
+                scene.submit("borrower", "main", 1);
+            }
+        }
+        scene.expect(&[]);
+    }
+
+    #[test]
+    fn kueues_own_total_is_believed_where_it_is_above_the_ledger() {
+        let mut scene = Scene::with_queue(8);
+        scene.edit_queue("gpu", |queue| queue.reserved = Some(vec![gpus_of("default", 1)])).submit("x", "main", 1);
+        scene.wait(600).expect(&[]).edit_queue("gpu", |queue| queue.reserved = Some(vec![])).wait(290).expect(&[]);
+        scene.wait(20).expect(&["admission"]);
+    }
+
+    #[test]
+    fn a_back_off_that_is_long_over_explains_nothing() {
+        let mut scene = Scene::with_queue(8);
+        let end = scene.now + std::time::Duration::from_secs(600);
+        scene.submit_as("x", 1, |body| body.facts.as_mut().unwrap().requeue_at = Some(end));
+        scene.wait(950).expect(&[]).wait(20).expect(&["admission"]);
     }
 }

@@ -2,13 +2,13 @@
 
 use super::{
     Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, JobView, Need, Occurrences, Reporter, Rule,
-    Subject, Thresholds, Words, counted,
+    Subject, Thresholds, Words, add_rival, counted, eviction_words, rival_list,
 };
 use crate::{
     engine::{
         cluster::{
             Act, DeletionStep, Finish, JobId, ObjectId, OwnerChange, Report, Shape, Transition, WorkloadChange,
-            quota::add,
+            quota::{Rival, add},
         },
         undo::{Table, tables},
     },
@@ -24,6 +24,7 @@ const INFO: CauseInfo = CauseInfo {
 };
 const KEPT_EVIDENCE: usize = 8;
 const KEPT_ROUNDS: usize = 64;
+const KEPT_RETRIES: usize = 256;
 
 #[derive(Default)]
 pub struct EvictedRepeatedly {
@@ -41,9 +42,12 @@ pub enum Reason {
     Preempted,
     PodsReadyTimeout,
     NodeFailures,
+    AdmissionCheck,
 }
 
-choice!(Reason as EvictionReasonForm { "preempted" Preempted, "podsReadyTimeout" PodsReadyTimeout, "nodeFailures" NodeFailures });
+choice!(Reason as EvictionReasonForm {
+    "preempted" Preempted, "podsReadyTimeout" PodsReadyTimeout, "nodeFailures" NodeFailures, "admissionCheck" AdmissionCheck,
+});
 
 impl Reason {
     pub fn parse(reason: &str) -> Option<Self> {
@@ -51,6 +55,7 @@ impl Reason {
             "Preempted" => Some(Self::Preempted),
             "PodsReadyTimeout" => Some(Self::PodsReadyTimeout),
             "NodeFailures" => Some(Self::NodeFailures),
+            "AdmissionCheck" => Some(Self::AdmissionCheck),
             _ => None,
         }
     }
@@ -60,9 +65,11 @@ impl Reason {
 pub struct Detail {
     /// The reason for the latest round.
     pub reason: Reason,
+    /// The latest of them, one for each owner.
+    pub preemptors: Vec<Rival>,
 }
 
-record!(Detail as EvictedRepeatedlyDetailForm { "reason" reason: Reason });
+record!(Detail as EvictedRepeatedlyDetailForm { "reason" reason: Reason, "preemptors" preemptors: Vec<Rival> });
 
 /// An owner's recent evictions.
 #[derive(Clone, Default)]
@@ -75,6 +82,7 @@ pub struct Evictions {
     /// The readiness timeouts since it was last ready.
     pub timeouts: u32,
     pub evidence: Vec<Evidence>,
+    pub preemptors: Vec<Rival>,
 }
 
 record!(Evictions as EvictionsForm {
@@ -83,6 +91,7 @@ record!(Evictions as EvictionsForm {
     "counted" counted: Vec<Round>,
     "timeouts" timeouts: u32,
     "evidence" evidence: Vec<Evidence>,
+    "preemptors" preemptors: Vec<Rival>,
 });
 
 /// The evictions of an owner's Workloads at about one time.
@@ -94,20 +103,29 @@ pub struct Round {
     pub needed: u32,
     /// What its Workloads held together, from the latest of their admissions.
     pub attempt: Attempt,
+    /// The attempts that both began and ended within it, up to a limit.
+    pub retries: Vec<Attempt>,
 }
 
-record!(Round as EvictionRoundForm { "time" time: Time, "evicted" evicted: u32, "needed" needed: u32, "attempt" attempt: Attempt });
+record!(Round as EvictionRoundForm {
+    "time" time: Time, "evicted" evicted: u32, "needed" needed: u32, "attempt" attempt: Attempt, "retries" retries: Vec<Attempt>,
+});
 
 impl Evictions {
-    /// Adds an eviction to the latest round, or starts a new one.
-    fn add(&mut self, time: Time, needed: u32, attempt: &Attempt, limits: &Thresholds) -> Round {
+    /// Adds an eviction to the latest round, or starts a new one. Gives the round, and whether this is a retry in it.
+    fn add(&mut self, time: Time, needed: u32, attempt: &Attempt, limits: &Thresholds) -> (Round, bool) {
         self.latest.take_if(|round| time.since(round.time) > limits.eviction_round);
         let round = self.latest.get_or_insert(Round { time, needed, ..Round::default() });
-        let mut held = std::mem::take(&mut round.attempt.held);
-        add(&mut held, &attempt.held, 1);
-        round.attempt = Attempt { held, from: round.attempt.from.max(attempt.from), ..attempt.clone() };
-        round.evicted += 1;
-        round.clone()
+        let is_retry = round.evicted > 0 && attempt.from > round.time;
+        if is_retry {
+            round.retries.extend((round.retries.len() < KEPT_RETRIES).then(|| attempt.clone()));
+        } else {
+            let mut held = std::mem::take(&mut round.attempt.held);
+            add(&mut held, &attempt.held, 1);
+            round.attempt = Attempt { held, from: round.attempt.from.max(attempt.from), ..attempt.clone() };
+            round.evicted += 1;
+        }
+        (round.clone(), is_retry)
     }
 
     fn count(&mut self, round: Round, reason: Reason, evidence: Evidence, limits: &Thresholds) {
@@ -130,6 +148,8 @@ struct Eviction<'a> {
     workload: &'a Sym,
     reason: &'a Sym,
     attempt: Attempt,
+    preemptor: Option<Rival>,
+    words: String,
 }
 
 impl EvictedRepeatedly {
@@ -140,7 +160,7 @@ impl EvictedRepeatedly {
         eviction: Eviction<'_>,
         findings: &mut dyn Reporter,
     ) -> Option<()> {
-        let Eviction { subject: subject_id, workload, attempt, .. } = eviction;
+        let Eviction { subject: subject_id, workload, attempt, preemptor, words, .. } = eviction;
         let (objects, reason, time) = (cx.cluster.objects(), Reason::parse(eviction.reason)?, act.time);
         let owner_id = objects.owner_of(subject_id);
         let (subject, owner, culprit) = (objects.get(subject_id)?, objects.get(owner_id)?, Culprit::Owner(owner_id));
@@ -151,19 +171,23 @@ impl EvictedRepeatedly {
         let evictions = self.evictions.entry(&owner_id);
         // Where each pod has its own Workload, a round counts only if it takes at least half of them.
         let needed = if is_per_pod { evictions.pod_jobs.max(replicas.unwrap_or(0)).div_ceil(2).max(1) } else { 1 };
-        let round = evictions.add(time, needed, &attempt, limits);
-        if round.evicted > round.needed {
-            // The round has counted already, so this only adds to its waste.
+        if evictions.latest.as_ref().is_some_and(|last| time.since(last.time) > limits.eviction_window) {
+            evictions.preemptors.clear();
+        }
+        preemptor.into_iter().for_each(|rival| add_rival(&mut evictions.preemptors, rival));
+        let (round, is_retry) = evictions.add(time, needed, &attempt, limits);
+        if round.evicted + u32::from(is_retry) > round.needed {
+            // The round has counted already, so this only adds to its evictions and its waste.
             match evictions.counted.last_mut().filter(|last| last.time == round.time) {
                 Some(last) => *last = round,
-                None => findings.discard(cx, &culprit, &INFO, &attempt),
+                None => findings.discard(cx, &culprit, &INFO, &attempt, !is_retry),
             }
             return None;
         }
         if round.evicted < round.needed {
             return None;
         }
-        let evidence = Evidence::new(act, &Kind::workload(), workload, format!("evicted: {}", eviction.reason));
+        let evidence = Evidence::new(act, &Kind::workload(), workload, words);
         evictions.count(round, reason, evidence, limits);
         let recent = evictions.counted.iter().filter(|round| time.since(round.time) <= limits.eviction_window).count();
         let is_never_ready = evictions.timeouts >= limits.readiness_timeouts;
@@ -177,16 +201,21 @@ impl EvictedRepeatedly {
             queue: attempt.queue.clone(),
             workloads: vec![workload.clone()],
             evidence: std::mem::take(&mut evictions.evidence),
-            ..Draft::new(culprit, &INFO, rounds.first()?.time, Detail { reason })
+            ..Draft::new(
+                culprit,
+                &INFO,
+                rounds.first()?.time,
+                Detail { reason, preemptors: evictions.preemptors.clone() },
+            )
         };
         let workloads = cx.cluster.coverage().knowledge(&Kind::workload(), &owner.namespace, owner.created);
         let occurrences = Occurrences {
-            count: rounds.len() as u32,
+            count: rounds.iter().map(|round| round.evicted + round.retries.len() as u32).sum(),
             // Half of an unknown number is a guess.
             confirmed: !is_per_pod || replicas.is_some() || workloads.is_complete(),
             prompt: !is_per_pod && !is_never_ready,
             quiet_at: (!is_never_ready).then(|| (time + limits.churn_quiet).max(cx.cluster.now())),
-            discarded: rounds.into_iter().map(|round| round.attempt).collect(),
+            discarded: rounds.into_iter().flat_map(|round| round.retries.into_iter().chain([round.attempt])).collect(),
             ..Occurrences::default()
         };
         findings.raise(cx, draft, occurrences);
@@ -220,14 +249,21 @@ impl EvictedRepeatedly {
                     .as_ref()
                     .map(|held| Attempt::ending(cx, findings, job, (&held.queue, &held.pod_sets), held.since));
                 let (subject, attempt) = (cluster.jobs().get(job)?.workload_owner, attempt.unwrap_or_default());
+                let preemptor = cluster.rival_of(workload).filter(|_| *reason == "Preempted");
+                let (words, workload) = (eviction_words(cluster, workload, reason), &workload.object.name);
                 return self.count(
                     cx,
                     act,
-                    Eviction { subject, workload: &workload.object.name, reason, attempt },
+                    Eviction { subject, workload, reason, attempt, preemptor, words },
                     findings,
                 );
             }
             _ if self.evictions.is_empty() => return None,
+            WorkloadChange::Deactivated if cluster.objects().workload(id)?.deactivated_by_kueue => {
+                let (owner, outcome) = (cluster.owner_of_job(job)?, Outcome::Deactivated);
+                findings.resolve(cx, &Culprit::Owner(owner), &INFO, outcome);
+                outcome
+            }
             WorkloadChange::PodsReady | WorkloadChange::Deactivated => Outcome::Recovered,
             WorkloadChange::Finished { .. } if cluster.objects().workload(id)?.finished == Some(Finish::OwnerEnded) => {
                 Outcome::Recovered
@@ -257,7 +293,8 @@ impl Rule for EvictedRepeatedly {
             Transition::Reported { id, workload, report: Report::Evicted { reason } } => {
                 let job = cx.cluster.job_of(*id).and_then(|job| cx.cluster.jobs().get(job));
                 let subject = job.map_or(*id, |job| job.workload_owner);
-                self.count(cx, act, Eviction { subject, workload, reason, attempt: Attempt::default() }, findings);
+                let (attempt, words) = (Attempt::default(), format!("evicted: {reason}"));
+                self.count(cx, act, Eviction { subject, workload, reason, attempt, preemptor: None, words }, findings);
             }
             Transition::Owner { id, change: OwnerChange::Ended(_) } => {
                 self.end_timeouts(cx, *id, Outcome::Recovered, findings)
@@ -309,8 +346,9 @@ impl Explain for Detail {
                 "its pods do not get ready in time"
             }
             Reason::Preempted => {
-                words.comment("The Preempted condition names the preemptor. If it is the same each time, that one never gets to run.");
-                words.comment("Raise this job's priority or its queue's nominal quota.");
+                words.comment(
+                    "Within its queue, a higher priority protects it. Against other queues, only nominal quota does.",
+                );
                 "it keeps being preempted"
             }
             Reason::NodeFailures => {
@@ -318,9 +356,75 @@ impl Explain for Detail {
                 words.cluster_kubectl(&["get", "nodes"]);
                 "its nodes keep failing"
             }
+            Reason::AdmissionCheck => {
+                words.comment(
+                    "Its admissionChecks say which check asks for the retries. Look at that check's controller.",
+                );
+                "an admission check keeps asking for a retry"
+            }
         };
         words.comment("To end the loop now, give up the job.");
         words.delete_owner();
-        format!("{} was evicted {}{}: {why}.", words.owner(), counted(words.finding.count, "time"), words.queue())
+        let by = match self.reason {
+            Reason::Preempted if !self.preemptors.is_empty() => format!(" by {}", rival_list(&self.preemptors)),
+            _ => String::new(),
+        };
+        let end = match words.finding.outcome {
+            Some(Outcome::Deactivated) => " Kueue gave up, and the job will not run until someone reactivates it.",
+            _ => "",
+        };
+        format!(
+            "{} was evicted {}{}: {why}{by}.{end}",
+            words.owner(),
+            counted(words.finding.count, "time"),
+            words.queue()
+        )
+    }
+
+    fn rivals(&self) -> Option<(&[Rival], Cause)> {
+        Some((&self.preemptors, Cause::Starved))
+    }
+
+    fn preemptors(&self) -> &[Rival] {
+        &self.preemptors
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{
+        engine::tests::scene::{GPU, Scene},
+        model::*,
+    };
+
+    fn evict<'a>(scene: &'a mut Scene, reason: &str, times: u32, apart: u64) -> &'a mut Scene {
+        (0..times).fold(scene, |scene, _| scene.evict("wl-x", reason).release("wl-x").wait(1).admit("wl-x").wait(apart))
+    }
+
+    #[test]
+    fn every_eviction_is_counted_and_one_attempt_is_held() {
+        let mut scene = Scene::with_queue(8);
+        evict(scene.run("x", 2), "Preempted", 30, 2).expect(&["evicted-repeatedly"]);
+        let finding = &scene.findings()[0];
+        assert_eq!((finding.count, finding.held[GPU]), (30, 2.0));
+    }
+
+    #[test]
+    fn an_admission_checks_retries_are_rounds_and_a_stopped_queue_is_none() {
+        evict(Scene::with_queue(8).run("x", 2), "AdmissionCheck", 5, 30).expect(&["evicted-repeatedly"]);
+        evict(Scene::with_queue(8).run("x", 2), "ClusterQueueStopped", 5, 30).expect(&[]);
+    }
+
+    #[test]
+    fn a_loop_ends_as_a_failure_only_if_kueue_gave_up() {
+        for (why, gist) in
+            [("RequeuingLimitExceeded", "evicted-repeatedly deactivated"), ("", "evicted-repeatedly recovered")]
+        {
+            let mut scene = Scene::with_queue(8);
+            let deactivate = |body: &mut WorkloadBody| {
+                (body.inactive, body.facts.as_mut().unwrap().deactivation) = (true, why.into())
+            };
+            evict(scene.run("x", 2), "PodsReadyTimeout", 3, 30).edit_workload("wl-x", deactivate).expect(&[gist]);
+        }
     }
 }

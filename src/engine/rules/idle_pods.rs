@@ -316,7 +316,7 @@ impl Rule for IdlePods {
             hindrance,
         };
         let workloads = job.holding().map(|workload| workload.object.name.clone()).collect();
-        Some(Description { detail, held, workloads, state })
+        Some(Description { detail, held, workloads, state, culprit: None })
     }
 
     fn outcome(&self, job: &JobView<'_>) -> Outcome {

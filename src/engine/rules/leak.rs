@@ -193,7 +193,7 @@ impl Rule for Leak {
             elastic: workload.elastic,
         };
         let workloads = job.holding().map(|workload| workload.object.name.clone()).collect();
-        Some(Description { detail, held, workloads, state })
+        Some(Description { detail, held, workloads, state, culprit: None })
     }
 
     fn outcome(&self, job: &JobView<'_>) -> Outcome {

@@ -24,6 +24,9 @@ rules! {
     "finalizer" finalizer: Finalizer,
     "suspended" suspended: Suspended,
     "admission" admission: Admission,
+    "inadmissible" inadmissible: Inadmissible,
+    "queueInactive" queue_inactive: QueueInactive,
+    "starved" starved: Starved,
     "admissionCheck" admission_check: AdmissionCheck,
     "controller" controller: Controller,
 }
@@ -35,9 +38,12 @@ pub mod controller;
 pub mod evicted_repeatedly;
 pub mod finalizer;
 pub mod idle_pods;
+pub mod inadmissible;
 pub mod leak;
+pub mod queue_inactive;
 pub mod recreated;
 pub mod restarted_repeatedly;
+pub mod starved;
 pub mod stuck_gate;
 pub mod suspended;
 pub mod unadmitted;
@@ -70,6 +76,10 @@ thresholds! {
         suspended = minutes(5),
         suspended_under_deletion = minutes(2),
         admission = minutes(5),
+        inadmissible = minutes(5),
+        queue_inactive = minutes(5),
+        starved_window = minutes(60),
+        critical_blocking = Duration::from_secs(30),
         admission_check = minutes(120),
         controller = minutes(2),
         churn_quiet = minutes(15),
@@ -81,6 +91,7 @@ thresholds! {
         eviction_rounds = 5,
         readiness_timeouts = 3,
         restart_rounds = 10,
+        starved_rounds = 3,
         write_storm_writes = 120,
         writes_refused = 5,
         critical_recreations = 3,

@@ -95,9 +95,7 @@ impl Chaos<'_> {
 
     /// Lists a kind, from which an object may have gone unseen.
     fn list(&mut self, kind: usize) {
-        if kind < 4 {
-            self.alive.remove(&(kind, "n0".into()));
-        }
+        self.alive.remove(&(kind, "n0".into()));
         self.push(What::Listing { kind: self.kinds[kind].clone() });
         for (link, body) in self.of_kind(kind) {
             self.change(link, Verb::Update, Origin::List, Some(body));

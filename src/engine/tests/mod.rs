@@ -5,6 +5,7 @@ mod alerts;
 mod chaos;
 mod outage;
 mod properties;
+pub mod queues;
 pub mod scene;
 mod unseen;
 

@@ -50,6 +50,9 @@ impl<'a> Prose<'a> {
             if let Some((_, joins)) = LEAD_INS.iter().find(|(phrase, _)| before.ends_with(phrase)) {
                 (announced, joiner) = (Some(at), *joins);
             }
+            if is_namespace_after_kind(before, rest) {
+                announced = Some(at);
+            }
             let (length, replacement) = self.next(before, rest, announced == Some(at));
             out += replacement.as_deref().unwrap_or(&rest[..length]);
             let after = &rest[length..];
@@ -160,6 +163,16 @@ impl<'a> Prose<'a> {
             None => self.sentence(why),
         }
     }
+}
+
+/// Whether this is the middle of `Kind namespace/name`.
+fn is_namespace_after_kind(before: &str, rest: &str) -> bool {
+    let kind = before.strip_suffix(' ').and_then(|before| before.rsplit(' ').next()).unwrap_or_default();
+    let namespace = token(rest);
+    kind.starts_with(char::is_uppercase)
+        && kind.chars().all(char::is_alphanumeric)
+        && !namespace.contains(|letter: char| letter.is_uppercase() || letter == '.')
+        && rest[namespace.len()..].starts_with('/')
 }
 
 fn is_word_character(character: char) -> bool {

@@ -13,13 +13,14 @@ fn evict_and_readmit(lab: &mut Lab, workload: Obj, reason: &str) {
 #[test]
 fn a_waiting_workload_counts_at_its_third_recreation() {
     let mut lab = Lab::new();
+    lab.running_job("ahead");
     let job = lab.owner("batch/v1", "Job", "train", json!({"spec": {"suspend": true}}));
-    let mut workload = lab.workload(job, 9, json!({}));
+    let mut workload = lab.workload(job, 8, json!({}));
     for _ in 0..3 {
         lab.expect(&[]);
         lab.wait(60);
         lab.discard(GITOPS, workload);
-        workload = lab.workload(job, 9, json!({}));
+        workload = lab.workload(job, 8, json!({}));
     }
     let found = &lab.expect(&["churn/recreated Job/train"])["findings"][0];
     assert_eq!((&found["count"], &found["severity"], &found["actor"]), (&json!(3), &json!("critical"), &json!(GITOPS)));
@@ -73,7 +74,8 @@ fn five_rounds_of_eviction_in_an_hour_are_churn() {
         ("NodeFailures", 60, &["churn/evicted-repeatedly Job/train"]),
         ("Preempted", 1000, &[]),
         ("Preempted", 1, &[]),
-        ("AdmissionCheck", 60, &[]),
+        ("AdmissionCheck", 60, &["churn/evicted-repeatedly Job/train"]),
+        ("ClusterQueueStopped", 60, &[]),
     ] {
         let mut lab = Lab::new();
         let (_, workload, _) = lab.running_job("train");

@@ -123,19 +123,16 @@ fn a_workload_that_fits_is_stalled_unless_something_makes_the_fit_uncertain() {
     };
     assert_eq!(waits(&|_, _, _| {}), ["stalled/admission Job/train"]);
     let silent = |prepare: &dyn Fn(&mut Lab, Obj, Obj)| assert_eq!(waits(prepare), [""; 0]);
-    for spec in [
-        json!({"queueingStrategy": "StrictFIFO"}),
-        json!({"stopPolicy": "Hold"}),
-        json!({"namespaceSelector": {"matchLabels": {"a": "b"}}}),
-    ] {
+    for spec in [json!({"stopPolicy": "Hold"}), json!({"namespaceSelector": {"matchLabels": {"a": "b"}}})] {
         silent(&|lab, _, queue| lab.patch(USER, queue, json!({"spec": spec})));
     }
-    silent(&|lab, _, _| {
-        lab.patch(USER, lab.named("ResourceFlavor", "default"), json!({"spec": {"nodeTaints": [{"key": "spot"}]}}))
-    });
+    let inadmissible =
+        |prepare: &dyn Fn(&mut Lab, Obj, Obj)| assert_eq!(waits(prepare), ["stalled/inadmissible Job/train"]);
+    let tainted = json!({"spec": {"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]}});
+    inadmissible(&|lab, _, _| lab.patch(USER, lab.named("ResourceFlavor", "default"), tainted.clone()));
     silent(&|lab, _, _| lab.patch(USER, lab.named("LocalQueue", "main"), json!({"spec": {"stopPolicy": "Hold"}})));
     silent(&|lab, workload, _| lab.patch(USER, workload, json!({"spec": {"active": false}})));
-    silent(&|lab, workload, _| lab.patch(USER, workload, json!({"spec": {"podSets": [pod_set("main", 9)]}})));
+    inadmissible(&|lab, workload, _| lab.patch(USER, workload, json!({"spec": {"podSets": [pod_set("main", 9)]}})));
     silent(&|lab, workload, _| lab.conditions(KUEUE, workload, &[("QuotaReserved", false, "Waiting")], json!({})));
     silent(&|lab, workload, _| lab.conditions(KUEUE, workload, &[("Requeued", false, "PodsReadyTimeout")], json!({})));
     silent(&|lab, _, queue| {

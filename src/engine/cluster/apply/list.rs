@@ -37,7 +37,7 @@ impl Cluster {
             self.objects.iter().filter(|(_, object)| is_missing(object)).map(|(id, _)| id).collect();
         missing.sort_unstable();
         missing.into_iter().for_each(|id| self.infer_gone(id));
-        self.quota.sweep(&self.coverage);
+        self.sweep_queueing();
         self.coverage.end_sweep();
         self.jobs.touch_all();
     }

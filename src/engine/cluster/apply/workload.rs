@@ -108,7 +108,9 @@ impl Cluster {
             self.jobs.drop_workload(job, id);
         }
         self.drop_finished_workloads(job);
-        let is_rebooked = self.objects.get(id).is_some_and(|object| self.quota.rebook(id, object, booked, act.time));
+        let is_rebooked =
+            self.objects.workload(id).is_some_and(|workload| self.quota.rebook(workload, booked, act.time));
+        self.note_own_wait(id, act);
         if was_read && (told || is_rebooked || !act.is_witnessed()) {
             self.jobs.note_change(job, act.time);
         } else {
@@ -244,5 +246,6 @@ impl Cluster {
             }
             self.quota.note_route(&namespace, &body.local_queue, &body.cluster_queue);
         }
+        self.read_queueing(id, body, act);
     }
 }

@@ -33,9 +33,20 @@ pub fn exceeds(a: &[Amount], b: &[Amount]) -> bool {
     a.iter().any(|amount| amount.value > value_of(b, amount))
 }
 
+/// What `a` has more than `b`.
+pub fn excess(a: &[Amount], b: &[Amount]) -> Amounts {
+    let more =
+        a.iter().map(|amount| Amount { value: amount.value.saturating_sub(value_of(b, amount)), ..amount.clone() });
+    more.filter(|amount| amount.value > 0).collect()
+}
+
 /// The amount in cores, bytes or devices.
 pub fn base_units(amount: &Amount) -> f64 {
-    amount.value as f64 / if amount.resource == "cpu" { 1000.0 } else { 1.0 }
+    in_base_units(&amount.resource, amount.value.into())
+}
+
+pub fn in_base_units(resource: &str, value: i128) -> f64 {
+    value as f64 / if resource == "cpu" { 1000.0 } else { 1.0 }
 }
 
 /// The sums by resource, in base units.

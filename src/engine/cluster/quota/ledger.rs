@@ -1,19 +1,29 @@
-//! The ledger: what each ClusterQueue's Workloads hold, and which of them wait. It is summed from the Workloads, and
-//! never taken from a queue's status.
+//! The ledger: what each ClusterQueue's Workloads hold. It is summed from the Workloads, and never taken from a
+//! queue's status.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use super::{Amounts, LocalQueueId, Quota, add, charge, value_of};
+use super::{
+    Amounts, Node, Place, Quota, Use, add, charge, excess, queueing::template, value_of, versions::kueue_kind,
+};
 use crate::{
-    engine::cluster::{Object, ObjectId},
-    model::{Amount, PodSet, Sym, Time, Wait},
+    engine::cluster::{Cluster, Key, Object, ObjectId, Objects, Workload},
+    model::{Amount, Kind, PodSet, Sym, Time, Verdict, Wait},
 };
 
-/// What one Workload adds to the ledger and to the waiting lists.
+/// Released quota counts as claimed for one to two times this long. A busy cohort always has some quota that Kueue is
+/// about to hand on, and a Workload that fits only into that has not been overlooked.
+const HANDOVER: Duration = Duration::from_secs(15);
+
+/// What one Workload adds to the ledger and to the indexes.
 #[derive(Default, PartialEq)]
 pub struct Booking {
     held: Option<(Sym, Arc<[PodSet]>)>,
-    waits: Option<(LocalQueueId, Time)>,
+    uid: Option<u64>,
+    preemptor: Option<u64>,
+    /// Its template, if Kueue has found no room for it.
+    tried: Option<Key>,
+    waits: bool,
     waits_for_ready_pods: bool,
 }
 
@@ -22,62 +32,71 @@ impl Booking {
         let Some(facts) = object.workload().filter(|_| object.was_read() && !object.is_gone()) else {
             return Self::default();
         };
-        let waits = facts.waits() && !object.is_deleted();
-        let place = || (LocalQueueId::new(&object.namespace, &facts.local_queue), object.created.unwrap_or_default());
+        let waits = facts.awaits_quota() && !object.is_deleted();
+        let edge = facts.queueing.preempted.as_ref().filter(|_| facts.finished.is_none());
+        let is_tried = waits && facts.queueing.verdict() == Verdict::NoFit;
         Self {
             held: facts.holds().then(|| (facts.cluster_queue.clone(), facts.pod_sets.clone())),
-            waits: waits.then(place),
+            uid: object.uid.as_ref().map(|uid| uid.digest()),
+            preemptor: edge.and_then(|edge| edge.uid),
+            tried: is_tried.then(|| template(&object.namespace, facts)),
+            waits,
             waits_for_ready_pods: waits && facts.wait == Wait::PodsReady,
         }
     }
 }
 
 impl Quota {
-    /// Replaces a Workload's `old` booking with its present one, and gives whether they differ.
-    pub(in crate::engine::cluster) fn rebook(
-        &mut self,
-        id: ObjectId,
-        object: &Object,
-        old: &Booking,
-        at: Time,
-    ) -> bool {
-        let new = Booking::of(object);
+    /// Replaces a Workload's `old` booking with its present one. Gives whether it holds or waits otherwise than before.
+    pub(in crate::engine::cluster) fn rebook(&mut self, workload: Workload<'_>, old: &Booking, at: Time) -> bool {
+        let new = Booking::of(workload.object);
+        self.index(workload.id, old, &new);
         if old.held != new.held {
-            for (held, sign) in [(&old.held, -1), (&new.held, 1)] {
-                if let Some((queue, pod_sets)) = held {
-                    self.book(queue, &object.namespace, &charge(pod_sets.iter()), sign);
-                    self.note_booking(queue, sign > 0, at);
+            let charged = |held: &Option<(Sym, Arc<[PodSet]>)>, queue: &Sym| match held {
+                Some((holder, pod_sets)) if holder == queue => charge(pod_sets.iter()),
+                _ => Amounts::new(),
+            };
+            let [from, to] = [&old.held, &new.held].map(|held| held.as_ref().map(|(queue, _)| queue));
+            for name in from.into_iter().chain(to.filter(|_| to != from)) {
+                let (before, after) = (charged(&old.held, name), charged(&new.held, name));
+                let (taken, released) = (excess(&after, &before), excess(&before, &after));
+                self.book(name, &workload.object.namespace, &taken, 1);
+                self.book(name, &workload.object.namespace, &released, -1);
+                self.note_release(name, &released);
+                let queue = self.queues.entry(name);
+                queue.changed = queue.changed.max(at);
+                if !taken.is_empty() {
+                    let place = self.lines.get(workload.id).map(|wait| wait.place);
+                    (queue.rose, queue.last_served) = (self.now, place.or(Some(Place::of(workload))));
                 }
+                self.note_use(name);
             }
         }
-        if old.waits != new.waits {
-            if let Some((queue, since)) = old.waits {
-                self.waiting.remove(&(queue, (since, id)));
-                self.edit_local_queue(queue, |queue| queue.waiting = queue.waiting.saturating_sub(1));
-            }
-            if let Some((queue, since)) = new.waits {
-                self.waiting.insert((queue, (since, id)));
-                self.edit_local_queue(queue, |queue| queue.waiting += 1);
-            }
+        old.held != new.held || old.waits != new.waits
+    }
+
+    fn index(&mut self, id: ObjectId, old: &Booking, new: &Booking) {
+        let [from, to] = [old, new].map(|booking| booking.held.as_ref().map(|(queue, _)| queue));
+        if from != to {
+            from.into_iter().for_each(|queue| self.holders.remove(&(queue.clone(), id)));
+            to.into_iter().for_each(|queue| self.holders.insert((queue.clone(), id)));
+        }
+        if old.uid != new.uid {
+            old.uid.into_iter().for_each(|uid| drop(self.by_uid.remove(&uid)));
+            new.uid.into_iter().for_each(|uid| self.by_uid.insert(uid, id));
+        }
+        if old.preemptor != new.preemptor {
+            old.preemptor.into_iter().for_each(|uid| self.victims.remove(&(uid, id)));
+            new.preemptor.into_iter().for_each(|uid| self.victims.insert((uid, id)));
+        }
+        if old.tried != new.tried {
+            old.tried.into_iter().for_each(|template| self.tried.remove(&(template, id)));
+            new.tried.into_iter().for_each(|template| self.tried.insert((template, id)));
         }
         if old.waits_for_ready_pods != new.waits_for_ready_pods {
             let count = self.waiting_for_ready_pods.get_mut();
             *count = count.saturating_add_signed(if new.waits_for_ready_pods { 1 } else { -1 });
         }
-        *old != new
-    }
-
-    /// Books a loaded Workload, leaving the queues' times and timers as they were stored.
-    pub(super) fn book_loaded(&mut self, id: ObjectId, object: &Object) {
-        let booking = Booking::of(object);
-        if let Some((queue, pod_sets)) = &booking.held {
-            self.book(queue, &object.namespace, &charge(pod_sets.iter()), 1);
-        }
-        if let Some((queue, since)) = booking.waits {
-            self.waiting.insert((queue, (since, id)));
-            self.local_queues.entry(&queue).waiting += 1;
-        }
-        *self.waiting_for_ready_pods.get_mut() += u32::from(booking.waits_for_ready_pods);
     }
 
     fn book(&mut self, queue: &Sym, namespace: &Sym, amounts: &[Amount], sign: i64) {
@@ -93,16 +112,84 @@ impl Quota {
         }
     }
 
-    fn note_booking(&mut self, name: &Sym, rose: bool, at: Time) {
-        let queue = self.queues.entry(name);
-        queue.changed = queue.changed.max(at);
-        if rose {
-            queue.rose = self.now;
-            let rise =
-                |held: &Amount| Amount { value: (held.value - value_of(&queue.peak, held)).max(0), ..held.clone() };
-            let rises: Amounts = queue.held.iter().map(rise).collect();
-            add(&mut queue.peak, &rises, 1);
+    fn note_release(&mut self, name: &Sym, amounts: &[Amount]) {
+        if amounts.is_empty() {
+            return;
         }
-        self.schedule_review(name);
+        let period = HANDOVER.as_micros() as i64;
+        let until = Time::from_micros((self.now.micros() / period + 2) * period);
+        let key = (name.clone(), until);
+        add(self.releases.entry(&key), amounts, 1);
+        self.release_timers.set(until, key);
+        let queue = self.queues.entry(name);
+        add(&mut queue.released, amounts, 1);
+        queue.attested = excess(&queue.attested, amounts);
+    }
+
+    /// Stops counting one release whose time has come.
+    pub(super) fn end_handover(&mut self) {
+        let Some(key) = self.release_timers.pop_due(self.now) else { return };
+        let amounts = self.releases.remove(&key).unwrap_or_default();
+        add(&mut self.queues.entry(&key.0).released, &amounts, -1);
+        self.note_use(&key.0);
+    }
+
+    /// Passes a queue's use on to the tree, and has those whom that concerns looked at.
+    pub(super) fn note_use(&mut self, name: &Sym) {
+        self.update_tree(name);
+        self.review_queue(name);
+        self.review_use(&Node::Queue(name.clone()));
+    }
+
+    fn update_tree(&mut self, name: &Sym) {
+        let Some(queue) = self.queues.get(name) else { return };
+        let mut claimed = excess(&queue.attested, &queue.held);
+        add(&mut claimed, &queue.held, 1);
+        add(&mut claimed, &queue.released, 1);
+        self.tree.set_use(name, &queue.held, &claimed);
+    }
+
+    /// Books the loaded Workloads, leaving the queues' times and timers as they were stored.
+    pub(super) fn rebuild_ledger(&mut self, objects: &Objects) {
+        for (id, object) in objects.iter() {
+            let booking = Booking::of(object);
+            self.index(id, &Booking::default(), &booking);
+            if let Some((queue, pod_sets)) = &booking.held {
+                self.book(queue, &object.namespace, &charge(pod_sets.iter()), 1);
+            }
+        }
+        for (key, amounts) in self.releases.iter() {
+            self.release_timers.set(key.1, key.clone());
+            add(&mut self.queues.entry(&key.0).released, amounts, 1);
+        }
+        let names: Vec<_> = self.queues.iter().map(|(name, _)| name.clone()).collect();
+        names.iter().for_each(|name| self.update_tree(name));
+    }
+}
+
+impl Cluster {
+    /// Whether the ledger has all the Workloads of a ClusterQueue, and the tree all the queues that could use its quota.
+    pub fn knows_use_of(&self, name: &Sym) -> bool {
+        let Some(queue) = self.quota.queue(name) else { return false };
+        let knows = |kind: &Kind| self.coverage.knowledge(kind, "", queue.created).is_complete();
+        knows(&Kind::workload())
+            && queue.spec.as_ref().is_some_and(|spec| spec.cohort.is_empty() || knows(&kueue_kind("ClusterQueue")))
+    }
+
+    /// The Workloads that hold a flavor and resource that a ClusterQueue could get, with how much, the largest first.
+    /// It costs as much as the tree has holders.
+    pub fn holders(&self, queue: &Sym, of: &Amount) -> Vec<(Workload<'_>, i64)> {
+        let sources = self.quota.path(queue).sources(of);
+        let is_within_reach = |other: &Sym| {
+            let freed = self.quota.path(other).freeing(&[Amount { value: 1, ..of.clone() }], Use::Held);
+            freed.falls().iter().any(|(node, _)| sources.contains(node))
+        };
+        let queues = self.quota.queues_under(&self.quota.root(queue)).filter(is_within_reach);
+        let workloads =
+            queues.flat_map(|queue| self.quota.holders.under(&queue)).filter_map(|id| self.objects.workload(*id));
+        let mut holders: Vec<_> = workloads.map(|held| (held, value_of(&charge(held.pod_sets.iter()), of))).collect();
+        holders.retain(|(_, value)| *value > 0);
+        holders.sort_by_key(|(held, value)| (std::cmp::Reverse(*value), &held.object.namespace, &held.object.name));
+        holders
     }
 }

@@ -1,49 +1,79 @@
-//! Quota: the queues and cohorts that offer it, and the ledger of who holds it and who waits for it.
+//! Quota: who offers it, who holds it, and who waits for it and why.
+//!
+//! `queues` and `versions` keep the objects that define quota, and `ledger` what the Workloads hold. `tree` works out
+//! from both what is available. `fit` and `wait` say why a Workload has no quota, `lines` keeps that for every waiting
+//! Workload, and `review` keeps it true as the tree changes. `preemption` says who took whose quota.
+
+#![allow(dead_code, reason = "the Workload rows and usage do not read all of it yet")]
 
 mod amounts;
 mod fit;
 mod ledger;
+mod lines;
+mod preemption;
+mod queueing;
 mod queues;
+mod review;
 mod shapes;
+mod suitability;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod versions;
+mod wait;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 pub(super) use self::ledger::Booking;
-use self::shapes::Shapes;
 pub use self::{
     amounts::*,
-    fit::fits,
-    queues::{LocalQueue, LocalQueueId, Queue},
+    fit::asked_for,
+    lines::{LineId, Lines, NotedWait, Place},
+    preemption::Rival,
+    queueing::Queueing,
+    queues::{Cohort, Flavor, LocalQueue, Queue},
+    review::REVIEWED_LINES,
+    tree::{Freed, Node, Path, Use},
+    versions::{DefinitionId, News, Stamp},
+    wait::Waiting,
 };
-use super::{MOMENT, ObjectId, Objects, Workload};
+use self::{review::Reviews, shapes::Shapes, tree::Tree, versions::Versions};
+use super::{Key, ObjectId, Objects, Workload};
 use crate::{
-    engine::undo::{Cell, Set, Table, Timers, tables},
-    model::{PodSet, Sym, Time},
+    engine::undo::{Cell, Expiring, Set, Table, Timers, tables},
+    model::{Label, PodSet, Sym, Time},
 };
-
-/// How long a queue is left to settle after a change before its waiting Workloads and leaks are looked at.
-const REVIEW_DELAY: Duration = Duration::from_secs(2);
-/// How many of a queue's waiting Workloads are looked at, so that a long backlog costs no more than a short one.
-const WAITERS: usize = 64;
 
 #[derive(Default)]
 pub struct Quota {
     queues: Table<Sym, Queue>,
-    local_queues: Table<LocalQueueId, LocalQueue>,
-    cohort_parents: Table<Sym, Sym>,
-    /// Whether each flavor is constrained.
-    flavors: Table<Sym, bool>,
+    local_queues: Table<DefinitionId, LocalQueue>,
+    cohorts: Table<Sym, Cohort>,
+    flavors: Table<Sym, Flavor>,
     /// Whether each admission check is MultiKueue's.
     checks: Table<Sym, bool>,
-    reviews: Timers<Sym>,
-    /// Each ClusterQueue's LocalQueues.
-    feeders: Set<(Sym, LocalQueueId)>,
-    /// Each LocalQueue's Workloads that wait for quota, oldest first.
-    waiting: Set<(LocalQueueId, (Time, ObjectId))>,
+    namespaces: Table<Sym, Vec<Label>>,
+    pub(super) versions: Versions,
+    /// What each ClusterQueue has lately released, by when it stops counting as claimed.
+    releases: Table<(Sym, Time), Amounts>,
+    release_timers: Timers<(Sym, Time)>,
+    /// The resources of which Kueue has lately charged more than a template asked for.
+    added_resources: Expiring<Sym, ()>,
+    tree: Tree,
+    lines: Lines,
+    reviews: Reviews,
+    /// The ClusterQueues that have quota for each resource.
+    covering: Set<(Sym, Sym)>,
     /// The ledger by ClusterQueue and namespace.
     held_by_namespace: Table<(Sym, Sym), Amounts>,
-    /// Each cohort's ClusterQueues.
-    cohort_members: Set<(Sym, Sym)>,
+    /// Each ClusterQueue's Workloads that hold quota.
+    holders: Set<(Sym, ObjectId)>,
+    /// The Workloads, by the digests of their UIDs.
+    by_uid: Table<u64, ObjectId>,
+    /// The unfinished Workloads, by the digest of their latest preemptor's UID.
+    victims: Set<(u64, ObjectId)>,
+    /// The waiting Workloads that Kueue has tried and found no room for, by their template.
+    tried: Set<(Key, ObjectId)>,
     /// How many Workloads wait because admission is blocked until others' pods are ready.
     waiting_for_ready_pods: Cell<u32>,
     shapes: Shapes,
@@ -54,12 +84,15 @@ tables!(Quota {
     stored {
         "queues" queues,
         "local-queues" local_queues,
-        "cohort-parents" cohort_parents,
+        "cohorts" cohorts,
         "flavors" flavors,
         "admission-checks" checks,
-        "queue-reviews" reviews,
+        "namespaces" namespaces,
+        "releases" releases,
+        "added-resources" added_resources,
     }
-    derived { feeders, waiting, held_by_namespace, cohort_members, waiting_for_ready_pods }
+    derived { release_timers, covering, held_by_namespace, holders, by_uid, victims, tried, waiting_for_ready_pods }
+    parts { versions, tree, lines, reviews }
 });
 
 impl Quota {
@@ -72,8 +105,41 @@ impl Quota {
         self.queues.iter()
     }
 
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// A ClusterQueue and the Cohorts above it.
+    pub fn path(&self, queue: &Sym) -> Path<'_> {
+        self.tree.path(&Node::Queue(queue.clone()))
+    }
+
+    /// The top of a ClusterQueue's tree, which is the queue itself if it is in no cohort.
+    pub fn root(&self, queue: &Sym) -> Node {
+        self.tree.root(&Node::Queue(queue.clone()))
+    }
+
+    pub fn root_cohort(&self, queue: &Sym) -> Option<Sym> {
+        match self.root(queue) {
+            Node::Cohort(name) => Some(name),
+            Node::Queue(_) => None,
+        }
+    }
+
+    /// The ClusterQueues at or below a node.
+    pub fn queues_under(&self, node: &Node) -> impl Iterator<Item = Sym> + use<> {
+        self.tree.subtree(node).into_iter().filter_map(|node| match node {
+            Node::Queue(name) => Some(name),
+            Node::Cohort(_) => None,
+        })
+    }
+
+    pub fn lines(&self) -> &Lines {
+        &self.lines
+    }
+
     pub fn local_queue_of(&self, workload: Workload<'_>) -> Option<&LocalQueue> {
-        self.local_queues.get(&LocalQueueId::new(&workload.object.namespace, &workload.local_queue))
+        self.local_queues.get(&DefinitionId::of_local_queue(&workload.object.namespace, &workload.local_queue))
     }
 
     /// The ClusterQueue that a Workload is in, or is bound for. It is empty if that is unknown.
@@ -87,48 +153,6 @@ impl Quota {
         self.held_by_namespace.iter()
     }
 
-    /// Whether the flavor is known to suit every pod.
-    pub fn is_unconstrained(&self, flavor: &Sym) -> bool {
-        self.flavors.get(flavor) == Some(&false)
-    }
-
-    /// Whether admission is blocked until admitted pods are ready.
-    pub fn is_admission_blocked(&self) -> bool {
-        *self.waiting_for_ready_pods > 0
-    }
-
-    /// The queue and those that it can share quota with.
-    pub fn peers(&self, name: &Sym) -> Vec<Sym> {
-        let Some(cohort) = self.queues.get(name).and_then(|queue| queue.spec.as_ref()?.cohort.non_empty()) else {
-            return vec![name.clone()];
-        };
-        let top = |cohort: &Sym| {
-            std::iter::successors(Some(cohort), |cohort| self.cohort_parents.get(cohort)).take(16).last().cloned()
-        };
-        let root = top(&cohort);
-        let below = self.cohort_parents.iter().map(|(child, _)| child).filter(|child| top(child) == root);
-        let mut peers: Vec<_> =
-            below.chain(&root).flat_map(|cohort| self.cohort_members.under(cohort)).cloned().collect();
-        peers.sort();
-        peers.dedup();
-        peers
-    }
-
-    pub fn waiting_count(&self, queue: &Sym) -> u32 {
-        self.feeders.under(queue).filter_map(|id| self.local_queues.get(id)).map(|local| local.waiting).sum()
-    }
-
-    pub fn next_review(&self) -> Option<Time> {
-        self.reviews.next()
-    }
-
-    pub(super) fn longest_waiting(&self, queue: &Sym) -> Vec<ObjectId> {
-        let lines = self.feeders.under(queue).flat_map(|local| self.waiting.under(local).take(WAITERS));
-        let mut oldest: Vec<_> = lines.take(WAITERS * 16).collect();
-        oldest.sort_unstable();
-        oldest.into_iter().take(WAITERS).map(|(_, id)| *id).collect()
-    }
-
     /// Without the AdmissionCheck itself, its name is all there is to go by.
     pub(super) fn is_multikueue_check(&self, check: &Sym) -> bool {
         self.checks.get(check).copied().unwrap_or_else(|| check.contains("multikueue"))
@@ -138,40 +162,17 @@ impl Quota {
         self.shapes.share(pod_sets)
     }
 
-    fn schedule_review(&mut self, name: &Sym) {
-        if self.queues.get(name).is_none_or(|queue| !queue.review_due) {
-            self.queues.entry(name).review_due = true;
-            self.reviews.set(self.now + REVIEW_DELAY, name.clone());
-        }
+    pub(super) fn expire(&mut self) {
+        self.versions.expire(self.now);
+        self.added_resources.expire(self.now);
     }
 
-    pub(super) fn begin_review(&mut self) -> Option<Sym> {
-        self.reviews.pop_due(self.now)
-    }
-
-    pub(super) fn end_review(&mut self, name: &Sym, has_leaks: bool) {
-        let queue = self.queues.entry(name);
-        queue.review_due = false;
-        // Kueue's total for a queue is believed only after a moment, and a leak must then be weighed against it.
-        let total_is_new = has_leaks && self.now.since(queue.seen.max(queue.changed)) <= MOMENT;
-        if queue.peak != queue.held || total_is_new {
-            queue.peak = queue.held.clone();
-            self.schedule_review(name);
-        } else if queue.spec.is_none() && queue.held.is_empty() {
-            self.queues.remove(name);
-        }
-    }
-
-    /// Builds the ledger and the indexes from the loaded rows.
+    /// Builds the ledger, the tree and the indexes from the loaded rows.
     pub(super) fn rebuild(&mut self, objects: &Objects) {
-        for (id, local) in self.local_queues.iter() {
-            self.feeders.set((local.cluster_queue.clone(), *id), !local.cluster_queue.is_empty());
-        }
-        for (name, queue) in self.queues.iter() {
-            if let Some(cohort) = queue.spec.as_ref().and_then(|spec| spec.cohort.non_empty()) {
-                self.cohort_members.insert((cohort, name.clone()));
-            }
-        }
-        objects.iter().for_each(|(id, object)| self.book_loaded(id, object));
+        self.versions.rebuild();
+        self.rebuild_tree();
+        self.rebuild_ledger(objects);
+        self.lines.rebuild();
+        self.reviews.rebuild();
     }
 }

@@ -1,11 +1,15 @@
-//! ClusterQueues, LocalQueues, Cohorts, flavors and admission checks, as their objects describe them.
+//! ClusterQueues, LocalQueues, Cohorts, flavors, admission checks and Namespaces, as their objects describe them.
+//!
+//! Each `set_` method takes `None` for an object that is gone, and gives whether the terms of admission have changed.
 
-use std::sync::Arc;
+use std::{borrow::Cow, hash::Hash, sync::Arc};
 
-use super::{Amounts, Quota};
+use super::{Amounts, DefinitionId, Node, Place, Quota, add, exceeds};
 use crate::{
-    engine::cluster::{Coverage, Key, identifier},
-    model::{ClusterQueueBody, KUEUE_GROUP, Kind, Sym, Time},
+    engine::undo::Table,
+    model::{
+        self, ClusterQueueBody, FlavorFacts, KUEUE_GROUP, Label, Owner, QueueFacts, ResourceGroup, Role, Sym, Time,
+    },
     stored::record,
 };
 
@@ -13,15 +17,20 @@ use crate::{
 pub struct Queue {
     /// The sum of what its Workloads hold.
     pub held: Amounts,
-    /// The most that was held since the last review.
-    pub peak: Amounts,
+    /// What they have lately released, which Kueue may not have handed on yet.
+    pub released: Amounts,
+    /// Kueue's own latest total, less what was released since.
+    pub attested: Amounts,
     /// When `held` or the spec last changed.
     pub changed: Time,
     /// When `held` last rose.
     pub rose: Time,
+    /// The place in the queue of the Workload for which it did.
+    pub last_served: Option<Place>,
     /// `None` if the ClusterQueue itself was not seen, or is gone.
     pub spec: Option<Arc<ClusterQueueBody>>,
-    pub version: u64,
+    /// When its deletion was asked for.
+    pub terminating: Option<Time>,
     pub created: Option<Time>,
     /// When the ClusterQueue, and with it Kueue's own total, was last seen.
     pub seen: Time,
@@ -29,145 +38,208 @@ pub struct Queue {
 }
 
 record!(Queue as QueueForm {
-    "peak" peak: Amounts,
+    "attested" attested: Amounts,
     "changed" changed: Time,
     "rose" rose: Time,
+    "lastServed" last_served: Option<Place>,
     "spec" spec: Option<Arc<ClusterQueueBody>>,
-    "version" version: u64,
+    "terminating" terminating: Option<Time>,
     "created" created: Option<Time>,
     "seen" seen: Time,
     "reviewDue" review_due: bool,
-} unstored { held });
+} unstored { held, released });
 
-identifier! {
-    /// A LocalQueue's namespace and name.
-    LocalQueueId
-}
-
-impl LocalQueueId {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self(Key::new(3).text(namespace).text(name))
+impl Queue {
+    pub fn facts(&self) -> Option<&QueueFacts> {
+        self.spec.as_ref()?.facts.as_ref()
     }
 }
 
-#[derive(Clone, Default)]
+/// A ClusterQueue's resource groups. The first release kept only the nominal quotas, from which they follow.
+pub(super) fn groups(spec: &ClusterQueueBody) -> Cow<'_, [ResourceGroup]> {
+    if let Some(facts) = &spec.facts {
+        return Cow::Borrowed(&facts.groups);
+    }
+    let mut groups: Vec<ResourceGroup> = vec![];
+    for amount in &spec.nominal {
+        let (flavor, resource) = (amount.flavor.clone(), amount.resource.clone());
+        let quota = model::Quota { flavor, resource, nominal: amount.value, ..model::Quota::default() };
+        let is_akin = |other: &model::Quota| other.flavor == quota.flavor || other.resource == quota.resource;
+        match groups.iter_mut().find(|group| group.quotas.iter().any(is_akin)) {
+            Some(group) => group.quotas.push(quota),
+            None => groups.push(ResourceGroup { quotas: vec![quota] }),
+        }
+    }
+    Cow::Owned(groups)
+}
+
+#[derive(Clone, Default, PartialEq)]
 pub struct LocalQueue {
     pub cluster_queue: Sym,
     /// The LocalQueue itself was seen, and not only a Workload that went through it.
     pub exists: bool,
     pub stopped: bool,
-    pub waiting: u32,
 }
 
-record!(LocalQueue as LocalQueueForm {
-    "clusterQueue" cluster_queue: Sym, "exists" exists: bool, "stopped" stopped: bool,
-} unstored { waiting });
+record!(LocalQueue as LocalQueueForm { "clusterQueue" cluster_queue: Sym, "exists" exists: bool, "stopped" stopped: bool });
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Cohort {
+    pub parent: Sym,
+    pub groups: Vec<ResourceGroup>,
+}
+
+record!(Cohort as CohortForm { "parent" parent: Sym, "groups" groups: Vec<ResourceGroup> });
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Flavor {
+    /// It has node labels, taints or a topology.
+    pub constrained: bool,
+    pub facts: Option<Box<FlavorFacts>>,
+}
+
+record!(Flavor as FlavorForm { "constrained" constrained: bool, "facts" facts: Option<Box<FlavorFacts>> });
+
+/// Sets or removes a row, and gives whether that changes it.
+fn put<K: Clone + Eq + Hash, V: Clone + PartialEq>(table: &mut Table<K, V>, key: &K, value: Option<V>) -> bool {
+    let differs = table.get(key) != value.as_ref();
+    match value {
+        Some(value) if differs => table.insert(key.clone(), value),
+        Some(_) => {}
+        None => drop(table.remove(key)),
+    }
+    differs
+}
 
 impl Quota {
+    /// A ClusterQueue as the owner of a finding.
+    pub fn as_owner(&self, queue: &Sym) -> Owner {
+        let uid =
+            self.versions.get(DefinitionId::new(Role::ClusterQueue, queue)).and_then(|stamp| stamp.object.uid.clone());
+        Owner { api_group: KUEUE_GROUP.into(), kind: "ClusterQueue".into(), name: queue.clone(), uid }
+    }
+
+    /// The names of a namespace's LocalQueues, in order.
+    pub fn local_queues_in<'a>(&'a self, namespace: &Sym) -> impl Iterator<Item = &'a Sym> + use<'a> {
+        self.versions.local_queues_in(namespace)
+    }
+
+    /// Whether some ClusterQueue has quota for the resource.
+    pub fn covers(&self, resource: &Sym) -> bool {
+        self.covering.under(resource).next().is_some()
+    }
+
     pub(in crate::engine::cluster) fn set_queue(
         &mut self,
         name: &Sym,
-        spec: &ClusterQueueBody,
-        (version, created): (Option<u64>, Option<Time>),
+        spec: Option<&ClusterQueueBody>,
+        (created, terminating): (Option<Time>, Option<Time>),
         at: Time,
-    ) {
-        let queue = self.queues.entry(name);
-        if version.is_none_or(|version| version >= queue.version) {
-            (queue.version, queue.created) = (version.unwrap_or(queue.version), queue.created.max(created));
-            self.set_queue_spec(name, Some(spec), at);
+    ) -> bool {
+        fn terms(spec: &ClusterQueueBody) -> impl PartialEq {
+            (&spec.cohort, spec.restricted, &spec.nominal, &spec.facts)
         }
-    }
-
-    pub(in crate::engine::cluster) fn set_queue_spec(&mut self, name: &Sym, spec: Option<&ClusterQueueBody>, at: Time) {
         let queue = self.queues.entry(name);
         let old = std::mem::replace(&mut queue.spec, spec.cloned().map(Arc::new));
-        queue.seen = self.now;
-        fn terms(spec: &ClusterQueueBody) -> impl PartialEq {
-            (&spec.cohort, spec.restricted, &spec.nominal)
+        let is_changed = old.as_deref().map(terms) != spec.map(terms) || queue.terminating != terminating;
+        (queue.seen, queue.created, queue.terminating) = (self.now, queue.created.max(created), terminating);
+        // A write of the spec repeats the status, however old that is.
+        let total = spec.and_then(|spec| spec.reserved.as_deref());
+        if old.as_ref().and_then(|old| old.reserved.as_deref()) != total {
+            if exceeds(&queue.attested, &queue.held) {
+                // Quota that only Kueue counted may have come free.
+                queue.changed = queue.changed.max(at);
+            }
+            queue.attested.clear();
+            add(&mut queue.attested, total.unwrap_or_default(), 1);
         }
-        if old.as_deref().map(terms) != spec.map(terms) {
+        if is_changed {
             queue.changed = queue.changed.max(at);
-            if let Some(old) = &old {
-                self.cohort_members.remove(&(old.cohort.clone(), name.clone()));
+            for (spec, covers) in [(old.as_deref(), false), (spec, true)] {
+                let quotas = spec.into_iter().flat_map(|spec| &spec.nominal);
+                quotas.for_each(|quota| self.covering.set((quota.resource.clone(), name.clone()), covers));
             }
-            if let Some(cohort) = spec.and_then(|spec| spec.cohort.non_empty()) {
-                self.cohort_members.insert((cohort, name.clone()));
-            }
+            let groups = spec.map(groups).unwrap_or_default();
+            self.redefine(&Node::Queue(name.clone()), spec.map(|spec| (&spec.cohort, &*groups)));
         }
-        self.schedule_review(name);
+        self.note_use(name);
+        is_changed
     }
 
-    /// Sets a LocalQueue's ClusterQueue and whether it is stopped, or notes that it is gone.
-    pub(in crate::engine::cluster) fn set_local_queue(
-        &mut self,
-        namespace: &str,
-        name: &str,
-        spec: Option<(&Sym, bool)>,
-    ) {
-        let id = LocalQueueId::new(namespace, name);
-        let old = self.local_queues.get(&id).filter(|old| old.exists).map(|old| (&old.cluster_queue, old.stopped));
-        if spec.is_none() || old != spec {
-            self.edit_local_queue(id, |queue| {
-                queue.exists = spec.is_some();
-                (queue.cluster_queue, queue.stopped) =
-                    spec.map(|(to, stopped)| (to.clone(), stopped)).unwrap_or_default();
-            });
+    pub(in crate::engine::cluster) fn set_cohort(&mut self, name: &Sym, cohort: Option<Cohort>) -> bool {
+        let is_changed = put(&mut self.cohorts, name, cohort.clone());
+        if is_changed {
+            self.redefine(&Node::Cohort(name.clone()), cohort.as_ref().map(|cohort| (&cohort.parent, &*cohort.groups)));
         }
+        is_changed
+    }
+
+    /// Changes the tree, and has the trees that the node leaves and joins reviewed. A cycle is several trees.
+    fn redefine(&mut self, node: &Node, spec: Option<(&Sym, &[ResourceGroup])>) {
+        let roots = |quota: &Self| {
+            let root = quota.tree.root(node);
+            quota.tree.cycle(&root).into_iter().map(Node::Cohort).chain([root])
+        };
+        let before = roots(self);
+        self.tree.define(node, spec);
+        before.chain(roots(self)).for_each(|root| self.review_terms(&root));
+    }
+
+    pub(in crate::engine::cluster) fn set_local_queue(&mut self, id: DefinitionId, local: Option<LocalQueue>) -> bool {
+        let old = self.local_queues.get(&id).map(|old| old.cluster_queue.clone()).unwrap_or_default();
+        let is_changed = put(&mut self.local_queues, &id, local);
+        if is_changed {
+            self.review_terms(&Node::Queue(old));
+        }
+        is_changed
     }
 
     /// Learns where a LocalQueue leads from a Workload that went through it.
     pub(in crate::engine::cluster) fn note_route(&mut self, namespace: &str, local_queue: &str, cluster_queue: &Sym) {
-        let id = LocalQueueId::new(namespace, local_queue);
-        if self.local_queues.get(&id).is_none_or(|local| local.cluster_queue.is_empty()) {
-            self.edit_local_queue(id, |local| local.cluster_queue = cluster_queue.clone());
+        let id = DefinitionId::of_local_queue(namespace, local_queue);
+        if !self.local_queues.contains(&id) && !self.versions.is_gone(id) && !cluster_queue.is_empty() {
+            self.set_local_queue(
+                id,
+                Some(LocalQueue { cluster_queue: cluster_queue.clone(), ..LocalQueue::default() }),
+            );
         }
     }
 
-    pub(super) fn edit_local_queue(&mut self, id: LocalQueueId, edit: impl FnOnce(&mut LocalQueue)) {
-        let queue = self.local_queues.entry(&id);
-        let old = queue.cluster_queue.clone();
-        edit(queue);
-        let new = queue.cluster_queue.clone();
-        if new.is_empty() && queue.waiting == 0 {
-            self.local_queues.remove(&id);
+    pub(in crate::engine::cluster) fn set_flavor(&mut self, name: &Sym, flavor: Option<Flavor>) -> bool {
+        let is_changed = put(&mut self.flavors, name, flavor);
+        if is_changed {
+            self.review_queues_that(|spec| spec.nominal.iter().any(|quota| quota.flavor == *name));
         }
-        if old != new {
-            self.feeders.remove(&(old, id));
-            self.feeders.set((new.clone(), id), !new.is_empty());
+        is_changed
+    }
+
+    pub(in crate::engine::cluster) fn set_namespace(&mut self, name: &Sym, labels: Option<Vec<Label>>) -> bool {
+        let is_changed = put(&mut self.namespaces, name, labels);
+        if is_changed {
+            let selects = |facts: &QueueFacts| facts.namespace_selector.as_ref().is_some_and(|all| !all.is_empty());
+            self.review_queues_that(|spec| spec.facts.as_ref().is_some_and(selects));
         }
-        if !new.is_empty() {
-            self.schedule_review(&new);
+        is_changed
+    }
+
+    pub(in crate::engine::cluster) fn set_check(&mut self, name: &Sym, multikueue: Option<bool>) -> bool {
+        put(&mut self.checks, name, multikueue)
+    }
+
+    fn review_queues_that(&mut self, test: impl Fn(&ClusterQueueBody) -> bool) {
+        let concerned = self.queues.iter().filter(|(_, queue)| queue.spec.as_deref().is_some_and(&test));
+        for node in concerned.map(|(name, _)| Node::Queue(name.clone())).collect::<Vec<_>>() {
+            self.review_terms(&node);
         }
     }
 
-    pub(in crate::engine::cluster) fn set_flavor(&mut self, name: &Sym, constrained: Option<bool>) {
-        match constrained {
-            Some(constrained) => self.flavors.insert(name.clone(), constrained),
-            None => drop(self.flavors.remove(name)),
+    pub(super) fn rebuild_tree(&mut self) {
+        for (name, cohort) in self.cohorts.iter() {
+            self.tree.define(&Node::Cohort(name.clone()), Some((&cohort.parent, &cohort.groups)));
         }
-    }
-
-    pub(in crate::engine::cluster) fn set_check(&mut self, name: &Sym, multikueue: Option<bool>) {
-        match multikueue {
-            Some(multikueue) => self.checks.insert(name.clone(), multikueue),
-            None => drop(self.checks.remove(name)),
-        }
-    }
-
-    pub(in crate::engine::cluster) fn set_cohort_parent(&mut self, name: &Sym, parent: Option<Sym>) {
-        match parent {
-            Some(parent) => self.cohort_parents.insert(name.clone(), parent),
-            None => drop(self.cohort_parents.remove(name)),
-        }
-    }
-
-    /// Forgets the spec of each ClusterQueue that the list just ended did not have.
-    pub(in crate::engine::cluster) fn sweep(&mut self, coverage: &Coverage) {
-        let kind = Kind::new(KUEUE_GROUP, "ClusterQueue");
-        let missing =
-            self.queues().filter(|(_, queue)| queue.spec.is_some() && coverage.list_missed(&kind, "", queue.seen));
-        for name in missing.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.set_queue_spec(&name, None, self.now);
+        for (name, spec) in self.queues.iter().filter_map(|(name, queue)| Some((name, queue.spec.as_deref()?))) {
+            self.tree.define(&Node::Queue(name.clone()), Some((&spec.cohort, &groups(spec))));
+            spec.nominal.iter().for_each(|quota| self.covering.insert((quota.resource.clone(), name.clone())));
         }
     }
 }

@@ -21,9 +21,11 @@ pub enum Culprit {
     Kueue,
     /// An object that a user submitted.
     Owner(ObjectId),
+    /// A ClusterQueue.
+    Queue(Sym),
 }
 
-choice!(Culprit as CulpritForm { "kueue" Kueue, "owner" Owner(id: ObjectId) });
+choice!(Culprit as CulpritForm { "kueue" Kueue, "owner" Owner(id: ObjectId), "queue" Queue(name: Sym) });
 
 /// The object that the finding's Workloads are for, which may be below the owner that the user submitted.
 #[derive(Clone, Default, PartialEq)]
@@ -187,8 +189,8 @@ pub trait Reporter {
 
     fn resolve(&mut self, cx: Context<'_>, culprit: &Culprit, info: &super::CauseInfo, outcome: Outcome);
 
-    /// Adds one more Workload's attempt to the latest occurrence.
-    fn discard(&mut self, cx: Context<'_>, culprit: &Culprit, info: &super::CauseInfo, attempt: &Attempt);
+    /// Counts one more attempt into the latest finding. If it ran `beside` the last, its quota adds to what that held.
+    fn discard(&mut self, cx: Context<'_>, culprit: &Culprit, info: &super::CauseInfo, attempt: &Attempt, beside: bool);
 
     /// Names the actor of the latest finding, if it has none and is about this Workload.
     fn name_actor(&mut self, culprit: &Culprit, info: &super::CauseInfo, workload: &Sym, actor: &Actor);

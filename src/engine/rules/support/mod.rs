@@ -6,6 +6,7 @@ mod leaks;
 mod reason;
 pub(super) mod registry;
 mod remedy;
+mod rivals;
 mod rule;
 pub(super) mod settings;
 mod view;
@@ -18,6 +19,7 @@ pub use self::{
     leaks::*,
     reason::reason,
     remedy::{Edit, Standing},
+    rivals::*,
     rule::*,
     settings::Settings,
     view::JobView,

@@ -37,6 +37,24 @@ macro_rules! rules {
                 }
             }
 
+            fn severity(&self) -> $crate::model::Severity {
+                match self {
+                    $(Self::$rule(detail) => detail.severity(),)+
+                }
+            }
+
+            fn rivals(&self) -> Option<(&[$crate::engine::cluster::quota::Rival], $crate::model::Cause)> {
+                match self {
+                    $(Self::$rule(detail) => detail.rivals(),)+
+                }
+            }
+
+            fn preemptors(&self) -> &[$crate::engine::cluster::quota::Rival] {
+                match self {
+                    $(Self::$rule(detail) => detail.preemptors(),)+
+                }
+            }
+
             fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
                 match self {
                     $(Self::$rule(detail) => detail.known_bugs(finding),)+

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use super::{Evidence, JobView, KnownBug, Reporter, Settings, Words};
+use super::{Culprit, Evidence, JobView, KnownBug, Reporter, Settings, Words};
 use crate::{
     engine::{
-        cluster::{Act, Cluster, Transition, quota::Amounts},
+        cluster::{
+            Act, Cluster, Transition,
+            quota::{Amounts, Rival},
+        },
         undo::Tables,
     },
-    model::{Cause, FindingKind, Outcome, Reason, Sym, Time},
+    model::{Cause, FindingKind, Outcome, Reason, Severity, Sym, Time},
 };
 
 /// What every rule may read.
@@ -29,6 +32,8 @@ pub enum Need {
     Owners,
     /// The queues, Cohorts and flavors.
     Queues,
+    /// The labels of the Namespaces.
+    Namespaces,
     /// Each write to a Workload, from the audit log or a watch.
     WorkloadWrites,
     /// Evictions as they happen, from Workloads' bodies or from Events.
@@ -94,6 +99,20 @@ pub trait Explain {
         None
     }
 
+    /// The severity with which a finding starts.
+    fn severity(&self) -> Severity {
+        Severity::Warning
+    }
+
+    /// The other side of the preemptions that the finding is about, and the cause of their findings that are related.
+    fn rivals(&self) -> Option<(&[Rival], Cause)> {
+        None
+    }
+
+    fn preemptors(&self) -> &[Rival] {
+        &[]
+    }
+
     /// The public bugs whose signature the finding has, the likeliest first.
     fn known_bugs(&self, _finding: &super::FindingFacts<'_>) -> Vec<&'static KnownBug> {
         vec![]
@@ -146,16 +165,24 @@ pub struct Description<D> {
     pub workloads: Vec<Sym>,
     /// The state that the claim rests on, since its history may be older than the log. It is dated by the onset.
     pub state: Option<Evidence>,
+    /// Whom the finding is about, if not the job's owner.
+    pub culprit: Option<Culprit>,
 }
 
 impl<D> Description<D> {
     /// A description that concerns all of the job's Workloads, and no quota.
     pub fn new(job: &JobView<'_>, detail: D) -> Self {
         let workloads = job.cluster.workloads_of(job.id).map(|workload| workload.object.name.clone()).collect();
-        Self { detail, held: Amounts::new(), workloads, state: None }
+        Self { detail, held: Amounts::new(), workloads, state: None, culprit: None }
     }
 
     pub(in crate::engine::rules) fn map<E>(self, wrap: impl FnOnce(D) -> E) -> Description<E> {
-        Description { detail: wrap(self.detail), held: self.held, workloads: self.workloads, state: self.state }
+        Description {
+            detail: wrap(self.detail),
+            held: self.held,
+            workloads: self.workloads,
+            state: self.state,
+            culprit: self.culprit,
+        }
     }
 }

@@ -5,10 +5,13 @@ use smallvec::SmallVec;
 use super::{Context, Settings};
 use crate::{
     engine::{
-        cluster::{Account, Cluster, JobHistory, JobId, Knowledge, Object, PodCounts, Shape, TrackedJob, Workload},
+        cluster::{
+            Account, Cluster, JobHistory, JobId, Knowledge, Object, PodCounts, Shape, TrackedJob, Workload,
+            quota::Waiting,
+        },
         rules::Thresholds,
     },
-    model::{Kind, Outcome, Sym, Time, Trait},
+    model::{Kind, Outcome, Sym, Time, Trait, WaitReason},
 };
 
 pub struct JobView<'a> {
@@ -75,6 +78,24 @@ impl<'a> JobView<'a> {
 
     pub fn find_workload(&self, test: impl Fn(&Workload<'a>) -> bool) -> Option<Workload<'a>> {
         self.workloads.iter().copied().find(test)
+    }
+
+    /// A Workload of which `test` holds, given the reason for its wait and whether it fits, with that wait and since
+    /// when it has been so. Only a wait that is certain counts, and only if the job is still wanted.
+    pub fn waiting(&self, test: impl Fn(WaitReason, bool) -> bool) -> Option<(Workload<'a>, Waiting, Time)> {
+        // A variant may well have no chance, so long as another has.
+        self.workloads.iter().filter(|workload| workload.awaits_quota() && !workload.variant).find_map(|&workload| {
+            let noted = self
+                .cluster
+                .quota()
+                .lines()
+                .get(workload.id)
+                .filter(|noted| noted.certain && test(noted.reason, noted.fits))?;
+            let is_wanted = !self.subject.is_deleted() && !self.subject.is_resting() && !self.subject.has_ended();
+            let wait =
+                self.cluster.wait(workload).filter(|wait| is_wanted && wait.certain && test(wait.reason, wait.fits))?;
+            Some((workload, wait, noted.began))
+        })
     }
 
     /// Whether it has, or may have, a Workload that is not Finished.
