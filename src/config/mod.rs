@@ -46,6 +46,9 @@ pub struct Config {
     pub detection: engine::DetectionConfig,
     #[serde(deserialize_with = "section")]
     pub owner_kinds: Vec<OwnerKind>,
+    /// Patterns of further resources that count as GPUs.
+    #[serde(deserialize_with = "section")]
+    pub accelerators: Vec<String>,
     #[serde(deserialize_with = "section")]
     pub access: crate::access::AccessConfig,
     #[serde(deserialize_with = "section")]
@@ -74,6 +77,7 @@ impl Default for Config {
             monitor: Monitor::default(),
             detection: Default::default(),
             owner_kinds: vec![],
+            accelerators: vec![],
             access: Default::default(),
             alerts: Default::default(),
             watch: Default::default(),
@@ -116,6 +120,7 @@ impl Config {
     pub fn settings(&self) -> engine::Settings {
         let mut settings = engine::Settings::new(&self.detection, self.owner_table());
         settings.contexts = self.contexts.clone();
+        settings.accelerators = self.accelerators.iter().map(|pattern| wildmatch::WildMatch::new(pattern)).collect();
         settings.max_objects = self.limits.objects.get();
         settings
     }

@@ -14,7 +14,7 @@ use crate::{
         },
         rules::Context,
     },
-    model::{Amount, Severity, Sym, Time, WaitReason, gpus},
+    model::{Amount, Quantities, Severity, Sym, Time, WaitReason},
 };
 
 const BLOCKED_NAMES: usize = 20;
@@ -22,6 +22,7 @@ const BLOCKED_NAMES: usize = 20;
 /// Makes a firing leak critical if it is large enough. Gives when its size alone will make it so.
 pub(super) fn weigh_size(cx: Context<'_>, leak: &mut FindingRecord) -> Option<Time> {
     let limit = f64::from(cx.settings.thresholds(&leak.namespace, &leak.queue).critical_gpu_hours) * 3600.0;
+    let gpus = |quantities: &Quantities| cx.settings.gpus(quantities);
     if gpus(&leak.wasted(cx.cluster)) >= limit {
         leak.severity = Severity::Critical;
     }

@@ -9,7 +9,7 @@ use crate::{
     engine::{
         cluster::{Cluster, Feed, KindCoverage, Knowledge, LogLevel, SILENCE},
         order::Counts,
-        rules::{CauseInfo, Need, Rules},
+        rules::{CauseInfo, Context, Need, Rules},
     },
     model::{BlindSpot, Cause, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
 };
@@ -190,7 +190,7 @@ impl Survey<'_> {
         if let Some(queue) = quota.queues_selecting_by_label().min().filter(|_| is_unseen) {
             let why =
                 format!("ClusterQueue/{queue} selects namespaces by their labels, and the input holds no Namespace.");
-            self.add(&[Need::Namespaces], why, format!("{LIST} {LOG_BODIES}"));
+            self.add(&[Need::Namespaces], why, format!("{} {LOG_BODIES}", self.listing));
         }
         let (lines, mut unsure) = (quota.lines(), vec![]);
         for (name, _) in quota.queues() {

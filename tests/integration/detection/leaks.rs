@@ -185,3 +185,13 @@ fn a_deleted_workload_that_keeps_its_finalizer_keeps_its_quota() {
     let found = lab.expect_after(120, "quota-leak/owner-gone Job/train");
     assert!(found["remedy"].as_str().unwrap().contains("resource-in-use"));
 }
+
+#[test]
+fn the_configuration_adds_accelerators() {
+    let mut lab = Lab::new();
+    lab.started_job("train", 8);
+    lab.wait(3700);
+    let log = [lab.log().replace("nvidia.com/gpu", "example.com/npu-2")];
+    assert_eq!(lab.analyze(&log, "{}")["findings"][0]["severity"], "warning");
+    assert_eq!(lab.analyze(&log, "accelerators: ['example.com/npu-*']")["findings"][0]["severity"], "critical");
+}

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use crate::{
     engine::rules::{DetectionConfig, Thresholds},
-    model::OwnerTable,
+    model::{OwnerTable, Quantities, is_gpu},
 };
 
 /// Defines `Thresholds`, and the `DetectionConfig` that has a key for each.
@@ -78,6 +78,8 @@ struct Override {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub owners: OwnerTable,
+    /// The resources that count as GPUs, beside the built-in ones.
+    pub accelerators: Vec<WildMatch>,
     /// The kubectl context that remedies name, by cluster.
     pub contexts: BTreeMap<String, String>,
     /// How long a resolved finding is kept. `None` keeps all.
@@ -105,7 +107,24 @@ impl Settings {
             })
             .collect();
         let contexts = BTreeMap::new();
-        Self { owners, contexts, retention: None, max_objects: 2_000_000, reorder_records: 20_000, base, overrides }
+        Self {
+            owners,
+            accelerators: vec![],
+            contexts,
+            retention: None,
+            max_objects: 2_000_000,
+            reorder_records: 20_000,
+            base,
+            overrides,
+        }
+    }
+
+    pub fn is_gpu(&self, resource: &str) -> bool {
+        is_gpu(resource) || self.accelerators.iter().any(|pattern| pattern.matches(resource))
+    }
+
+    pub fn gpus(&self, quantities: &Quantities) -> f64 {
+        quantities.iter().filter(|(resource, _)| self.is_gpu(resource)).fold(0.0, |sum, (_, amount)| sum + amount)
     }
 
     /// The thresholds of the first override that matches, else the general ones.

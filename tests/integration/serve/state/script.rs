@@ -72,10 +72,27 @@ pub fn outage() -> Vec<String> {
     take(&mut lab)
 }
 
+/// A preemption whose victim backs off, and other things that only the quota's tables keep.
+fn contest(lab: &mut Lab) {
+    lab.create(USER, "v1", "Namespace", "team", json!({"metadata": {"namespace": null, "labels": {"tier": "gold"}}}));
+    let spare = lab.create(USER, KUEUE_API, "LocalQueue", "spare", json!({"spec": {"clusterQueue": "gpu"}}));
+    lab.delete(USER, spare);
+    let ((_, victim), job) = (lab.started_job("victim", 1), suspended_job(lab, "preemptor"));
+    let stated = json!([{"name": "main", "resources": {"nvidia.com/gpu": "8", "cpu": "1"}}]);
+    let preemptor = lab.workload(job, 8, json!({"status": {"resourceRequests": stated}}));
+    let uid = lab.get(preemptor)["metadata"]["uid"].as_str().unwrap();
+    let message = format!("Preempted to accommodate a workload (UID: {uid}) due to prioritization in the ClusterQueue");
+    let [time, end] = [0, 7200].map(|seconds| (now(lab) + Duration::seconds(seconds)).to_rfc3339());
+    let preempted = json!({"type": "Preempted", "status": "True", "message": message, "lastTransitionTime": time});
+    let status = json!({"admission": null, "conditions": [preempted], "requeueState": {"requeueAt": end}});
+    lab.patch(KUEUE, victim, json!({"status": status}));
+}
+
 /// A burst that ends 15 minutes before the log does, so that the deadlines of a few seconds are stored too.
 pub fn burst() -> Vec<String> {
     let mut lab = Lab::new();
     lab.heartbeat = false;
+    contest(&mut lab);
     (0..130).for_each(|_| lab.patch(USER, lab.named("ClusterQueue", "gpu"), json!({"spec": {"stopPolicy": "None"}})));
     lab.wait(1000);
     lab.running_job("later");
