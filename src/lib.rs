@@ -16,6 +16,7 @@ mod kafka;
 mod metrics;
 mod model;
 mod notify;
+mod query;
 mod report;
 mod serve;
 mod server;

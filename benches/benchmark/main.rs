@@ -37,6 +37,7 @@ const SCENARIOS: [(&str, Scenario); 13] = [
     ("forward", forward::run),
     ("scale", scale::live_objects),
     ("shared", shared::run),
+    ("questions", scale::questions),
     ("week", scale::week),
     ("lossy", lossy::run),
     ("build", build::run),

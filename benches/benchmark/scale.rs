@@ -125,6 +125,55 @@ fn cost(folder: &Path, name: &str, jobs: u64, teams: u64, pods: u64) -> Result<C
     Ok(Cost { microseconds, peak_mib, slowest_ms })
 }
 
+/// Asks each question in turn, again and again, while the pods of 150,000 Workloads are updated.
+pub fn questions(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
+    const JOBS: u64 = 150_000;
+    const ROUNDS: usize = 5;
+    let routes = [
+        "workloads",
+        "workloads?sort=gpus",
+        "workloads?sort=position&state=waiting&reason=quota",
+        "why?name=NAME",
+        "why?name=no-such-job",
+        "search?q=1234",
+        "top",
+        "usage?by=day,namespace",
+        "usage?by=owner",
+    ];
+    let daemon = Daemon::start(folder, &[])?;
+    let mut feed = Feed::new(&daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
+    let job = |number| Job { number, team: number % 100, pods: 1 };
+    (0..JOBS).try_for_each(|number| feed.write(|log| log.start(job(number))))?;
+    feed.settle()?;
+    feed.acknowledgements.clear();
+    let reader = daemon.connect()?;
+    let first: serde_json::Value = serde_json::from_slice(&reader.get("/api/v1/workloads?limit=1")?)?;
+    ensure!(first["total"] == JOBS, "serve lists {} Workloads", first["total"]);
+    let name = first["workloads"][0]["name"].as_str().unwrap_or_default();
+
+    let ask = |route: &str| {
+        let start = Instant::now();
+        reader.get(&format!("/api/v1/{}", route.replace("NAME", name))).map(|_| start.elapsed())
+    };
+    let (start, mut updates) = (Instant::now(), 0);
+    let times = thread::scope(|scope| {
+        let asking = scope.spawn(|| routes.map(|route| (0..ROUNDS).map(|_| ask(route)).collect::<Result<Vec<_>>>()));
+        // 5,000 records a second.
+        while !asking.is_finished() {
+            feed.write(|log| log.touch_pod(job(updates % JOBS), 0))?;
+            updates += 1;
+            thread::sleep(Duration::from_micros(updates * 200).saturating_sub(start.elapsed()));
+        }
+        anyhow::Ok(asking.join().expect("the reader panicked"))
+    })?;
+    for (route, times) in routes.into_iter().zip(times) {
+        verdicts.at_most(&format!("slowest {route}"), percentile(&mut times?, 100), 1000.0, "ms");
+    }
+    show("records taken meanwhile", format_args!("{:.0} a second", updates as f64 / start.elapsed().as_secs_f64()));
+    verdicts.at_most("slowest acknowledgement meanwhile", percentile(&mut feed.acknowledgements, 100), 250.0, "ms");
+    Ok(())
+}
+
 /// A Job starts every ten seconds and is deleted an hour later.
 pub fn week(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
     const EACH_DAY: u64 = 8640;

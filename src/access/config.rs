@@ -36,6 +36,14 @@ pub(super) struct ReaderConfig {
     pub token_file: Option<PathBuf>,
     pub common_name: Option<String>,
     pub anonymous: bool,
+    /// Patterns of the only namespaces that it may see.
+    #[serde(deserialize_with = "given")]
+    pub namespaces: Option<Vec<String>>,
+}
+
+/// A list whose lines are all commented out is null, and that must not lift the limit.
+fn given<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    Option::deserialize(deserializer).map(|names| Some(names.unwrap_or_default()))
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -28,6 +28,7 @@ pub use self::{
     tls::Peer,
 };
 use self::{credentials::Shown, policy::Policy};
+use crate::model::Reach;
 
 pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -54,6 +55,8 @@ pub enum Denied {
     NoWriter,
     NoReader,
     OtherCluster,
+    OtherNamespace,
+    WholeClusterOnly,
 }
 
 impl Denied {
@@ -61,7 +64,7 @@ impl Denied {
     pub fn reason(self) -> &'static str {
         match self {
             Self::NoWriter | Self::NoReader => "unauthenticated",
-            Self::OtherCluster => "forbidden",
+            Self::OtherCluster | Self::OtherNamespace | Self::WholeClusterOnly => "forbidden",
         }
     }
 }
@@ -72,6 +75,8 @@ impl fmt::Display for Denied {
             Self::NoWriter => "this needs a writer's token or client certificate",
             Self::NoReader => "this needs a reader's token or client certificate",
             Self::OtherCluster => "these credentials are for another cluster",
+            Self::OtherNamespace => "these credentials are for other namespaces",
+            Self::WholeClusterOnly => "this covers all namespaces, and these credentials are limited to some",
         })
     }
 }
@@ -80,7 +85,9 @@ impl IntoResponse for Denied {
     fn into_response(self) -> Response {
         let body = axum::Json(serde_json::json!({"error": self.to_string()}));
         match self {
-            Self::OtherCluster => (StatusCode::FORBIDDEN, body).into_response(),
+            Self::OtherCluster | Self::OtherNamespace | Self::WholeClusterOnly => {
+                (StatusCode::FORBIDDEN, body).into_response()
+            }
             // A Basic challenge would put the browser's dialog over the page's own question for a token.
             _ => (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], body).into_response(),
         }
@@ -129,7 +136,7 @@ impl Access {
         self.policy().writer(&Shown::new(peer, headers))
     }
 
-    pub fn reader(&self, peer: &Peer, headers: &HeaderMap) -> Result<(), Denied> {
+    pub fn reader(&self, peer: &Peer, headers: &HeaderMap) -> Result<Reach, Denied> {
         self.policy().reader(&Shown::new(peer, headers))
     }
 

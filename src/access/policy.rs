@@ -12,12 +12,14 @@ use super::{
     oidc::Oidc,
     tls::Tls,
 };
+use crate::model::Reach;
 
 pub(super) struct Policy {
     pub tls: Option<Tls>,
     /// Each with the pattern of the clusters that it may write to.
     writers: Vec<(Credential, String)>,
-    readers: Vec<Credential>,
+    /// Each with the patterns of the only namespaces that it may see.
+    readers: Vec<(Credential, Option<Vec<String>>)>,
 }
 
 impl Policy {
@@ -26,13 +28,13 @@ impl Policy {
         let tls = Tls::new(&config.tls).context("access.tls")?;
         let mut writers = each(&config.writers, "access.writers", writer)?;
         let readers = each(&config.readers, "access.readers", reader)?;
-        let mut all = writers.iter().map(|(credential, _)| credential).chain(&readers);
+        let mut all = writers.iter().map(|(credential, _)| credential).chain(readers.iter().map(|(reader, _)| reader));
         match (all.any(|credential| matches!(credential, Credential::CommonName(_))), &config.tls.client_ca_file) {
             (true, None) => bail!("access: `commonName` needs `tls.clientCaFile`, the authority that signs clients"),
             (false, Some(_)) => writers.push((Credential::Certificate, args.cluster().to_owned())),
             _ => {}
         }
-        let shared = writers.iter().any(|(writer, _)| readers.iter().any(|reader| writer.overlaps(reader)));
+        let shared = writers.iter().any(|(writer, _)| readers.iter().any(|(reader, _)| writer.overlaps(reader)));
         ensure!(!shared, "access: a writer and a reader have the same token or `commonName`; give each its own");
         let policy = Self { tls, writers, readers };
         if let Some(gap) = policy.gap().filter(|_| !listen.ip().to_canonical().is_loopback() && !config.allow_insecure)
@@ -54,7 +56,7 @@ impl Policy {
         } else {
             self.readers
                 .iter()
-                .any(|reader| matches!(reader, Credential::Anonymous))
+                .any(|(reader, _)| matches!(reader, Credential::Anonymous))
                 .then_some("with anonymous readers")
         }
     }
@@ -79,9 +81,15 @@ impl Policy {
         Ok(Grant { clusters: clusters.into_iter().map(WildMatch::new).collect(), sole })
     }
 
-    pub fn reader(&self, shown: &Shown) -> Result<(), Denied> {
-        let accepted = self.is_open() || self.readers.iter().any(|reader| reader.accepts(shown));
-        accepted.then_some(()).ok_or(Denied::NoReader)
+    /// A request that shows several readers' credentials sees what any of them may.
+    pub fn reader(&self, shown: &Shown) -> Result<Reach, Denied> {
+        let accepted = self.readers.iter().filter(|(credential, _)| credential.accepts(shown));
+        let limits: Option<Vec<_>> = accepted.map(|(_, namespaces)| namespaces.as_ref()).collect();
+        match limits {
+            Some(limits) if !limits.is_empty() => Ok(Reach::only(limits.into_iter().flatten().map(String::as_str))),
+            Some(_) if !self.is_open() => Err(Denied::NoReader),
+            Some(_) | None => Ok(Reach::default()),
+        }
     }
 }
 
@@ -100,11 +108,14 @@ fn writer(config: &WriterConfig) -> Result<(Credential, String)> {
     Ok((credential, config.cluster.clone()))
 }
 
-fn reader(config: &ReaderConfig) -> Result<Credential> {
-    match (&config.token_file, &config.common_name, config.anonymous) {
-        (Some(path), None, false) => Credential::tokens(path),
-        (None, Some(name), false) if !name.is_empty() => Ok(Credential::CommonName(name.clone())),
-        (None, None, true) => Ok(Credential::Anonymous),
+fn reader(config: &ReaderConfig) -> Result<(Credential, Option<Vec<String>>)> {
+    let names_some = |names: &Vec<String>| !names.is_empty() && names.iter().all(|name| !name.is_empty());
+    ensure!(config.namespaces.as_ref().is_none_or(names_some), "`namespaces` must name at least one namespace");
+    let credential = match (&config.token_file, &config.common_name, config.anonymous) {
+        (Some(path), None, false) => Credential::tokens(path)?,
+        (None, Some(name), false) if !name.is_empty() => Credential::CommonName(name.clone()),
+        (None, None, true) => Credential::Anonymous,
         _ => bail!("needs exactly one of `tokenFile`, `commonName` and `anonymous: true`"),
-    }
+    };
+    Ok((credential, config.namespaces.clone()))
 }

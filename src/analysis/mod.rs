@@ -1,12 +1,13 @@
-//! The pipeline behind `analyze` and `explain`: files in, a report out.
+//! The pipeline behind the commands that read: files in, a report out.
 //!
 //! One cluster's log in time order goes to the engine while it is still being read. Anything else is sorted first;
 //! if that turns out to be needed part of the way through, the files are read again.
 
+mod questions;
 mod reorderer;
 mod sorter;
 
-use std::{mem, ops::ControlFlow, path::PathBuf, sync::Arc};
+use std::{cell::RefCell, mem, ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -18,6 +19,10 @@ use crate::{
     decode::{Decoder, Limits},
     engine::{self, Engine, Timelines},
     model::*,
+    query::{
+        top::Ranking,
+        usage::{Account, UsageQuery},
+    },
     source::files::{self, Input, Run, Summary},
 };
 
@@ -42,10 +47,31 @@ pub struct Request {
     pub cluster: Option<Sym>,
     /// When the clock ends, and the time of snapshots that record none.
     pub at: Option<Time>,
+    /// What comes after this time is left out. Unlike `at`, it does not move the clock past the input's end.
+    pub until: Option<Time>,
     pub timelines: Timelines,
+    /// Only the timeline records of objects and owners with this name are kept.
+    pub only_records_naming: Option<Sym>,
+    /// What to count for [`Analysis::top`] and [`Analysis::usage`].
+    pub top: Option<Filter>,
+    pub usage: Option<UsageQuery>,
 }
 
-#[derive(Debug, Default)]
+/// What is added up while the input is read.
+#[derive(Default)]
+struct Tallies {
+    top: Option<Ranking>,
+    usage: Option<Account>,
+}
+
+impl Tallies {
+    fn new(request: &Request, config: &Config) -> Self {
+        let usage = request.usage.clone().map(|query| Account::new(query, config.usage.clone()));
+        Self { top: request.top.clone().map(Ranking::new), usage }
+    }
+}
+
+#[derive(Default)]
 pub struct Analysis {
     pub report: Report,
     /// By cluster.
@@ -53,18 +79,11 @@ pub struct Analysis {
     pub waste: Vec<WasteRow>,
     /// A file could not be opened. That has been printed, and the others were used.
     pub incomplete: bool,
+    engines: Vec<(Sym, Engine)>,
+    tallies: Tallies,
 }
 
 impl Analysis {
-    /// One for each cluster that has such an owner.
-    pub fn timelines(&self, name: &OwnerName) -> Vec<Timeline> {
-        let assemble = |(cluster, records): &(Sym, Vec<TimelineRecord>)| {
-            let own = records.iter().filter(|record| name.matches(&record.namespace, &record.owner)).cloned().collect();
-            Timeline::assemble(cluster, name, own, &self.report.findings, self.report.input.to)
-        };
-        self.records.iter().filter_map(assemble).collect()
-    }
-
     /// Those of the owners that have findings, the worst first.
     pub fn timelines_of_findings(&mut self) -> Vec<Timeline> {
         let findings = &self.report.findings;
@@ -98,19 +117,26 @@ pub fn run(mut request: Request, config: &Config) -> anyhow::Result<Analysis> {
         decoder: Decoder::new(config.owner_table(), Limits::default()),
         settings: Arc::new(config.settings()),
         progress: progress_bar(size),
+        tallies: Tallies::new(&request, config).into(),
         inputs,
         request,
     };
     let is_live = !live.is_empty();
     let streamed = (size.is_some() && !is_live).then(|| pipeline.stream()).flatten();
-    let (clusters, mut summary) = streamed.map_or_else(|| pipeline.sort(live), Ok)?;
+    let (clusters, mut summary) = match streamed {
+        Some(streamed) => streamed,
+        None => {
+            pipeline.tallies.replace(Tallies::new(&pipeline.request, config));
+            pipeline.sort(live)?
+        }
+    };
     pipeline.progress.finish_and_clear();
     if !is_live {
         summary.require_records()?;
     }
 
     let after_end: u64 = clusters.iter().map(|cluster| cluster.after_end).sum();
-    if after_end > 0 {
+    if after_end > 0 && pipeline.request.until.is_none() {
         summary.warnings.push(format!("left out {after_end} change(s) and Event(s) from after --at"));
     }
     if summary.records == 0 && summary.foreign > 0 {
@@ -121,6 +147,7 @@ pub fn run(mut request: Request, config: &Config) -> anyhow::Result<Analysis> {
 
     let mut analysis = Analysis { incomplete: !summary.errors.is_empty(), ..Analysis::default() };
     clusters.into_iter().for_each(|cluster| cluster.finish(&mut analysis));
+    analysis.tallies = pipeline.tallies.take();
     let input = &mut analysis.report.input;
     input.records += summary.records;
     input.unreadable += summary.unreadable;
@@ -146,6 +173,7 @@ struct Pipeline {
     decoder: Decoder,
     settings: Arc<engine::Settings>,
     progress: ProgressBar,
+    tallies: RefCell<Tallies>,
 }
 
 impl Pipeline {
@@ -154,20 +182,27 @@ impl Pipeline {
         files::read(&self.inputs, &self.decoder, self.request.at, &self.progress, each)
     }
 
-    fn cluster(&self, name: Option<&Sym>) -> Cluster {
+    fn cluster(&self, name: Option<&Sym>) -> Cluster<'_> {
         let name = name.cloned().unwrap_or_else(|| "default".into());
-        let options = engine::Options { sorted: true, timelines: self.request.timelines.clone(), ..Default::default() };
+        let (timelines, deeds) = (self.request.timelines.clone(), self.request.top.is_some());
+        let options = engine::Options {
+            sorted: true,
+            timelines,
+            deeds,
+            usage: self.request.usage.is_some(),
+            ..Default::default()
+        };
         let engine = Engine::new(name.clone(), self.settings.clone(), options);
-        Cluster { name, engine, at: self.request.at, due: vec![], records: vec![], after_end: 0 }
+        Cluster { name, engine, pipeline: self, due: vec![], records: vec![], after_end: 0, is_cut_short: false }
     }
 
     /// The one cluster of an input whose envelopes name no other than `named`.
-    fn only_cluster(&self, named: Option<&Sym>) -> Cluster {
+    fn only_cluster(&self, named: Option<&Sym>) -> Cluster<'_> {
         self.cluster(self.request.cluster.as_ref().or(named))
     }
 
     /// Feeds the engine while reading. Gives up at a second cluster, or at an observation that is too far out of order.
-    fn stream(&self) -> Option<(Vec<Cluster>, Summary)> {
+    fn stream(&self) -> Option<(Vec<Cluster<'_>>, Summary)> {
         let (mut reorderer, mut first) = (Reorderer::new(MOST_DISORDER), None);
         let summary = self.read(|run| {
             let (name, cluster) =
@@ -184,7 +219,7 @@ impl Pipeline {
         Some((vec![cluster], summary))
     }
 
-    fn sort(&self, live: Vec<Observation>) -> anyhow::Result<(Vec<Cluster>, Summary)> {
+    fn sort(&self, live: Vec<Observation>) -> anyhow::Result<(Vec<Cluster<'_>>, Summary)> {
         let no_room = || format!("cannot sort in {}; set TMPDIR to a folder with room", std::env::temp_dir().display());
         let (mut sorter, mut names) = (Sorter::new(SORT_BUDGET), vec![]);
         let mut push = |name: Option<Sym>, observations: Vec<Keyed>| {
@@ -224,37 +259,60 @@ impl Pipeline {
 }
 
 /// An engine that is fed in order.
-struct Cluster {
+struct Cluster<'a> {
     name: Sym,
     engine: Engine,
-    at: Option<Time>,
+    pipeline: &'a Pipeline,
     due: Vec<Keyed>,
     records: Vec<TimelineRecord>,
-    /// How many observations that matter came after `at`.
+    /// How many observations that matter came after the end.
     after_end: u64,
+    is_cut_short: bool,
 }
 
-impl Cluster {
+impl Cluster<'_> {
+    fn end(&self) -> Option<Time> {
+        self.pipeline.request.at.into_iter().chain(self.pipeline.request.until).min()
+    }
+
+    fn take_output(&mut self) {
+        let name = self.pipeline.request.only_records_naming.as_ref();
+        let is_kept =
+            |record: &TimelineRecord| name.is_none_or(|name| [&record.owner.name, &record.entry.name].contains(&name));
+        self.records.extend(self.engine.poll_timeline().into_iter().filter(is_kept));
+        let (deeds, increments) = (self.engine.poll_deeds(), self.engine.poll_usage());
+        let Tallies { top, usage } = &mut *self.pipeline.tallies.borrow_mut();
+        if let Some(ranking) = top {
+            deeds.into_iter().for_each(|deed| ranking.add(&self.name, deed));
+        }
+        if let Some(account) = usage {
+            increments.iter().for_each(|increment| account.add(&self.name, increment));
+        }
+    }
+
     fn extend(&mut self, observations: impl IntoIterator<Item = Keyed>) {
+        let end = self.end();
         for (key, observation) in observations {
-            if self.at.is_some_and(|at| key.time > at) {
+            if end.is_some_and(|end| key.time > end) {
+                self.is_cut_short = true;
                 self.after_end += u64::from(observation.matters());
                 continue;
             }
             self.due.push((key, observation));
             if self.due.len() == BATCH {
                 self.engine.handle_keyed(mem::replace(&mut self.due, Vec::with_capacity(BATCH)));
-                self.records.extend(self.engine.poll_timeline());
+                self.take_output();
             }
         }
     }
 
     fn finish(mut self, analysis: &mut Analysis) {
-        self.engine.handle_keyed(self.due);
-        self.engine.finish(self.at);
-        self.records.extend(self.engine.poll_timeline());
+        self.engine.handle_keyed(mem::take(&mut self.due));
+        self.engine.finish(self.end().filter(|_| self.is_cut_short || self.pipeline.request.at.is_some()));
+        self.take_output();
         analysis.report.merge(self.engine.report());
         analysis.waste.extend(self.engine.waste());
-        analysis.records.push((self.name, self.records));
+        analysis.records.push((self.name.clone(), self.records));
+        analysis.engines.push((self.name, self.engine));
     }
 }

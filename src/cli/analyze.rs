@@ -1,18 +1,24 @@
 //! `kueuewatch analyze`.
 
 use std::{
+    fs,
     io::{self, BufWriter, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
+use anyhow::{Context, ensure};
+
+use super::input::{Input, InputArgs, Server, parameter, print, print_json};
 use crate::{
-    analysis::{self, Analysis, Request},
-    config::Config,
+    analysis::Analysis,
     engine::Timelines,
-    model::{Severity, State, Sym, Time},
-    report,
-    source::watch,
+    model::{Filter, Finding, Report, Timeline, WasteList},
+    query::select,
+    report::{
+        self,
+        gate::{self, FailOn, Gate},
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -20,35 +26,23 @@ use crate::{
     after_help = "Exit status: 0 if nothing above `info` fired, 1 if something did, even if it has resolved, 2 on an error."
 )]
 pub struct Args {
-    /// Audit logs, Events and `kubectl get -o json|yaml` output: files, folders, or - for standard input
-    #[arg(value_name = "PATH", required_unless_present = "live")]
-    paths: Vec<PathBuf>,
-
-    /// List the objects of the cluster in the current kubeconfig
-    #[arg(long)]
-    live: bool,
-
-    #[arg(long, value_enum, default_value_t = Format::Text)]
+    #[arg(short = 'o', long, alias = "output", value_enum, default_value_t = Format::Text)]
     format: Format,
 
-    /// End the clock at this RFC 3339 time, which also dates snapshots that record no time
-    #[arg(long, value_name = "TIME", conflicts_with = "live")]
-    at: Option<Time>,
+    /// What gives exit status 1, separated by commas [default: warning]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    fail_on: Vec<FailOn>,
 
-    /// The cluster's name in the report [default: the one that the logs give, else "default"]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    cluster: Option<String>,
-
-    /// The configuration file, for its thresholds and owner kinds
-    #[arg(long, value_name = "FILE", env = "KUEUEWATCH_CONFIG")]
-    config: Option<PathBuf>,
-
-    /// Replace users, namespaces and names with stable pseudonyms
+    /// Leave out the findings that the configuration's `alerts.ignore` matches
     #[arg(long)]
-    redact: bool,
+    apply_ignore_rules: bool,
+
+    /// Leave out the findings that this earlier JSON report has too
+    #[arg(long, value_name = "REPORT")]
+    baseline: Option<PathBuf>,
 
     #[command(flatten)]
-    access: watch::ClusterArgs,
+    input: InputArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -57,51 +51,91 @@ enum Format {
     Json,
     /// One self-contained file, with timelines
     Html,
+    /// A test report for CI
+    Junit,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut config = Config::load(args.config.as_deref())?;
-    args.access.apply(&mut config.watch);
-    let request = Request {
-        paths: args.paths,
-        live: if args.live { watch::list_once(&config.watch, &config.owner_table())? } else { vec![] },
-        cluster: args.cluster.map(Sym::from),
-        at: args.at,
-        timelines: if args.format == Format::Html { Timelines::All } else { Timelines::None },
-    };
-    let analysis = analysis::run(request, &config)?;
-    let fired =
-        analysis.report.findings.iter().any(|found| found.state != State::Pending && found.severity > Severity::Info);
-    let status = if analysis.incomplete { 2 } else { u8::from(fired) };
-    match print(analysis, args.format, args.redact) {
+    let baseline = args.baseline.as_deref().map(read_baseline).transpose()?;
+    let (mut input, is_page) = (args.input.open()?, args.format == Format::Html);
+    let mut analysis = Analysis::default();
+    if let Some(server) = &input.server {
+        analysis.report = server.get("findings", &input.filter, &vec![])?;
+        if is_page {
+            analysis.waste = server.get::<WasteList>("waste", &input.filter, &vec![])?.rows;
+        }
+    } else {
+        analysis =
+            input.analyze(|request| request.timelines = if is_page { Timelines::All } else { Timelines::None })?;
+        // Here `--cluster` only names the input's cluster.
+        let filter = Filter { cluster: None, ..input.filter.clone() };
+        select::report(&mut analysis.report, &filter);
+        select::waste(&mut analysis.waste, &filter);
+    }
+    let findings = &mut analysis.report.findings;
+    if args.apply_ignore_rules {
+        let all = findings.len();
+        findings.retain(|finding| finding.ignored.is_none() && !input.config.alerts.ignores(finding));
+        eprintln!("note: ignore rules left out {} of {all} findings", all - findings.len());
+    }
+    if let Some(baseline) = baseline {
+        let (known, gone) = gate::leave_new(findings, &baseline.findings);
+        eprintln!(
+            "note: the baseline has {known} of the findings, which are left out, and {gone} that are not found now"
+        );
+    }
+    let gate = Gate::new(&args.fail_on);
+    let status = input.status(gate.fails(&analysis.report).into());
+    match write(analysis, &input, args.format, gate) {
         // A reader that has seen enough does not change what was found.
         Err(error)
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
         {
             Err(error)
         }
-        _ => Ok(status.into()),
+        _ => Ok(status),
     }
 }
 
-fn print(mut analysis: Analysis, format: Format, redact: bool) -> anyhow::Result<()> {
-    let mut timelines = if format == Format::Html { analysis.timelines_of_findings() } else { vec![] };
+fn read_baseline(path: &Path) -> anyhow::Result<Report> {
+    let not_a_report = || format!("--baseline {} is not a report of `analyze --format json`", path.display());
+    let bytes = fs::read(path).with_context(|| format!("cannot read --baseline {}", path.display()))?;
+    let document: serde_json::Value = serde_json::from_slice(&bytes).with_context(not_a_report)?;
+    ensure!(document["findings"].is_array(), not_a_report());
+    ensure!(document["redacted"] != true, "--baseline {} is redacted, so its names match nothing", path.display());
+    serde_json::from_value(document).with_context(not_a_report)
+}
+
+fn served_timelines(server: &Server, findings: &[Finding]) -> anyhow::Result<Vec<Timeline>> {
+    let (mut timelines, mut asked) = (vec![], foldhash::HashSet::default());
+    for Finding { cluster, namespace, owner, .. } in findings {
+        if asked.insert((cluster, namespace, &owner.kind, &owner.name)) {
+            let filter = Filter { cluster: Some(cluster.clone()), namespace: namespace.clone(), ..Filter::default() };
+            let name = vec![parameter("kind", [&owner.kind]), parameter("name", [&owner.name])];
+            timelines.extend(server.find::<Timeline>("timeline", &filter, &name)?);
+        }
+    }
+    Ok(timelines)
+}
+
+fn write(mut analysis: Analysis, input: &Input, format: Format, gate: Gate) -> anyhow::Result<()> {
+    let mut timelines = match &input.server {
+        _ if format != Format::Html => vec![],
+        Some(server) => served_timelines(server, &analysis.report.findings)?,
+        None => analysis.timelines_of_findings(),
+    };
     let Analysis { mut report, mut waste, .. } = analysis;
-    if redact {
+    if input.redact {
         report::redact::redact(&mut report, &mut timelines, &mut waste);
     }
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match format {
-        Format::Text => {
-            let mut styled = vec![];
-            report::text::write(&mut styled, &report)?;
-            anstream::stdout().write_all(&styled)?;
+        Format::Text => print(|out| report::text::write(out, &report)),
+        Format::Json => print_json(&report),
+        Format::Junit => print(|out| report::junit::write(out, &report, gate)),
+        Format::Html => {
+            let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+            report::html::write(&mut out, &report, &timelines, &waste)?;
+            Ok(out.flush()?)
         }
-        Format::Json => {
-            serde_json::to_writer_pretty(&mut out, &report).map_err(io::Error::from)?;
-            writeln!(out)?;
-        }
-        Format::Html => report::html::write(&mut out, &report, &timelines, &waste)?,
     }
-    Ok(out.flush()?)
 }

@@ -6,13 +6,18 @@ mod demo;
 mod explain;
 mod forward;
 mod generate;
+mod input;
 mod serve;
 mod setup;
+mod top;
+mod usage;
 mod waste;
+mod why;
+mod workloads;
 
-use std::{io, process::ExitCode};
+use std::{env, io, path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::telemetry::logging;
 
@@ -28,6 +33,14 @@ struct Cli {
 enum Command {
     /// Print the findings in audit logs, Events and snapshots, or in a live cluster
     Analyze(analyze::Args),
+    /// Say what a job is doing, what it waits for, and what would help
+    Why(why::Args),
+    /// List the unfinished Workloads
+    Workloads(workloads::Args),
+    /// Rank owners, actors and namespaces by creates, evictions, preemptions, deletes and refusals
+    Top(top::Args),
+    /// Print where the quota time went
+    Usage(usage::Args),
     /// Print one owner's timeline
     Explain(explain::Args),
     /// Run the daemon
@@ -46,13 +59,38 @@ enum Command {
     Generate(generate::Args),
 }
 
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum TableFormat {
+    #[default]
+    #[value(alias = "text")]
+    Table,
+    Json,
+    Csv,
+}
+
+/// Whether the program was started as `kubectl kueuewatch`. It then reads the live cluster unless it is told otherwise.
+fn is_kubectl_plugin() -> bool {
+    env::args_os()
+        .next()
+        .is_some_and(|path| Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-kueuewatch"))
+}
+
+fn parse() -> Cli {
+    let command = if is_kubectl_plugin() { Cli::command().bin_name("kubectl kueuewatch") } else { Cli::command() };
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 /// Runs the command that the process was started with. An error is printed, and gives exit status 2.
 pub fn run() -> ExitCode {
     // This fails only if the embedding program has already chosen a provider.
     #[expect(deprecated, reason = "the alternative, aws-lc, adds minutes of C compilation to every install")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let result = match Cli::parse().command {
+    let result = match parse().command {
         Command::Analyze(args) => analyze::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Workloads(args) => workloads::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Usage(args) => usage::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Serve(args) => serve::run(*args),
         Command::Demo(args) => demo::run(*args),

@@ -59,6 +59,8 @@ pub struct Config {
     pub kafka: kafka::KafkaConfig,
     #[serde(deserialize_with = "section")]
     pub forward: forward::ForwardConfig,
+    #[serde(deserialize_with = "section")]
+    pub usage: crate::query::usage::UsageConfig,
     /// The settings that are valid, but probably not meant.
     #[serde(skip)]
     pub warnings: Vec<String>,
@@ -83,6 +85,7 @@ impl Default for Config {
             watch: Default::default(),
             kafka: Default::default(),
             forward: Default::default(),
+            usage: Default::default(),
             warnings: vec![],
         }
     }
@@ -110,11 +113,14 @@ impl Config {
         config.warnings = warnings::find(&serde_saphyr::from_str(text).unwrap_or_default());
         check_cluster_name(&config.cluster).context("cluster")?;
         config.detection.validate().map_err(anyhow::Error::msg)?;
+        config.usage.validate().map_err(anyhow::Error::msg)?;
         Ok(config)
     }
 
     pub fn owner_table(&self) -> OwnerTable {
-        OwnerTable::new(&self.owner_kinds)
+        let mut table = OwnerTable::new(&self.owner_kinds);
+        table.team_label = self.usage.team_label.clone();
+        table
     }
 
     pub fn settings(&self) -> engine::Settings {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 /// The keys whose values are names or patterns. Wherever they appear, a list is never written with commas.
-const NAME_KEYS: [&str; 7] = ["cluster", "namespace", "clusterQueue", "queue", "owner", "actor", "topics"];
+const NAME_KEYS: [&str; 9] =
+    ["cluster", "namespace", "clusterQueue", "ownerKind", "priorityClass", "queue", "owner", "actor", "topics"];
 
 /// The keys that take no duration, though their values can look like one.
 const SIZE_KEYS: [&str; 4] = ["size", "requestSize", "recordSize", "inFlightSize"];

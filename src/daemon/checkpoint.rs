@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::{Daemon, journal::Job};
 use crate::{
     engine::Engine,
-    store::{self, Checkpoint, Medium, PackedRows, TimelineBlock},
+    store::{self, Checkpoint, Medium, PackedRows, TimelineBlock, UsageDay},
 };
 
 const EVERY: Duration = Duration::from_secs(10);
@@ -54,10 +54,13 @@ fn take(daemon: &Daemon) -> io::Result<Option<Checkpoint>> {
     let (reply, answer) = oneshot::channel();
     let _ = daemon.journal.send(Job::Cut(reply));
     let Some(cut) = answer.blocking_recv().map_err(crashed)?? else { return Ok(None) };
-    let mut checkpoint = Checkpoint { segment: cut.segment, clusters: vec![], timelines: vec![] };
+    let mut checkpoint = Checkpoint { segment: cut.segment, clusters: vec![], timelines: vec![], usage: vec![] };
     for (record, changes) in cut.clusters {
-        let (rows, timeline) = changes.blocking_recv().map_err(crashed)?;
-        checkpoint.timelines.extend(TimelineBlock::pack(record.epoch, &timeline));
+        let (rows, history) = changes.blocking_recv().map_err(crashed)?;
+        checkpoint.timelines.extend(TimelineBlock::pack(record.epoch, &history.timeline));
+        let (days, blocks) = UsageDay::pack(record.epoch, &history.usage, &history.deeds);
+        checkpoint.usage.extend(days);
+        checkpoint.timelines.extend(blocks);
         let rows = PackedRows::pack(rows.into_iter().flat_map(|rows| rows.rows()), Engine::is_waste_row)?;
         checkpoint.clusters.push((record, rows));
     }

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, atomic::Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
@@ -35,6 +35,8 @@ pub struct Cluster {
     pub(super) room: Room,
     /// The part of `waiting` that a checkpoint needs.
     pub(super) owed_to_checkpoint: Waiting,
+    /// Held by the reader whose scan is under way. It says when the next may begin.
+    pub(super) scans: Arc<tokio::sync::Mutex<Instant>>,
 }
 
 impl Cluster {

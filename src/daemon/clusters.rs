@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, RwLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use dashmap::DashMap;
@@ -30,8 +30,14 @@ pub struct Engines {
 impl Engines {
     pub fn make(&self, name: &Sym) -> Engine {
         let verify = self.reads(name).is_some();
-        let options =
-            engine::Options { sorted: false, durable: self.durable, verify, timelines: Timelines::All, usage: false };
+        let options = engine::Options {
+            sorted: false,
+            durable: self.durable,
+            verify,
+            timelines: Timelines::All,
+            usage: true,
+            deeds: true,
+        };
         Engine::new(name.clone(), self.settings.read().unwrap().clone(), options)
     }
 
@@ -100,6 +106,7 @@ impl Clusters {
             inbox,
             room: self.room.clone(),
             owed_to_checkpoint: Waiting::default(),
+            scans: Arc::new(Instant::now().into()),
         });
         self.supervisor.thread("writer", move || writer.run(&commands, &waiting));
         self.by_name.insert(name, cluster.clone());
@@ -111,9 +118,9 @@ impl Clusters {
         self.by_name.iter().any(|cluster| cluster.owed_to_checkpoint.longest() > CHECKPOINT_PATIENCE)
     }
 
-    /// Call this once the store has the timeline records that the writers last gave out.
+    /// Call this once the store has the history that the writers last gave out.
     pub fn timelines_stored(&self) {
-        self.by_name.iter().for_each(|cluster| cluster.published.set_unstored_timeline(Arc::default()));
+        self.by_name.iter().for_each(|cluster| cluster.published.set_unstored(Arc::default()));
     }
 
     pub fn remove(&self, name: &str) {

@@ -6,10 +6,10 @@ use std::{io, sync::Arc, time::Duration};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::{Daemon, SourceKind};
+use super::{Daemon, SourceKind, published::History};
 use crate::{
     engine,
-    model::{Observation, TimelineRecord},
+    model::Observation,
     store::{ClusterRecord, Log, LogEntry, LogFrame, Medium},
 };
 
@@ -51,7 +51,7 @@ pub struct Append {
     pub reply: oneshot::Sender<Result<(), (Parcel, String)>>,
 }
 
-pub type Changes = (Option<engine::Checkpoint>, Arc<Vec<TimelineRecord>>);
+pub type Changes = (Option<engine::Checkpoint>, Arc<History>);
 
 /// Every cluster as it stands after all that was logged before `segment`.
 pub struct Cut {
@@ -177,8 +177,8 @@ impl Journal {
         let clusters = self.daemon.clusters.all().into_iter().map(|cluster| {
             let record = cluster.record.lock().unwrap().clone();
             let changes = cluster.ask_for_checkpoint(move |writer| {
-                let timeline = writer.take_timeline();
-                (durable.then(|| writer.engine.checkpoint()), timeline)
+                let history = writer.take_history();
+                (durable.then(|| writer.engine.checkpoint()), history)
             });
             (record, changes)
         });

@@ -12,6 +12,7 @@ mod intake;
 mod journal;
 mod kafka_lag;
 mod published;
+mod questions;
 mod recovery;
 mod room;
 mod start;
@@ -33,7 +34,7 @@ pub use views::{ClusterView, Overview, Patience};
 pub use writer::Measures;
 
 pub use crate::store::Batch;
-use crate::{config::Config, notify::Notifier, store::Store, telemetry::ReasonCounts};
+use crate::{config::Config, notify::Notifier, query::usage::UsageConfig, store::Store, telemetry::ReasonCounts};
 
 const STOPPING: &str = "the daemon is stopping";
 
@@ -52,7 +53,8 @@ pub struct Daemon {
     watchdog: watchdog::Watchdog,
     /// A permit for each observation that may wait to be logged.
     journal_room: Arc<Semaphore>,
-    /// Held for writing while timeline records move into the store, so that a reader sees each of them once.
+    usage_config: Mutex<UsageConfig>,
+    /// Held for writing while timeline records and usage move into the store, so that a reader sees each of them once.
     storing_timelines: RwLock<()>,
 }
 
@@ -68,10 +70,11 @@ pub struct Counters {
 }
 
 impl Daemon {
-    /// Applies the parts of a reloaded configuration that concern the engines and the sources' health.
+    /// Applies the parts of a reloaded configuration that concern the engines, the sources' health and prices.
     pub fn reconfigure(&self, config: &Config) {
         self.clusters.reconfigure(start::settings(config));
         self.sources.reconfigure(config.monitor.clone());
+        *self.usage_config.lock().unwrap() = config.usage.clone();
     }
 
     pub fn has_clusters(&self) -> bool {

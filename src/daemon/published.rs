@@ -8,7 +8,7 @@ use std::sync::{
 use super::Measures;
 use crate::{
     engine::Stats,
-    model::{Report, Time, TimelineRecord},
+    model::{DeedRecord, Report, Time, TimelineRecord, UsageIncrement},
 };
 
 /// A cluster as its writer last showed it.
@@ -23,12 +23,20 @@ pub struct PublishedView {
     pub expires: Option<Time>,
 }
 
+/// What an engine gives out once, for the store to keep.
+#[derive(Default)]
+pub struct History {
+    pub timeline: Vec<TimelineRecord>,
+    pub deeds: Vec<DeedRecord>,
+    pub usage: Vec<UsageIncrement>,
+}
+
 pub struct Published {
     changes: AtomicU64,
     view: RwLock<Arc<PublishedView>>,
     measures: RwLock<Arc<Measures>>,
-    /// Timeline records that the engine has given to a checkpoint, and that the store does not have yet.
-    unstored_timeline: RwLock<Arc<Vec<TimelineRecord>>>,
+    /// What the engine has given to a checkpoint, and the store does not have yet.
+    unstored: RwLock<Arc<History>>,
     /// The writer's queue holds a request to publish that no reader waits for.
     pub renewal_queued: AtomicBool,
 }
@@ -36,7 +44,7 @@ pub struct Published {
 impl Published {
     pub fn new(view: PublishedView, measures: Measures) -> Self {
         let (view, measures) = (RwLock::new(Arc::new(view)), RwLock::new(Arc::new(measures)));
-        Self { changes: 0.into(), view, measures, unstored_timeline: RwLock::default(), renewal_queued: false.into() }
+        Self { changes: 0.into(), view, measures, unstored: RwLock::default(), renewal_queued: false.into() }
     }
 
     /// Call this after the change is made, or is in the writer's queue.
@@ -60,12 +68,12 @@ impl Published {
         *self.view.write().unwrap() = Arc::new(view);
     }
 
-    pub fn unstored_timeline(&self) -> Arc<Vec<TimelineRecord>> {
-        self.unstored_timeline.read().unwrap().clone()
+    pub fn unstored(&self) -> Arc<History> {
+        self.unstored.read().unwrap().clone()
     }
 
-    pub fn set_unstored_timeline(&self, records: Arc<Vec<TimelineRecord>>) {
-        *self.unstored_timeline.write().unwrap() = records;
+    pub fn set_unstored(&self, history: Arc<History>) {
+        *self.unstored.write().unwrap() = history;
     }
 
     pub fn measures(&self) -> Arc<Measures> {

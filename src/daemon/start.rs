@@ -71,6 +71,7 @@ pub fn start(
         kafka_lag: KafkaLag::default(),
         watchdog: Watchdog::default(),
         journal_room: Arc::new(Semaphore::new(room::SHARED)),
+        usage_config: config.usage.clone().into(),
         storing_timelines: RwLock::default(),
         config,
         store,

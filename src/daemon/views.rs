@@ -4,9 +4,12 @@ use std::{collections::BTreeSet, hash::Hash, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use futures_util::future::try_join_all;
-use tokio::{runtime::Handle, sync::Semaphore};
+use tokio::runtime::Handle;
 
-use super::{Daemon, Measures, SourceProblem, cluster::Cluster, published::PublishedView, writer::Writer};
+use super::{
+    Daemon, Measures, SourceProblem, cluster::Cluster, published::PublishedView, questions::STORE_READERS,
+    writer::Writer,
+};
 use crate::model::{BlindSpot, CAUSES, OwnerName, Report, Sym, Timeline, WasteRow};
 
 /// How far behind a cluster's writer may be before a reader stops waiting for it, and takes what it last published.
@@ -18,7 +21,7 @@ pub enum Patience {
 }
 
 impl Patience {
-    fn duration(self, clusters: usize) -> Duration {
+    pub(super) fn duration(self, clusters: usize) -> Duration {
         Duration::from_secs(match self {
             Self::Monitoring => 4,
             // Waiting for one cluster keeps the reader from the others.
@@ -75,6 +78,11 @@ impl Overview {
         report
     }
 
+    pub fn all_blind_spots(&self) -> Vec<BlindSpot> {
+        let of_engines = self.clusters.iter().flat_map(|cluster| &cluster.view.report.blind_spots);
+        self.blind_spots.iter().chain(of_engines).cloned().collect()
+    }
+
     /// Within one process, this is equal for two overviews only if their reports are.
     pub fn fingerprint(&self) -> impl Hash {
         let versions: Vec<_> = self.clusters.iter().map(|each| (each.cluster.epoch, each.view.version)).collect();
@@ -83,7 +91,7 @@ impl Overview {
 }
 
 impl Daemon {
-    fn chosen(&self, only: Option<&str>) -> Vec<Arc<Cluster>> {
+    pub(super) fn chosen(&self, only: Option<&str>) -> Vec<Arc<Cluster>> {
         only.map_or_else(|| self.clusters.all(), |name| self.clusters.get(name).into_iter().collect())
     }
 
@@ -172,10 +180,8 @@ impl Daemon {
 
     /// The owner's timeline in each cluster that has one. Fails if there is none and a cluster is too far behind to ask.
     pub async fn timelines(self: &Arc<Self>, only: Option<&str>, owner: OwnerName) -> anyhow::Result<Vec<Timeline>> {
-        /// Each reader blocks a thread, and the metrics need one too.
-        static READERS: Semaphore = Semaphore::const_new(4);
         let selection = self.select(only, Patience::Report).await?;
-        let (daemon, turn) = (self.clone(), READERS.acquire().await?);
+        let (daemon, turn) = (self.clone(), STORE_READERS.acquire().await?);
         let read = move || {
             let (_turn, _storing) = (turn, daemon.storing_timelines.read().unwrap());
             let patience = Patience::Report.duration(selection.clusters.len());
@@ -200,6 +206,6 @@ impl Daemon {
     }
 }
 
-fn too_far_behind(cluster: &str) -> String {
+pub(super) fn too_far_behind(cluster: &str) -> String {
     format!("the daemon has not kept up with cluster {cluster}: ask again later, or name another cluster")
 }

@@ -17,7 +17,7 @@ use released::{Novelty, Released};
 use tokio::sync::mpsc;
 
 use super::{
-    published::{Published, PublishedView},
+    published::{History, Published, PublishedView},
     room::Share,
     waiting::{Ticket, Waiting},
 };
@@ -196,17 +196,22 @@ impl Writer {
         self.published.set_measures(self.meter.measures.clone());
     }
 
-    /// Takes the engine's settled timeline records for a checkpoint. Readers still see them until they are stored.
-    pub fn take_timeline(&mut self) -> Arc<Vec<TimelineRecord>> {
-        let records = Arc::new(self.engine.poll_timeline());
-        self.published.set_unstored_timeline(records.clone());
-        records
+    /// Takes the engine's settled history for a checkpoint. Readers still see it until it is stored.
+    pub fn take_history(&mut self) -> Arc<History> {
+        let engine = &mut self.engine;
+        let history = Arc::new(History {
+            timeline: engine.poll_timeline(),
+            deeds: engine.poll_deeds(),
+            usage: engine.poll_usage(),
+        });
+        self.published.set_unstored(history.clone());
+        history
     }
 
     /// The owner's timeline records that are not in the store.
     pub fn recent_timeline(&self, owner: &OwnerName) -> Vec<TimelineRecord> {
-        let unstored = self.published.unstored_timeline();
-        let unstored = unstored.iter().filter(|record| owner.matches(&record.namespace, &record.owner));
+        let unstored = self.published.unstored();
+        let unstored = unstored.timeline.iter().filter(|record| owner.matches(&record.namespace, &record.owner));
         unstored.cloned().chain(self.engine.recent_timeline(owner)).collect()
     }
 

@@ -6,7 +6,7 @@ use super::{
     cluster::{Cluster, JobId, Timelines, Transitions},
     findings::{Alerts, Findings},
     order::Replay,
-    output::{Counter, Reader, TimelineWriter, UsageLedger},
+    output::{Counter, DeedWriter, PastWaits, Reader, TimelineWriter, UsageLedger},
     rules::{Context, Rules, Settings},
     undo::{Tables, tables},
 };
@@ -24,6 +24,8 @@ pub struct Options {
     pub timelines: Timelines,
     /// Usage is accounted for. Someone must then call `poll_usage` now and then.
     pub usage: bool,
+    /// What `top` counts is noted, for `poll_deeds`.
+    pub deeds: bool,
 }
 
 pub struct Layers {
@@ -34,6 +36,8 @@ pub struct Layers {
     pub findings: Findings,
     pub timelines: TimelineWriter,
     pub usage: UsageLedger,
+    pub deeds: DeedWriter,
+    pub past_waits: PastWaits,
     pub counter: Counter,
     /// What was passed on cannot be taken back, so this is not journaled.
     pub alerts: Alerts,
@@ -42,7 +46,7 @@ pub struct Layers {
     touched: Vec<JobId>,
 }
 
-tables!(Layers { parts { cluster, rules, findings, timelines, usage, counter } });
+tables!(Layers { parts { cluster, rules, findings, timelines, usage, deeds, past_waits, counter } });
 
 impl Layers {
     pub fn new(name: Sym, settings: Arc<Settings>, options: Options) -> Self {
@@ -53,6 +57,8 @@ impl Layers {
             findings: Findings::new(options.verify),
             timelines: TimelineWriter::default(),
             usage: UsageLedger::default(),
+            deeds: DeedWriter::default(),
+            past_waits: PastWaits::default(),
             counter: Counter::default(),
             alerts: Alerts::default(),
             options,
@@ -133,6 +139,10 @@ impl Layers {
             self.rules.observe(cx, act, &transition, &mut self.findings);
             self.timelines.observe(cx.cluster, act, write, &transition);
             self.usage.observe(cx.cluster, act, &transition);
+            self.past_waits.observe(cx.cluster, act, &transition);
+            if self.options.deeds {
+                self.deeds.observe(cx.cluster, act, &transition);
+            }
             if !self.options.sorted {
                 self.counter.observe(cx.cluster, act, &transition);
             }

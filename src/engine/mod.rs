@@ -36,8 +36,8 @@ pub use self::{
     rules::{DetectionConfig, Settings},
 };
 use crate::model::{
-    Finding, InputSummary, Keyed, ObjectRef, Observation, OwnerName, Report, Sym, Time, TimelineRecord, UsageIncrement,
-    WasteRow,
+    Answer, DeedRecord, Filter, Finding, InputSummary, JobName, Keyed, NameMatch, ObjectRef, Observation, OwnerName,
+    Report, Sym, Time, TimelineRecord, UsageIncrement, WasteRow, WorkloadPage, WorkloadQuery,
 };
 
 /// Objects to read from the API server. Feed what is found (`Origin::List`; `Verb::Remove` with the UID for what is
@@ -258,6 +258,31 @@ impl Engine {
             .filter(|record| owner.matches(&record.namespace, &record.owner))
             .cloned()
             .collect()
+    }
+
+    /// Like `poll_timeline`, for what `top` counts.
+    pub fn poll_deeds(&mut self) -> Vec<DeedRecord> {
+        let settled = if self.layers.options.sorted { u64::MAX } else { self.window.first_step() };
+        self.layers.deeds.take_before(settled)
+    }
+
+    /// What `poll_deeds` has not given yet.
+    pub fn recent_deeds(&self) -> Vec<DeedRecord> {
+        self.layers.deeds.recent().cloned().collect()
+    }
+
+    /// This, `why` and `search` look at every object once.
+    pub fn workloads(&self, query: &WorkloadQuery) -> WorkloadPage {
+        output::workloads(self.layers.reader(), query)
+    }
+
+    /// The facts about each owner that the name means. They are not put into words yet.
+    pub fn why(&self, name: &JobName, filter: &Filter) -> Vec<Answer> {
+        output::why(self.layers.reader(), &self.layers.past_waits, name, filter)
+    }
+
+    pub fn search(&self, name: &JobName, filter: &Filter, limit: usize) -> Vec<NameMatch> {
+        output::search(&self.layers.cluster, name, filter, limit)
     }
 
     /// Costs time by findings and queues, not by objects. The caller fills in `input.records` and `input.unreadable`.

@@ -71,6 +71,8 @@ named!(
         NoWorkload = "no-workload",
         /// It has no queue label, and has had no Workload.
         NotQueued = "not-queued",
+        /// Only its timeline is left, and that does not show its end.
+        Forgotten = "forgotten",
     }
 );
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Kind, plural};
+use super::{Kind, Sym, plural};
 
 /// One row of the table, built in or from the configuration's `ownerKinds`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -208,6 +208,8 @@ pub struct OwnerTable {
     rows: Vec<OwnerKind>,
     keys: Vec<u64>,
     general: OwnerKind,
+    /// The label that says which team an owner is of.
+    pub team_label: Option<Sym>,
 }
 
 impl OwnerTable {
@@ -226,7 +228,7 @@ impl OwnerTable {
         let words = ["Complete", "Completed", "Succeeded", "Failed"];
         let ended = vec![Marker::conditions(&words), Marker::field("status.phase", &words)];
         let keys = rows.iter().map(|row| row.as_kind().key()).collect();
-        Self { rows, keys, general: OwnerKind { ended, ..OwnerKind::default() } }
+        Self { rows, keys, general: OwnerKind { ended, ..OwnerKind::default() }, team_label: None }
     }
 
     pub fn rows(&self) -> &[OwnerKind] {

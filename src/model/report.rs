@@ -1,6 +1,9 @@
 //! The JSON report. Fields may be added, never changed or removed.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +77,19 @@ impl Report {
         ours.snapshots.extend(theirs.snapshots);
     }
 
+    /// The cluster and name of every cohort that one of these queues is in, directly or not.
+    pub fn cohorts_above<'a>(&self, queues: impl Iterator<Item = &'a QueueReport>) -> BTreeSet<(Sym, Sym)> {
+        let parents: BTreeMap<_, _> = self.cohorts.iter().map(|it| ((&it.cluster, &it.name), &it.parent)).collect();
+        let mut above = BTreeSet::new();
+        for queue in queues {
+            let mut next = queue.cohort.as_ref();
+            while let Some(cohort) = next.filter(|cohort| above.insert((queue.cluster.clone(), (*cohort).clone()))) {
+                next = parents.get(&(&queue.cluster, cohort)).and_then(|parent| parent.as_ref());
+            }
+        }
+        above
+    }
+
     /// Puts the worst finding first.
     pub fn sort(&mut self) {
         self.findings.sort_by_cached_key(|finding| {
@@ -139,6 +155,13 @@ pub struct Finding {
     pub evidence: Vec<Evidence>,
 }
 
+impl Finding {
+    /// Whether it is still open, or ended with the loss of the job.
+    pub fn needs_attention(&self) -> bool {
+        self.state != State::Resolved || self.outcome.is_some_and(Outcome::is_failure)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reason {
@@ -202,6 +225,8 @@ pub struct QueueReport {
     /// As `namespace/name`, longest wait first; the first of `waiting_count`.
     pub waiting: Vec<String>,
     pub waiting_count: u32,
+    /// The namespaces that have a LocalQueue for it, or hold its quota.
+    pub namespaces: Vec<Sym>,
     pub waits: Vec<QueueWait>,
     pub quota: Vec<QuotaRow>,
     /// All the Workloads that hold its quota are known.
@@ -272,6 +297,15 @@ pub struct BlindSpot {
     pub fix: String,
 }
 
+impl BlindSpot {
+    pub const LOG_STARTS: &str = "The log starts at";
+
+    /// Whether it says only that nothing is known from before the log. Every log has that one.
+    pub fn is_start_of_log(&self) -> bool {
+        self.why.starts_with(Self::LOG_STARTS)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InputSummary {
@@ -291,6 +325,18 @@ pub struct SnapshotSummary {
     pub time: Time,
     /// `recorded`, `--at`, `modification time` or `now`.
     pub time_from: String,
+}
+
+/// The answer of `/api/v1/waste`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WasteList {
+    pub version: u32,
+    /// The first and the last day that were asked for.
+    pub since: Option<chrono::NaiveDate>,
+    pub until: Option<chrono::NaiveDate>,
+    pub rows: Vec<WasteRow>,
+    /// Asks for the next page. `None` on the last.
+    pub r#continue: Option<String>,
 }
 
 /// The resource time that one cause wasted on one day (UTC).

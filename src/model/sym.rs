@@ -69,6 +69,13 @@ impl From<String> for Sym {
     }
 }
 
+impl std::str::FromStr for Sym {
+    type Err = std::convert::Infallible;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self::new(text))
+    }
+}
+
 impl PartialEq<str> for Sym {
     fn eq(&self, other: &str) -> bool {
         self.as_str() == other

@@ -39,6 +39,11 @@ impl Time {
         Duration::from_micros((self.micros() - earlier.micros()).max(0) as u64)
     }
 
+    /// Its day in UTC.
+    pub fn day(self) -> chrono::NaiveDate {
+        self.utc().date_naive()
+    }
+
     pub fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_micros(self.micros()).unwrap_or_default()
     }
@@ -53,6 +58,13 @@ impl Default for Time {
 impl From<DateTime<Utc>> for Time {
     fn from(time: DateTime<Utc>) -> Self {
         Self::from_micros(time.timestamp_micros())
+    }
+}
+
+/// The start of the day in UTC.
+impl From<chrono::NaiveDate> for Time {
+    fn from(day: chrono::NaiveDate) -> Self {
+        day.and_time(chrono::NaiveTime::MIN).and_utc().into()
     }
 }
 

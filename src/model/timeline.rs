@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActorClass, Finding, Id, Owner, Sym, Time, WriteTrace, attribution::attribute};
+use super::{ActorClass, Answer, Finding, Id, Owner, Sym, Time, WriteTrace, attribution::attribute};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -17,6 +17,8 @@ pub struct Timeline {
     pub until: Option<Time>,
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
+    /// What `why` says about the owner.
+    pub answer: Option<Answer>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -113,6 +115,12 @@ impl OwnerName {
 }
 
 impl Timeline {
+    /// The timeline of an owner of which no record is left.
+    pub fn empty(answer: &Answer) -> Self {
+        let Answer { cluster, namespace, owner, at, findings, .. } = answer.clone();
+        Self { version: super::REPORT_VERSION, cluster, namespace, owner, until: Some(at), findings, ..Self::default() }
+    }
+
     /// Builds the timeline of `name` from its records, in any order, and the cluster's findings.
     /// A change that both a watch and the audit log showed becomes one entry, with its actor.
     pub fn assemble(
@@ -133,7 +141,7 @@ impl Timeline {
         let owner = records.last().map(|record| &record.owner).or(findings.first().map(|found| &found.owner))?.clone();
         let entries = attribute(separate_lanes(records.into_iter().map(|record| record.entry).collect()));
         let (cluster, namespace) = (cluster.clone(), name.namespace.clone());
-        Some(Self { version: super::REPORT_VERSION, cluster, namespace, owner, until, entries, findings })
+        Some(Self { version: super::REPORT_VERSION, cluster, namespace, owner, until, entries, findings, answer: None })
     }
 }
 

@@ -5,7 +5,24 @@ use std::{collections::BTreeMap, ops::AddAssign};
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
-use super::{BlindSpot, Sym, Time};
+use super::{BlindSpot, Sym, Time, cause::named};
+
+named!(
+    /// What usage can be totalled by. Resources are always kept apart.
+    UsageGroup {
+        Day = "day",
+        Cluster = "cluster",
+        Cohort = "cohort",
+        Queue = "queue",
+        #[default]
+        Namespace = "namespace",
+        Flavor = "flavor",
+        OwnerKind = "ownerKind",
+        Owner = "owner",
+        Submitter = "submitter",
+        Team = "team",
+    }
+);
 
 /// Quota time to be added to one cluster's account.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -87,7 +104,7 @@ pub struct Usage {
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// The names of the fields that the rows are grouped by.
-    pub by: Vec<String>,
+    pub by: Vec<UsageGroup>,
     pub currency: Option<String>,
     pub rows: Vec<UsageRow>,
     /// One for each resource, over all pages.

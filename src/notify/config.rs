@@ -5,6 +5,7 @@ use std::{fmt, num::NonZeroUsize, path::PathBuf, time::Duration};
 use serde::Deserialize;
 
 use super::routing::{Ignore, Route};
+use crate::model::{Finding, Time};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -26,6 +27,14 @@ impl Default for AlertsConfig {
             summarize_above: NonZeroUsize::new(5).expect("five is not zero"),
             failing_after: Duration::from_secs(5 * 60),
         }
+    }
+}
+
+impl AlertsConfig {
+    /// Whether an ignore rule matches the finding now.
+    pub fn ignores(&self, finding: &Finding) -> bool {
+        // A rule that names nothing would match everything, and the daemon refuses it.
+        self.ignore.iter().any(|rule| rule.validate().is_ok() && rule.matches(&finding.into(), Time::wall()))
     }
 }
 

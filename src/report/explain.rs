@@ -7,7 +7,10 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 
-use super::text::{BOLD, DIM, headline, plain, time_of_day};
+use super::{
+    text::{BOLD, DIM, headline, plain, time_of_day},
+    why::write_sentences,
+};
 use crate::model::{ActorClass, Cause, Entry, Finding, LaneRole, LaneState, State, Sym, Timeline, Weight, spoken};
 
 fn actor(entry: &Entry) -> String {
@@ -54,8 +57,44 @@ fn style(entry: &Entry) -> Style {
     }
 }
 
+/// One entry as it is shown.
+pub struct Line<'a> {
+    pub entry: &'a Entry,
+    /// The time since the line before.
+    pub after: String,
+    pub object: String,
+    pub by: String,
+    pub what: String,
+}
+
 /// With `all`, also Events and the writes that changed nothing that the rules read.
+pub fn lines(timeline: &Timeline, all: bool) -> Vec<Line<'_>> {
+    // Where no Workload's state is visible, Events are the only word on what happened to it.
+    let sees_states = timeline
+        .entries
+        .iter()
+        .any(|entry| entry.role == LaneRole::Workload && entry.state.is_some_and(|state| state != LaneState::Unknown));
+    let least = match () {
+        () if all => Weight::Routine,
+        () if sees_states => Weight::Change,
+        () => Weight::Event,
+    };
+    let (labels, mut previous) = (labels(&timeline.entries), None);
+    let shown = timeline.entries.iter().filter(|entry| entry.weight >= least);
+    let lines = shown.map(|entry| {
+        let after = previous.replace(entry.time).map(|previous| format!("+{}", spoken(entry.time.since(previous))));
+        let named = entry.role == LaneRole::Workload && entry.what == "created";
+        let what = if named { format!("created as {}", plain(&entry.name)) } else { plain(&entry.what).into_owned() };
+        Line { entry, after: after.unwrap_or_default(), object: labels[&entry.lane].clone(), by: actor(entry), what }
+    });
+    lines.collect()
+}
+
 pub fn write(out: &mut impl Write, timeline: &Timeline, all: bool) -> io::Result<()> {
+    if let Some(answer) = &timeline.answer {
+        write_sentences(out, answer)?;
+        writeln!(out)?;
+    }
     let owner = &timeline.owner;
     let (kind, namespace, name) = (plain(&owner.kind), plain(&timeline.namespace), plain(&owner.name));
     writeln!(out, "{BOLD}{kind} {namespace}/{name}{BOLD:#} in cluster {}\n", plain(&timeline.cluster))?;
@@ -68,48 +107,30 @@ pub fn write(out: &mut impl Write, timeline: &Timeline, all: bool) -> io::Result
         writeln!(out)?;
     }
 
-    // Where no Workload's state is visible, Events are the only word on what happened to it.
-    let sees_states = timeline
-        .entries
-        .iter()
-        .any(|entry| entry.role == LaneRole::Workload && entry.state.is_some_and(|state| state != LaneState::Unknown));
-    let least = match () {
-        () if all => Weight::Routine,
-        () if sees_states => Weight::Change,
-        () => Weight::Event,
-    };
-    let shown: Vec<_> = timeline.entries.iter().filter(|entry| entry.weight >= least).collect();
-    let labels = labels(&timeline.entries);
-    let object_width =
-        shown.iter().map(|entry| labels[&entry.lane].chars().count()).max().unwrap_or(0).max("OBJECT".len());
-    let actor_width = shown.iter().map(|entry| actor(entry).chars().count()).max().unwrap_or(0).max("BY".len());
+    let shown = lines(timeline, all);
+    let object_width = shown.iter().map(|line| line.object.chars().count()).max().unwrap_or(0).max("OBJECT".len());
+    let actor_width = shown.iter().map(|line| line.by.chars().count()).max().unwrap_or(0).max("BY".len());
     writeln!(
         out,
         "{DIM}{:<12}  {:>8}  {:<object_width$}  {:<actor_width$}  WHAT{DIM:#}",
         "TIME (UTC)", "AFTER", "OBJECT", "BY"
     )?;
-    let mut previous: Option<&Entry> = None;
-    for entry in &shown {
-        let day = entry.time.utc().date_naive();
-        if previous.is_none_or(|previous| previous.time.utc().date_naive() != day) {
+    let mut last_day = None;
+    for Line { entry, after, object, by, what } in &shown {
+        let (style, time, day) = (style(entry), time_of_day(entry.time), entry.time.day());
+        if last_day.replace(day) != Some(day) {
             writeln!(out, "{DIM}{day}{DIM:#}")?;
         }
-        let after =
-            previous.map(|previous| format!("+{}", spoken(entry.time.since(previous.time)))).unwrap_or_default();
-        let (style, time, object, by) = (style(entry), time_of_day(entry.time), &labels[&entry.lane], actor(entry));
-        let named = entry.role == LaneRole::Workload && entry.what == "created";
-        let what = if named { format!("created as {}", plain(&entry.name)) } else { plain(&entry.what).into_owned() };
         writeln!(
             out,
             "{time}  {DIM}{after:>8}{DIM:#}  {style}{object:<object_width$}{style:#}  {by:<actor_width$}  {style}{what}{style:#}"
         )?;
-        previous = Some(entry);
     }
 
-    if let Some((last, until)) = previous.zip(timeline.until) {
+    if let Some((last, until)) = shown.last().zip(timeline.until) {
         let without_pods = |finding: &&Finding| finding.cause == Cause::NoPods && finding.state == State::Firing;
         let still = if findings.iter().any(without_pods) { ": no pod came back" } else { "" };
-        let after = format!("+{}", spoken(until.since(last.time)));
+        let after = format!("+{}", spoken(until.since(last.entry.time)));
         writeln!(out, "{}  {DIM}{after:>8}{DIM:#}  {BOLD}nothing more{still}{BOLD:#}", time_of_day(until))?;
     }
     match timeline.entries.len() - shown.len() {

@@ -1,9 +1,11 @@
 //! Stable pseudonyms for users, namespaces and names.
 
+mod documents;
 mod key;
 mod names;
 mod prose;
 
+pub use documents::{answers, top, usage, workloads};
 use names::Names;
 use prose::Prose;
 
@@ -19,6 +21,8 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
     report.redacted = true;
     for queue in &mut report.queues {
         hide_queue(&mut names, queue);
+        queue.namespaces.iter_mut().for_each(|namespace| *namespace = names.name(namespace));
+        queue.namespaces.sort();
     }
     for CohortReport { cluster, name, parent, quota, .. } in &mut report.cohorts {
         for name in parent.iter_mut().chain([cluster, name]).chain(quota.iter_mut().map(|row| &mut row.flavor)) {
@@ -42,6 +46,7 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
             *name = names.name(name);
         }
         hide_id(&names, &mut timeline.owner.uid);
+        timeline.answer.iter_mut().for_each(|answer| documents::hide_answer(key, answer));
         for Entry { name, actor, audit_id, .. } in &mut timeline.entries {
             *name = names.name(name);
             *actor = actor.as_ref().map(|actor| names.actor(actor));

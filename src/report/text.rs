@@ -8,7 +8,9 @@ use std::{
 use anstyle::{AnsiColor, Style};
 
 use super::incidents::incidents;
-use crate::model::{Confidence, Finding, FindingKind, Outcome, Quantities, Report, Severity, State, Sym, Time, spoken};
+use crate::model::{
+    BlindSpot, Confidence, Finding, FindingKind, Outcome, Quantities, Report, Severity, State, Sym, Time, spoken,
+};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -16,6 +18,8 @@ const RED: Style = AnsiColor::Red.on_default().bold();
 const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 const GREEN: Style = AnsiColor::Green.on_default().bold();
 const COMMAND: Style = AnsiColor::Cyan.on_default();
+
+const PENDING_NAMED: usize = 20;
 
 /// Text from a cluster, with nothing left in it that a terminal would act on or that could reorder a line.
 pub fn plain(text: &str) -> Cow<'_, str> {
@@ -26,7 +30,7 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-fn date_and_time(time: Time) -> impl std::fmt::Display {
+pub fn date_and_time(time: Time) -> impl std::fmt::Display {
     time.utc().format("%Y-%m-%d %H:%M:%S UTC")
 }
 
@@ -100,17 +104,22 @@ fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool
         writeln!(out, "    {DIM}{time}{DIM:#}  {object} {what}{DIM}{actor}{DIM:#}")?;
     }
     if finding.state == State::Firing || finding.outcome.is_some_and(Outcome::is_failure) {
-        writeln!(out, "  {DIM}remedy{DIM:#}")?;
-        for line in finding.remedy.lines() {
-            let style = if line.starts_with('#') && !line.starts_with(crate::model::ACTION_PREFIX) {
-                Style::new()
-            } else {
-                COMMAND
-            };
-            writeln!(out, "    {style}{}{style:#}", plain(line))?;
-        }
+        write_remedy(out, finding)?;
     }
     writeln!(out)
+}
+
+pub fn write_remedy(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
+    writeln!(out, "  {DIM}remedy{DIM:#}")?;
+    for line in finding.remedy.lines() {
+        let style = if line.starts_with('#') && !line.starts_with(crate::model::ACTION_PREFIX) {
+            Style::new()
+        } else {
+            COMMAND
+        };
+        writeln!(out, "    {style}{}{style:#}", plain(line))?;
+    }
+    Ok(())
 }
 
 /// One sentence for the whole sweep, and a line for each of its findings. The worst comes first.
@@ -126,6 +135,11 @@ fn write_sweep(out: &mut impl Write, sweep: &[&Finding]) -> io::Result<()> {
         writeln!(out, "  {style}{label:<9}{style:#} {}  {DIM}{}{DIM:#}", plain(&name), finding.id)?;
     }
     writeln!(out, "  The first of them follows in full. `--format json` has the evidence and the remedy for each.\n")
+}
+
+/// Tells of the blind spots on standard error, so that a table or CSV stays as it is.
+pub fn warn_of(blind_spots: &[BlindSpot]) {
+    blind_spots.iter().for_each(|spot| anstream::eprintln!("blind spot: {}", plain(&spot.why)));
 }
 
 /// Writes with ANSI styles; `anstream` strips them where they do not belong.
@@ -144,6 +158,14 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         write_finding(out, incident[0], several_clusters)?;
     }
 
+    let mut pending = report.findings.iter().filter(|finding| finding.state == State::Pending).peekable();
+    if pending.peek().is_some() {
+        pending.by_ref().take(PENDING_NAMED).try_for_each(|finding| headline(out, finding))?;
+        if pending.peek().is_some() {
+            writeln!(out, "{DIM}`--format json` has the other {} that are pending.{DIM:#}", pending.count())?;
+        }
+        writeln!(out)?;
+    }
     for spot in &report.blind_spots {
         let cluster = if several_clusters { format!("[{}]", plain(&spot.cluster)) } else { String::new() };
         writeln!(out, "{YELLOW}blind spot{cluster}{YELLOW:#}: {}", plain(&spot.why))?;

@@ -9,8 +9,8 @@ use std::{
 use chrono::NaiveDate;
 use serde_json::{Map, Value, json};
 
-use super::text::plain;
-use crate::model::{Quantities, REPORT_VERSION, Sym, WasteRow, is_gpu};
+use super::table;
+use crate::model::{Quantities, REPORT_VERSION, Sym, WasteRow, in_hours, is_gpu};
 
 /// What waste can be totalled by. Resources are always kept apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -94,13 +94,9 @@ impl Totals {
             return writeln!(out, "No waste was recorded {period}.");
         }
         let line = |key: Vec<String>, cell: &dyn Fn(&Sym) -> String| -> Vec<String> {
-            let cells = key.into_iter().chain(self.resources.iter().map(cell));
-            cells.map(|text| if text.is_empty() { "-".into() } else { plain(&text).into_owned() }).collect()
+            key.into_iter().chain(self.resources.iter().map(cell)).collect()
         };
-        let hours = |resource: &Sym, seconds: f64| match in_hours(resource, seconds).0 {
-            hours if hours > 0.0 && hours < 0.005 => "<0.01".into(),
-            hours => format!("{hours:.2}"),
-        };
+        let hours = |resource: &Sym, seconds: f64| table::hours_cell(in_hours(resource, seconds).0);
         let names = self.by.iter().map(|dimension| dimension.name().to_uppercase()).collect();
         let mut lines = vec![line(names, &|resource| format!("{resource} ({})", in_hours(resource, 0.0).1))];
         for (key, totals) in &self.groups {
@@ -109,17 +105,8 @@ impl Totals {
         let total = (0..self.by.len()).map(|column| if column == 0 { "TOTAL" } else { " " }.into()).collect();
         let sum = |resource: &Sym| self.groups.iter().map(|(_, totals)| seconds(totals, resource)).sum();
         lines.push(line(total, &|resource| hours(resource, sum(resource))));
-
-        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or_default();
-        let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
         writeln!(out, "Resource time lost to leaks and churn {period}\n")?;
-        for line in &lines {
-            let cells = line.iter().zip(&widths).enumerate().map(|(column, (text, &width))| {
-                if column < self.by.len() { format!("{text:<width$}") } else { format!("{text:>width$}") }
-            });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  "))?;
-        }
-        Ok(())
+        table::write_columns(out, lines, self.by.len()..)
     }
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
@@ -137,44 +124,17 @@ impl Totals {
     }
 
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
-        // Going through memory keeps a closed pipe an `io::Error` of its own kind.
-        let mut csv = csv::Writer::from_writer(Vec::new());
-        csv.write_record(self.by.iter().map(|each| each.name()).chain(["resource", "seconds", "hours", "unit"]))?;
-        for (key, resource, seconds) in self.lines() {
+        let header = self.by.iter().map(|each| each.name()).chain(["resource", "seconds", "hours", "unit"]);
+        let lines = self.lines().map(|(key, resource, seconds)| {
             let (hours, unit) = in_hours(resource, seconds);
-            let names = key.iter().map(String::as_str).chain([resource.as_str()]).map(inert);
-            csv.write_record(names.chain([format!("{seconds:.3}"), format!("{hours:.6}"), unit.into()]))?;
-        }
-        out.write_all(&csv.into_inner().map_err(csv::IntoInnerError::into_error)?)
+            [key, &[resource.to_string(), format!("{seconds:.3}"), format!("{hours:.6}"), unit.into()]].concat()
+        });
+        table::write_csv(out, std::iter::once(header.map(str::to_owned).collect()).chain(lines))
     }
 }
 
 fn seconds(totals: &Quantities, resource: &Sym) -> f64 {
     totals.get(resource).copied().unwrap_or_default()
-}
-
-/// Base units times seconds as hours of the unit that people use, and the name of that.
-fn in_hours(resource: &str, seconds: f64) -> (f64, &'static str) {
-    let hours = seconds / 3600.0;
-    match resource {
-        "cpu" => (hours, "CPU-hours"),
-        _ if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-") => {
-            (hours / f64::from(1 << 30), "GiB-hours")
-        }
-        _ if is_gpu(resource) => (hours, "GPU-hours"),
-        _ => (hours, "hours"),
-    }
-}
-
-/// Puts an apostrophe wherever a spreadsheet could see a formula start, even one that splits cells at semicolons.
-fn inert(text: &str) -> String {
-    let text = plain(text);
-    let parts = text.split(';').map(|part| {
-        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        let formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        format!("{}{part}", if formula { "'" } else { "" })
-    });
-    parts.collect::<Vec<_>>().join(";")
 }
 
 #[cfg(test)]

@@ -15,8 +15,9 @@ pub fn reload(daemon: &Daemon, options: &Options, access: &Access) {
             tracing::warn!("a change to these settings needs a restart: {}", waiting.join(", "));
         }
         daemon.notifier.reload(plan);
-        let Config { detection, contexts, monitor, .. } = new;
-        daemon.reconfigure(&Config { detection, contexts, monitor, ..Config::clone(&daemon.config) });
+        let Config { detection, contexts, monitor, mut usage, .. } = new;
+        usage.team_label = daemon.config.usage.team_label.clone();
+        daemon.reconfigure(&Config { detection, contexts, monitor, usage, ..Config::clone(&daemon.config) });
         Ok(())
     });
     daemon.counters.reload_failed.store(result.is_err(), Ordering::Relaxed);
@@ -36,6 +37,7 @@ fn changes_that_need_a_restart(running: &Config, new: &Config) -> Vec<&'static s
         ("limits", running.limits != new.limits),
         ("retention", running.retention != new.retention),
         ("ownerKinds", running.owner_kinds != new.owner_kinds),
+        ("usage.teamLabel", running.usage.team_label != new.usage.team_label),
         ("watch", running.watch != new.watch),
         ("kafka", running.kafka != new.kafka),
     ];

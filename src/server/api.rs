@@ -7,19 +7,20 @@ use std::{
 
 use axum::{
     Extension, Router,
-    extract::{self, State, rejection::QueryRejection},
+    extract::State,
     response::{IntoResponse, Response},
     routing::get,
 };
-use chrono::NaiveDate;
 use http::{HeaderMap, StatusCode, header};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
-use super::{Refusal, documents::Documents};
+use super::{Refusal, documents::Documents, parameters::Parameters};
 use crate::{
-    daemon::{ClusterView, Daemon, Patience},
-    model::{OwnerName, REPORT_VERSION, Time, WasteRow},
+    access::Denied,
+    daemon::{ClusterView, Daemon, Overview, Patience},
+    model::{Filter, OwnerName, REPORT_VERSION, Reach, Report, Sym, Time, WasteList},
+    query::{Page, privacy::Screen, select},
 };
 
 pub fn router() -> Router<Arc<Daemon>> {
@@ -29,53 +30,65 @@ pub fn router() -> Router<Arc<Daemon>> {
         .route("/api/v1/timeline", get(timeline))
         .route("/api/v1/waste", get(waste))
         .route("/api/v1/status", get(status))
+        .merge(super::questions::router())
         .layer(Extension(Documents::default()))
 }
 
-/// An empty value is as good as none, since forms and dashboards send those.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Parameters {
-    cluster: String,
-    namespace: String,
-    kind: String,
-    name: String,
-    since: String,
+pub(super) type Shared = Extension<Documents>;
+
+/// The clusters as one reader may see them.
+pub(super) struct Viewer {
+    pub overview: Overview,
+    pub screen: Screen,
+    is_limited: bool,
 }
 
-impl Parameters {
-    fn cluster(&self) -> Option<&str> {
-        Some(self.cluster.as_str()).filter(|name| !name.is_empty())
+impl Viewer {
+    pub async fn new(daemon: &Daemon, filter: &Filter) -> Result<Self, Refusal> {
+        let overview = daemon.overview(filter.cluster.as_deref(), Patience::Report).await?;
+        let screen = Screen::new(filter.reach.clone(), overview.clusters.iter().map(|cluster| &cluster.view.report));
+        Ok(Self { overview, screen, is_limited: filter.reach.is_limited() })
     }
-}
 
-type Query = Result<extract::Query<Parameters>, QueryRejection>;
-
-impl From<QueryRejection> for Refusal {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::bad_request(rejection.body_text())
+    fn report(&self, filter: &Filter) -> Report {
+        let mut report = self.overview.report();
+        select::report(&mut report, filter);
+        self.screen.report(&mut report);
+        report
     }
-}
 
-type Shared = Extension<Documents>;
-
-/// Answers with a document that is rendered for this reader alone.
-async fn document<T: Serialize>(
-    documents: &Documents,
-    build: impl FnOnce() -> T + Send + 'static,
-) -> Result<Response, Refusal> {
-    Ok(documents.turn().await.respond(None, build).await?)
+    /// Answers with a document that is rendered for this reader alone.
+    pub async fn respond<T: Serialize>(
+        self,
+        documents: &Documents,
+        build: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<Response, Refusal> {
+        let turn = documents.turn().await;
+        if !self.is_limited {
+            return Ok(turn.respond(None, move || build(&self)).await?);
+        }
+        let screened = move || {
+            let mut document = json!(build(&self));
+            self.screen.scrub(&mut document);
+            document
+        };
+        Ok(turn.respond(None, screened).await?)
+    }
 }
 
 async fn findings(
     State(daemon): State<Arc<Daemon>>,
     documents: Shared,
     headers: HeaderMap,
-    query: Query,
+    given: Parameters,
 ) -> Result<Response, Refusal> {
+    let page = given.page(usize::MAX)?;
+    if !given.filter.is_open() || page != Page::ALL {
+        return some_findings(&daemon, &documents, given.filter, page).await;
+    }
     // The views' versions start again with each process, and so must the tags.
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    let selection = daemon.select(query?.cluster(), Patience::Report).await?;
+    let selection = daemon.select(given.cluster(), Patience::Report).await?;
     // The views are taken after the wait for the turn, so that all who waited get the same ones.
     let turn = documents.turn().await;
     let overview = daemon.overview_of(selection);
@@ -91,62 +104,95 @@ async fn findings(
     Ok(([(header::ETAG, tag)], response).into_response())
 }
 
-async fn queues(State(daemon): State<Arc<Daemon>>, documents: Shared, query: Query) -> Result<Response, Refusal> {
-    let selection = daemon.select(query?.cluster(), Patience::Report).await?;
-    document(&documents, move || {
-        let overview = daemon.overview_of(selection);
-        let mut queues: Vec<_> = overview.clusters.iter().flat_map(|cluster| &cluster.view.report.queues).collect();
-        queues.sort_by_key(|queue| (&queue.cluster, &queue.name));
-        json!({ "version": REPORT_VERSION, "queues": queues })
-    })
-    .await
+async fn some_findings(
+    daemon: &Daemon,
+    documents: &Documents,
+    filter: Filter,
+    page: Page,
+) -> Result<Response, Refusal> {
+    #[derive(Serialize)]
+    struct Part {
+        #[serde(flatten)]
+        report: Report,
+        total: usize,
+        r#continue: Option<String>,
+    }
+    let viewer = Viewer::new(daemon, &filter).await?;
+    let build = move |viewer: &Viewer| {
+        let mut report = viewer.report(&filter);
+        let (total, next) = (report.findings.len(), page.cut(&mut report.findings));
+        Part { report, total, r#continue: next }
+    };
+    viewer.respond(documents, build).await
 }
 
-async fn timeline(State(daemon): State<Arc<Daemon>>, documents: Shared, query: Query) -> Result<Response, Refusal> {
-    let query = query?;
-    let Parameters { namespace, kind, name, .. } = &*query;
-    if kind.is_empty() || name.is_empty() {
+async fn queues(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+    let (viewer, page) = (Viewer::new(&daemon, &given.filter).await?, given.page(usize::MAX)?);
+    let build = move |viewer: &Viewer| {
+        let mut report = Report::default();
+        report.queues.extend(viewer.overview.clusters.iter().flat_map(|cluster| cluster.view.report.queues.clone()));
+        report.sort();
+        select::report(&mut report, &given.filter);
+        viewer.screen.report(&mut report);
+        let next = page.cut(&mut report.queues);
+        json!({ "version": REPORT_VERSION, "queues": report.queues, "continue": next })
+    };
+    viewer.respond(&documents, build).await
+}
+
+async fn timeline(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    given: Parameters,
+) -> Result<Response, Refusal> {
+    let (Some(kind), Some(name)) = (given.one::<Sym>("kind")?, given.one::<Sym>("name")?) else {
         return Err(Refusal::bad_request("name the owner, as in ?namespace=data&kind=Job&name=etl"));
+    };
+    let namespace = given.filter.namespace.clone().unwrap_or_default();
+    if !given.filter.reach.includes(&namespace) {
+        return Err(Denied::WholeClusterOnly.into());
     }
-    let mut timelines = daemon.timelines(query.cluster(), OwnerName::new(namespace, kind, name)).await?;
+    let mut timelines = daemon.timelines(given.cluster(), OwnerName::new(&namespace, &kind, &name)).await?;
     let owner = format!("{kind}/{name} in namespace {namespace:?}");
     if timelines.len() > 1 {
         let clusters: Vec<_> = timelines.iter().map(|timeline| timeline.cluster.as_str()).collect();
         let message = format!("{owner} is in several clusters: name one of {}", clusters.join(", "));
         return Err(Refusal::new(StatusCode::CONFLICT, "bad-request", message));
     }
-    let timeline = timelines.pop().ok_or_else(|| {
-        let cluster = query.cluster().map(|name| format!(" of cluster {name}")).unwrap_or_default();
+    let mut timeline = timelines.pop().ok_or_else(|| {
+        let cluster = given.cluster().map(|name| format!(" of cluster {name}")).unwrap_or_default();
         Refusal::not_found(format!("nothing is known about {owner}{cluster}, or it is past the retention"))
     })?;
-    document(&documents, || timeline).await
+    let viewer = Viewer::new(&daemon, &given.filter).await?;
+    let build = move |viewer: &Viewer| {
+        select::timeline(&mut timeline, &given.filter);
+        viewer.screen.timeline(&mut timeline);
+        timeline
+    };
+    viewer.respond(&documents, build).await
 }
 
-async fn waste(State(daemon): State<Arc<Daemon>>, documents: Shared, query: Query) -> Result<Response, Refusal> {
-    #[derive(Serialize)]
-    struct Waste {
-        version: u32,
-        rows: Vec<WasteRow>,
-    }
-    let query = query?;
-    let since = match query.since.as_str() {
-        "" => Some(NaiveDate::MIN),
-        text => {
-            let ago = || humantime::parse_duration(text).ok().map(|ago| (Time::wall() - ago).utc().date_naive());
-            text.parse().ok().or_else(ago)
+async fn waste(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+    let (page, mut rows) = (given.page(usize::MAX)?, daemon.waste(given.cluster()).await?);
+    // Each row is of one namespace, so the filter alone hides the others.
+    let build = move || {
+        select::waste(&mut rows, &given.filter);
+        let (Filter { since, until, .. }, next) = (given.filter, page.cut(&mut rows));
+        WasteList {
+            version: REPORT_VERSION,
+            since: since.map(Time::day),
+            until: until.map(Time::day),
+            rows,
+            r#continue: next,
         }
     };
-    let since =
-        since.ok_or_else(|| Refusal::bad_request("since: expected a day or a duration, as 2026-01-31 or 30d"))?;
-    let mut rows = daemon.waste(query.cluster()).await?;
-    rows.retain(|row| row.day >= since);
-    document(&documents, || Waste { version: REPORT_VERSION, rows }).await
+    Ok(documents.turn().await.respond(None, build).await?)
 }
 
 /// It is small and must say what is wrong, so it does not wait for its turn behind the reports.
-async fn status(State(daemon): State<Arc<Daemon>>) -> Result<Response, Refusal> {
+async fn status(State(daemon): State<Arc<Daemon>>, Extension(reach): Extension<Reach>) -> Result<Response, Refusal> {
     let overview = daemon.overview(None, Patience::Monitoring).await?;
-    document(&Documents::default(), move || {
+    let build = move || {
         let clusters = overview.clusters.iter().map(|ClusterView { name, view, behind, backlog, .. }| {
             json!({
                 "name": name,
@@ -158,6 +204,8 @@ async fn status(State(daemon): State<Arc<Daemon>>) -> Result<Response, Refusal> 
             })
         });
         let store = &daemon.store;
+        // Receivers are often named after teams.
+        let receivers = if reach.is_limited() { vec![] } else { daemon.notifier.status() };
         json!({
             "version": REPORT_VERSION,
             "release": env!("CARGO_PKG_VERSION"),
@@ -165,9 +213,10 @@ async fn status(State(daemon): State<Arc<Daemon>>) -> Result<Response, Refusal> 
             "clusters": clusters.collect::<Vec<_>>(),
             "sources": daemon.sources.status(),
             "apiServers": daemon.sources.api_servers(),
-            "receivers": daemon.notifier.status(),
+            "receivers": receivers,
+            "namespaces": reach.patterns(),
             "store": { "durable": store.is_durable(), "sizeBytes": store.size(), "error": store.failure() },
         })
-    })
-    .await
+    };
+    Ok(Documents::default().turn().await.respond(None, build).await?)
 }

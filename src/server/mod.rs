@@ -6,6 +6,8 @@ mod connections;
 mod documents;
 pub mod ingest;
 pub mod listen;
+mod parameters;
+mod questions;
 mod refusal;
 pub mod startup;
 
@@ -22,9 +24,10 @@ use http::{StatusCode, header};
 pub use refusal::Refusal;
 
 use crate::{
-    access::{Access, Peer},
+    access::{Access, Denied, Peer},
     daemon::Daemon,
     metrics,
+    model::Reach,
     telemetry::ReasonCounts,
     web,
 };
@@ -36,7 +39,10 @@ const MONITORING_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
 pub fn router(daemon: &Arc<Daemon>, access: Access, refused: ReasonCounts) -> Router {
     let budget = body::Budget::new(&daemon.config.limits);
     let in_flight = budget.clone();
-    let scrape = move |State(daemon): State<Arc<Daemon>>| async move {
+    let scrape = move |State(daemon): State<Arc<Daemon>>, Extension(reach): Extension<Reach>| async move {
+        if reach.is_limited() {
+            return Err(Denied::WholeClusterOnly.into());
+        }
         let text = metrics::scrape(&daemon, in_flight.used(), refused).await?;
         Ok::<_, Refusal>(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
     };
@@ -56,11 +62,14 @@ pub fn router(daemon: &Arc<Daemon>, access: Access, refused: ReasonCounts) -> Ro
 async fn readers_only(
     State(access): State<Access>,
     Extension(peer): Extension<Peer>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     match access.reader(&peer, request.headers()) {
-        Ok(()) => next.run(request).await,
+        Ok(reach) => {
+            request.extensions_mut().insert(reach);
+            next.run(request).await
+        }
         Err(denied) => Refusal::from(denied).into_response(),
     }
 }

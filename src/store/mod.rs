@@ -17,6 +17,7 @@ mod rows;
 #[cfg(test)]
 pub mod tests;
 mod timelines;
+mod usage;
 mod v1;
 
 use std::{
@@ -39,6 +40,7 @@ pub use open::{Opened, open};
 pub use records::{Batch, ClusterRecord, LogEntry};
 pub use rows::{PackedRows, RowGroup};
 pub use timelines::TimelineBlock;
+pub use usage::UsageDay;
 pub use v1::Migration;
 
 use crate::{config::Retention, model::Time};
@@ -50,8 +52,8 @@ pub type Row = (Vec<u8>, Vec<u8>);
 pub type RowChange = (Vec<u8>, Option<Vec<u8>>);
 
 const CONTENTS: Contents = Contents {
-    total_loss: "Every cluster's earlier findings, waste and timelines are lost.",
-    prepare: timelines::prepare,
+    total_loss: "Every cluster's earlier findings, usage, waste and timelines are lost.",
+    prepare: |transaction| timelines::prepare(transaction).and_then(|()| usage::prepare(transaction)),
     salvage: open::salvage,
 };
 
@@ -61,6 +63,7 @@ pub struct Checkpoint {
     /// Every cluster, with its engine's changed rows. Those that are missing are deleted.
     pub clusters: Vec<(ClusterRecord, PackedRows)>,
     pub timelines: Vec<TimelineBlock>,
+    pub usage: Vec<UsageDay>,
 }
 
 /// The database of checkpoints and timelines.
@@ -162,6 +165,7 @@ impl Store {
                     transaction.delete_table(table)?;
                 }
             }
+            usage::add(transaction, &checkpoint.usage, &kept)?;
             timelines::append(transaction, &checkpoint.timelines)
         })?;
         Ok(self.folder.iter().try_for_each(|folder| log::delete_before(folder, checkpoint.segment))?)

@@ -81,6 +81,9 @@ pub(super) fn salvage(damaged: &ReadTransaction, new: &Database, incident: &mut 
     if let Ok(Some(segment)) = split_damage(without_crashing(|| FIRST_SEGMENT.read(damaged)))? {
         new.write(|transaction| FIRST_SEGMENT.set(transaction, segment))?;
     }
+    if !super::usage::salvage(damaged, new)? {
+        incident.note("The usage of some days is lost.".into())?;
+    }
     if !timelines::salvage(damaged, new)? {
         incident.note("Some timeline entries are lost.".into())?;
     }

@@ -21,6 +21,8 @@ pub fn describe(schema: &mut Schema) {
         ("in a cluster's tables", rows::Head::describe(schema)),
         ("in the table of timelines", TimelineBlock::describe(schema)),
         ("in a block of timelines", Vec::<TimelineRecord>::describe(schema)),
+        ("in a day or a block of usage", Vec::<crate::model::UsageIncrement>::describe(schema)),
+        ("in a block of deeds", Vec::<crate::model::DeedRecord>::describe(schema)),
     ];
     for (place, form) in roots {
         define(schema, place, form);

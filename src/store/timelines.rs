@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{OwnerName, Time, TimelineRecord},
-    stored::{self, record},
+    stored::{self, Stored, record},
 };
 
 /// Blocks by number, which rises with time.
@@ -56,7 +56,7 @@ impl TimelineBlock {
         sorted.chunks(BLOCK_RECORDS).map(block).collect()
     }
 
-    pub(super) fn new(written: Time, owners: Vec<u64>, records: &Vec<TimelineRecord>) -> Self {
+    pub(super) fn new<T: Stored>(written: Time, owners: Vec<u64>, records: &Vec<T>) -> Self {
         let packed = zstd::bulk::compress(&stored::encode(records), 1).expect("compressing to memory");
         Self { written, owners, packed: packed.into() }
     }
@@ -65,7 +65,7 @@ impl TimelineBlock {
         checksum::decode(&number.to_le_bytes(), bytes)
     }
 
-    fn records(&self) -> Result<Vec<TimelineRecord>> {
+    fn records<T: Stored>(&self) -> Result<Vec<T>> {
         stored::decode(&zstd::decode_all(self.packed.as_slice()).map_err(Error::damaged)?).map_err(Error::damaged)
     }
 
@@ -90,7 +90,7 @@ impl Store {
             for entry in index.range((owner, 0)..=(owner, u64::MAX))?.rev() {
                 let (_, number) = entry?.0.value();
                 let bytes = blocks.get(number)?.ok_or_else(|| Error::damaged("a timeline block is missing"))?;
-                let records = TimelineBlock::decode(number, bytes.value())?.records()?;
+                let records = TimelineBlock::decode(number, bytes.value())?.records::<TimelineRecord>()?;
                 found.extend(records.into_iter().rev().filter(|record| name.matches(&record.namespace, &record.owner)));
                 if found.len() >= MOST_RECORDS {
                     break;
@@ -100,6 +100,21 @@ impl Store {
             Ok(found)
         })
     }
+}
+
+/// Gives the records of the blocks that the index has under a hash which stands for no owner, the oldest first.
+pub(super) fn each_indexed<T: Stored>(
+    transaction: &ReadTransaction,
+    hash: u64,
+    mut visit: impl FnMut(T),
+) -> Result<()> {
+    let (index, blocks) = (transaction.open_table(INDEX)?, transaction.open_table(BLOCKS)?);
+    for entry in index.range((hash, 0)..=(hash, u64::MAX))? {
+        let (_, number) = entry?.0.value();
+        let bytes = blocks.get(number)?.ok_or_else(|| Error::damaged("a timeline block is missing"))?;
+        TimelineBlock::decode(number, bytes.value())?.records()?.into_iter().for_each(&mut visit);
+    }
+    Ok(())
 }
 
 /// The blocks, their index and their total size, while they are being changed.
@@ -220,7 +235,9 @@ mod tests {
         let cluster = ClusterRecord { epoch: 7, ..ClusterRecord::default() };
         let rows = PackedRows::pack([(name.into(), Some(b"live".into()))].into_iter(), |_| false).unwrap();
         let clusters = vec![(cluster, rows)];
-        store.save(&Checkpoint { segment, clusters, timelines: TimelineBlock::pack(7, &records) }).unwrap();
+        store
+            .save(&Checkpoint { segment, clusters, timelines: TimelineBlock::pack(7, &records), usage: vec![] })
+            .unwrap();
         store.trim(retention).unwrap();
     }
 
@@ -238,7 +255,14 @@ mod tests {
         let store = Store::in_memory().unwrap();
         let records: Vec<_> = (0..900).map(|lane| record(["a", "b", "c"][lane as usize % 3], lane)).collect();
         for part in records.chunks(500) {
-            store.save(&Checkpoint { segment: 0, clusters: vec![], timelines: TimelineBlock::pack(7, part) }).unwrap();
+            store
+                .save(&Checkpoint {
+                    segment: 0,
+                    clusters: vec![],
+                    timelines: TimelineBlock::pack(7, part),
+                    usage: vec![],
+                })
+                .unwrap();
         }
         assert_eq!(lanes(&store, 7, "b"), (1..900).step_by(3).collect::<Vec<_>>());
         assert!(lanes(&store, 8, "b").is_empty());

@@ -175,7 +175,11 @@ fn convert_timelines(old: &ReadTransaction, new: &Store, migration: &Migration, 
             let (written, owners, packed) = block.value();
             let plain = zstd::decode_all(packed).map_err(anyhow::Error::from);
             match plain.and_then(|plain| v1::decode::<Vec<v1::TimelineRecord>>(&plain)) {
-                Ok(records) => blocks.push(TimelineBlock::new(Time::from_micros(written), owners, &v1::each(records))),
+                Ok(records) => blocks.push(TimelineBlock::new(
+                    Time::from_micros(written),
+                    owners,
+                    &v1::each::<_, crate::model::TimelineRecord, _>(records),
+                )),
                 Err(error) => unreadable = Some(error),
             }
         }

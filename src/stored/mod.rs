@@ -10,6 +10,7 @@ mod scalars;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod usage;
 pub mod v1;
 
 use anyhow::ensure;

@@ -72,7 +72,7 @@ impl Client {
                 .map(Some)
                 .with_context(|| format!("{shown} did not answer as kueuewatch does")),
             StatusCode::NOT_FOUND => Ok(None),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            StatusCode::UNAUTHORIZED => {
                 bail!("{shown} answered {status}: give a reader's --token-file, or --cert-file and --key-file")
             }
             _ => {

@@ -11,5 +11,6 @@ mod fleet;
 mod input;
 mod layers;
 mod page;
+mod questions;
 mod serve;
 mod support;

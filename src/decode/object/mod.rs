@@ -35,6 +35,16 @@ impl<'a> Object<'a> {
         Self { json, api_version, kind, metadata, spec, status }
     }
 
+    /// Only what Kubernetes allows as a label's value is kept.
+    fn team(&self, labels: Json<'a>, label: &str) -> Sym {
+        let of_pods =
+            || Some(self.spec.get("podSets").elements().next()?.at("template.metadata.labels").get(label).sym());
+        let is_valid = |team: &Sym| {
+            team.len() <= 63 && team.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        };
+        labels.get(label).sym().non_empty().or_else(of_pods).filter(is_valid).unwrap_or_default()
+    }
+
     /// `None` if it has no name, as when a shipper has removed `metadata`.
     pub fn read(&self, kind: Kind, owners: &OwnerTable, how: Reading) -> Option<(ObjectRef, Body)> {
         let [
@@ -77,6 +87,7 @@ impl<'a> Object<'a> {
             finalizers: finalizers.elements().map(Json::sym).collect(),
             owners: references.elements().filter_map(link).collect(),
             queue: tags.label(Tag::QueueName).sym(),
+            team: owners.team_label.as_ref().map(|label| self.team(labels, label)).unwrap_or_default(),
             last_named: None,
             digest: 0,
         };

@@ -19,6 +19,7 @@ mod owner;
 mod pod;
 mod pod_counts;
 pub mod quota;
+mod team;
 mod transition;
 mod workload;
 
@@ -45,7 +46,7 @@ pub use self::{
     transition::*,
     workload::{Finish, OwnerEvidence, TrackedWorkload, Workload, has_kueue_finalizer},
 };
-use super::undo::{Cell, Expiring, tables};
+use super::undo::{Cell, Expiring, Table, tables};
 use crate::model::{OwnerTable, Sym, Time, What};
 
 /// How far apart two records of one moment can be.
@@ -91,10 +92,11 @@ pub struct Cluster {
     /// The latest Event that gave a reason, by the name of the object that it hinders.
     hindrances: Expiring<NameId, Option<(Time, Hindrance)>>,
     next_idle_sweep: Cell<Time>,
+    namespace_teams: Table<Sym, Sym>,
     transitions: Transitions,
 }
 
-tables!(Cluster { stored { "kueue" kueue, "events" events, "next-idle-sweep" next_idle_sweep, "hindrances" hindrances } parts { objects, jobs, coverage, quota } });
+tables!(Cluster { stored { "kueue" kueue, "events" events, "next-idle-sweep" next_idle_sweep, "hindrances" hindrances, "namespace-teams" namespace_teams } parts { objects, jobs, coverage, quota } });
 
 impl Cluster {
     pub fn new(name: Sym, timelines: Timelines) -> Self {

@@ -25,6 +25,8 @@ pub struct Object {
     pub sighting: Sighting,
     /// It has, or has had, a Workload of its own.
     pub has_workload: bool,
+    /// The value of its team label. Empty if it has none.
+    pub team: Sym,
     /// It has Kueue's queue label.
     pub queued: bool,
     /// The audit log showed its creation.
@@ -47,6 +49,7 @@ record!(Object as ObjectForm {
     "references" references: u32,
     "sighting" sighting: Sighting,
     "hasWorkload" has_workload: bool,
+    "team" team: Sym,
     "queued" queued: bool,
     "creationAudited" creation_audited: bool,
     "creator" creator: Sym,

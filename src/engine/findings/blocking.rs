@@ -21,7 +21,7 @@ const BLOCKED_NAMES: usize = 20;
 
 /// Makes a firing leak critical if it is large enough. Gives when its size alone will make it so.
 pub(super) fn weigh_size(cx: Context<'_>, leak: &mut FindingRecord) -> Option<Time> {
-    let limit = f64::from(cx.settings.thresholds(&leak.namespace, &leak.queue).critical_gpu_hours) * 3600.0;
+    let limit = f64::from(cx.limits_of(&leak.culprit, &leak.queue).critical_gpu_hours) * 3600.0;
     let gpus = |quantities: &Quantities| cx.settings.gpus(quantities);
     if gpus(&leak.wasted(cx.cluster)) >= limit {
         leak.severity = Severity::Critical;
@@ -228,7 +228,7 @@ impl Findings {
             let since = blocked
                 .would_fit
                 .map(|waits| leak.blocking_since.unwrap_or(waits.max(leak.since).max(changed).min(now)));
-            let patience = cx.settings.thresholds(&leak.namespace, &leak.queue).critical_blocking;
+            let patience = cx.limits_of(&leak.culprit, &leak.queue).critical_blocking;
             let due = since.map(|since| since + patience).filter(|_| leak.severity != Severity::Critical);
             again = again.into_iter().chain(due.filter(|due| *due > now)).min();
             let severity = if due.is_some_and(|due| due <= now) { Severity::Critical } else { leak.severity };

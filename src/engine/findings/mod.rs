@@ -202,7 +202,7 @@ impl Findings {
             ),
         };
         let latest = self.latest(&draft.culprit, draft.kind, draft.cause);
-        let relapse = cx.settings.thresholds(&namespace, &draft.queue).relapse;
+        let relapse = cx.limits_of(&draft.culprit, &draft.queue).relapse;
         let is_revived =
             |(at, outcome): (Time, Outcome)| draft.since.since(at) <= relapse && outcome != Outcome::Retracted;
         if let Some((id, record)) = latest.filter(|(_, record)| record.resolved.is_none_or(is_revived)) {
@@ -266,7 +266,7 @@ impl Findings {
 
     /// Works out what follows from a finding's state, and stores it if anything changed.
     fn store(&mut self, cx: Context<'_>, id: FindingId, mut record: FindingRecord) {
-        let (limits, now) = (cx.settings.thresholds(&record.namespace, &record.queue), cx.cluster.now());
+        let (limits, now) = (cx.limits_of(&record.culprit, &record.queue), cx.cluster.now());
         let review = match record.resolved {
             Some((at, _)) => cx.settings.retention.map(|retention| at + retention.max(limits.relapse)),
             None if record.kind == FindingKind::QuotaLeak => blocking::weigh_size(cx, &mut record),

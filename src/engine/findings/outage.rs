@@ -4,7 +4,7 @@ use super::{FindingId, FindingRecord, Findings};
 use crate::{
     engine::{
         cluster::REACTION,
-        rules::{Context, Rules},
+        rules::{Context, Culprit, Rules},
     },
     model::{Cause, FindingKind, Time},
     stored::record,
@@ -66,7 +66,8 @@ impl Findings {
     /// Notes that a finding has resolved, which matters if it is the outage.
     pub(super) fn end_outage(&mut self, cx: Context<'_>, id: FindingId) {
         if self.outage.finding == Some(id) {
-            self.outage.get_mut().explains_until = Some(cx.cluster.now() + cx.settings.thresholds("", "").controller);
+            self.outage.get_mut().explains_until =
+                Some(cx.cluster.now() + cx.limits_of(&Culprit::Kueue, "").controller);
         }
     }
 

@@ -11,6 +11,9 @@ use crate::{
 
 impl Reporter for Findings {
     fn raise(&mut self, cx: Context<'_>, draft: Draft, occurrences: Occurrences) {
+        if cx.limits_of(&draft.culprit, &draft.queue).disabled.contains(&draft.cause) {
+            return;
+        }
         let (id, mut record) = self.fire(cx, draft, occurrences.count);
         for attempt in occurrences.discarded {
             record.spending.add(&attempt.held, attempt.from, attempt.to);

@@ -8,7 +8,7 @@ use crate::{
         },
         rules::{eviction_words, gate_list, reason, refusal_words},
     },
-    model::{Phase, Sym, WaitReason, spoken},
+    model::{Phase, QueueObstacle, Sym, WaitReason, spoken},
 };
 
 /// `None` if the transition is no part of the story.
@@ -17,6 +17,13 @@ pub fn words(cluster: &Cluster, transition: &Transition) -> Option<Sym> {
         Transition::Workload { id, change, .. } => workload_words(cluster, cluster.objects().workload(*id)?, change)?,
         Transition::Pod { id, change, .. } => pod_words(cluster.objects().get(*id)?, change)?,
         Transition::Owner { change, .. } => owner_words(change),
+        Transition::Wait { id, reason: reason @ WaitReason::NoQueue, .. } => {
+            match cluster.objects().workload(*id).and_then(|it| cluster.wait(it)?.obstacle) {
+                Some(QueueObstacle::LocalQueueMissing) => "waits: its LocalQueue does not exist".into(),
+                Some(QueueObstacle::ClusterQueueMissing) => "waits: its ClusterQueue does not exist".into(),
+                _ => wait_words(*reason).into(),
+            }
+        }
         Transition::Wait { reason, .. } => wait_words(*reason).into(),
         Transition::Preemption { victim, .. } => {
             format!("preempted {}", cluster.as_rival(cluster.objects().workload(*victim)?)?.label()).into()

@@ -157,6 +157,7 @@ impl Findings {
         let Some(job) = JobView::new(cx, id) else { return false };
         self.unbooked.set(id, job.runs_unbooked());
         let mut claims = rules.claims(&job);
+        claims.retain(|claim| !job.limits.disabled.contains(&claim.cause));
         claims.dedup_by_key(|claim| slot(claim.kind, claim.cause));
         if claims.is_empty() && !self.claims.contains(&id) {
             return false;

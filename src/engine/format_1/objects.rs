@@ -92,6 +92,7 @@ impl From<Node> for Object {
             deletion: old.end.map(|end| Box::new(end.into())),
             references: old.refs,
             has_workload: has_bit(old.is, is::OWNING),
+            team: Default::default(),
             queued: has_bit(old.is, is::QUEUED),
             creation_audited: has_bit(old.is, is::AUDITED),
             creator: Sym::default(),

@@ -136,8 +136,10 @@ impl Survey<'_> {
         if let Some(start) =
             coverage.sources().audit_first.filter(|_| is_unlisted(&self.workloads) || is_unlisted(&self.pods))
         {
-            let why =
-                format!("The log starts at {start}. Objects that are older, and were not written since, are unknown.");
+            let why = format!(
+                "{} {start}. Objects that are older, and were not written since, are unknown.",
+                BlindSpot::LOG_STARTS
+            );
             self.add(&[Need::Workloads], why, self.listing);
         }
     }
@@ -194,7 +196,7 @@ impl Survey<'_> {
         }
         let (lines, mut unsure) = (quota.lines(), vec![]);
         for (name, _) in quota.queues() {
-            let patience = cx.settings.thresholds("", name).admission;
+            let patience = cx.limits_of(&crate::engine::rules::Culprit::Queue(name.clone()), name).admission;
             let mut waits = lines.contending(name).filter_map(|line| lines.first(line));
             if waits.any(|(_, wait)| wait.fits && !wait.certain && now.since(wait.began) >= patience) {
                 unsure.push(name);

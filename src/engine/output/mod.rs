@@ -1,16 +1,26 @@
-//! What the engine hands out: the report, its blind spots, timelines, usage and statistics.
+//! What the engine hands out: the report, its blind spots, timelines, usage, statistics, and the answers to questions.
 
 mod blind_spots;
+mod deeds;
+mod names;
+mod past_waits;
 mod queues;
 mod report;
 mod stats;
 mod timeline;
 mod usage;
+mod why;
+mod workloads;
 
 pub use self::{
     blind_spots::blind_spots,
+    deeds::DeedWriter,
+    names::search,
+    past_waits::PastWaits,
     report::Reader,
     stats::{Counter, Milestone, Stats},
     timeline::TimelineWriter,
     usage::UsageLedger,
+    why::why,
+    workloads::workloads,
 };

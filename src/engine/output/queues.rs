@@ -26,6 +26,10 @@ impl Reader<'_> {
         let (cluster, quota) = (self.cx.cluster, self.cx.cluster.quota());
         let mut leaked = BTreeMap::<_, Amounts>::new();
         self.findings.firing_leaks().for_each(|leak| add(leaked.entry(&leak.queue).or_default(), &leak.held, 1));
+        let mut users = BTreeMap::<&Sym, std::collections::BTreeSet<&Sym>>::new();
+        for (queue, namespace) in quota.users() {
+            users.entry(queue).or_default().insert(namespace);
+        }
         let (mut queues, mut by_cohort) = (vec![], BTreeMap::<&Node, Below>::new());
         for (name, queue) in quota.queues() {
             if name.is_empty() || queue.spec.is_none() && queue.held.is_empty() {
@@ -39,7 +43,8 @@ impl Reader<'_> {
                 add(&mut sum.leaked, &own.leaked, 1);
                 sum.is_partial |= own.is_partial;
             }
-            queues.push(self.queue(name, queue, &own));
+            let namespaces = users.remove(name).into_iter().flatten().cloned().collect();
+            queues.push(QueueReport { namespaces, ..self.queue(name, queue, &own) });
         }
         let cohorts = quota.tree().cohorts().map(|(name, branch)| CohortReport {
             cluster: cluster.name().clone(),

@@ -96,14 +96,18 @@ impl Reader<'_> {
         }
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn pending(&self) -> Vec<Finding> {
         let pending = self.findings.pending(self.cx, self.rules, PENDING).into_iter();
         let pending = pending.map(|(id, record)| Finding {
             state: State::Pending,
             fired_at: None,
             ..self.worded(id, &record, true)
         });
-        self.findings.iter().map(|(id, record)| self.finding(id, record)).chain(pending).collect()
+        pending.collect()
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        self.findings.iter().map(|(id, record)| self.finding(id, record)).chain(self.pending()).collect()
     }
 
     pub fn kueue(&self) -> Option<KueueInstall> {

@@ -166,7 +166,16 @@ fn key_of(cluster: &Cluster, job: JobId, queue: &Sym) -> UsageKey {
         owner.map(|owner| (owner.namespace.clone(), owner.kind.name().clone(), owner.name.clone())).unwrap_or_default();
     let cohort = cluster.quota().queue(queue).and_then(|queue| Some(queue.spec.as_ref()?.cohort.clone()));
     let (cohort, submitter) = (cohort.unwrap_or_default(), cluster.submitter_of(job));
-    UsageKey { cohort, queue: queue.clone(), namespace, owner_kind, owner, submitter, ..UsageKey::default() }
+    UsageKey {
+        cohort,
+        queue: queue.clone(),
+        namespace,
+        owner_kind,
+        owner,
+        submitter,
+        team: cluster.team_of(job),
+        ..UsageKey::default()
+    }
 }
 
 impl UsageLedger {

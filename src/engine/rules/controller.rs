@@ -37,7 +37,7 @@ fn outage(cx: Context<'_>, findings: &dyn Reporter) -> Option<(Time, Time)> {
     // Without a lease, a Kueue that has nothing to do is silent too. Only its failing webhooks tell.
     let since = if kueue.has_lease { kueue.last_sign? } else { calls.filter(|calls| calls.count > 1)?.first };
     let takeover = kueue.lease_duration.map_or(Duration::ZERO, |duration| duration + REACTION);
-    let (wait, now) = (cx.settings.thresholds("", "").controller.max(takeover), cx.cluster.now());
+    let (wait, now) = (cx.limits_of(&Culprit::Kueue, "").controller.max(takeover), cx.cluster.now());
     let refused_work = calls.filter(|calls| kueue.has_lease || calls.last >= since + wait);
     let work_due = match (findings.kueue_work_due_since(), refused_work) {
         (Some(due), calls) => calls.map_or(due, |calls| due.min(calls.first)),

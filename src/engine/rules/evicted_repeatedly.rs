@@ -164,7 +164,7 @@ impl EvictedRepeatedly {
         let (objects, reason, time) = (cx.cluster.objects(), Reason::parse(eviction.reason)?, act.time);
         let owner_id = objects.owner_of(subject_id);
         let (subject, owner, culprit) = (objects.get(subject_id)?, objects.get(owner_id)?, Culprit::Owner(owner_id));
-        let limits = cx.settings.thresholds(&owner.namespace, &attempt.queue);
+        let limits = cx.limits(subject_id, &attempt.queue);
         let is_per_pod = subject.pod().is_some() && owner_id != subject_id;
         let replicas = owner.owner().and_then(|facts| facts.replicas);
 

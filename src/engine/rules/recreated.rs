@@ -376,7 +376,7 @@ impl Recreated {
         let loss = self.recreations.entry(&owner).losses.remove(index);
         let (new, deletion) = (objects.workload(id)?, old.object.deletion.as_deref()?);
         let queue = cx.cluster.quota().queue_of(old);
-        let limits = cx.settings.thresholds(&old.object.namespace, &queue);
+        let limits = cx.limits(old.id, &queue);
         if time.since(old.object.seen.max(deletion.requested)) > limits.recreated_within {
             return None;
         }
@@ -413,7 +413,7 @@ impl Recreated {
         (draft, prompt): (Draft, bool),
         findings: &mut dyn Reporter,
     ) {
-        let limits = cx.settings.thresholds(&draft.subject.object.namespace, &draft.queue);
+        let limits = cx.limits(owner, &draft.queue);
         let (cycles, latest) = (&mut self.recreations.entry(&owner).cycles, cycle.time);
         cycles.retain(|earlier| latest.since(earlier.time) <= limits.recreated_window);
         cycles.push(cycle);
@@ -466,7 +466,7 @@ impl Recreated {
         findings: &mut dyn Reporter,
     ) -> Option<()> {
         let (subject, owner) = (cx.cluster.objects().get(id)?, cx.cluster.objects().owner_of(id));
-        let window = cx.settings.thresholds(&subject.namespace, "").recreated_window;
+        let window = cx.limits(id, "").recreated_window;
         let previous = self.recreations.entry(&owner).last_reported.replace((workload.clone(), act.time));
         previous.filter(|(name, time)| name == workload && act.time.since(*time) <= window)?;
         let draft = Draft {

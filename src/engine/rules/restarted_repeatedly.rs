@@ -120,7 +120,7 @@ impl RestartedRepeatedly {
         }
         if let Some(detail) = loss {
             let queue = event.workload.map(|workload| workload.cluster_queue.clone()).unwrap_or_default();
-            let window = event.cx.settings.thresholds(&event.pod.namespace, &queue).restart_window;
+            let window = event.cx.limits(event.owner, &queue).restart_window;
             let restarts = self.restarts.renew(&event.owner, time + window);
             let what = if detail.deleted_by_kueue { "deleted by Kueue" } else { "failed" };
             restarts.evidence.drain(..restarts.evidence.len().saturating_sub(KEPT_EVIDENCE - 1));
@@ -149,7 +149,7 @@ impl RestartedRepeatedly {
         });
         let attempt = attempt.unwrap_or(Attempt { from: restarts.latest.0, to: act.time, ..Attempt::default() });
         let (queue, culprit) = (attempt.queue.clone(), Culprit::Owner(owner));
-        let limits = cx.settings.thresholds(&event.pod.namespace, &queue);
+        let limits = cx.limits(owner, &queue);
         (restarts.lost, restarts.round_began) = (0, act.time);
         restarts.rounds.retain(|round| act.time.since(round.to) <= limits.restart_window);
         restarts.rounds.push(attempt);

@@ -64,7 +64,7 @@ impl Starved {
         let preemptor =
             objects.workload(id).filter(|workload| workload.awaits_quota() && !workload.object.is_deleted())?;
         let victim = cluster.as_rival(objects.workload(victim)?)?;
-        let limits = cx.settings.thresholds(&preemptor.object.namespace, &cluster.quota().queue_of(preemptor));
+        let limits = cx.limits(id, &cluster.quota().queue_of(preemptor));
         let culprit = Culprit::Owner(cluster.as_rival(preemptor)?.owner_id);
 
         let state = self.preemptions.entry(&id);

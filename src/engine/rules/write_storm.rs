@@ -127,7 +127,7 @@ impl WriteStorm {
 
         let workload = cx.cluster.job_of(id).and_then(|job| cx.cluster.workloads_of(job).next_back());
         let queue = workload.map(|workload| cx.cluster.quota().queue_of(workload)).unwrap_or_default();
-        let limits = cx.settings.thresholds(&object.namespace, &queue);
+        let limits = cx.limits(id, &queue);
         let storm = self.storms.renew(&id, act.time + limits.write_storm_window);
         let trail = if *act.origin == Origin::Watch { &mut storm.watch } else { &mut storm.audit };
         trail.add(act.time, write.state, is_presumed_idle || repeats && !is_followed, limits.write_storm_window);

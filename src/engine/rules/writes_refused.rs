@@ -110,7 +110,7 @@ impl WritesRefused {
 
         let detail = Detail { object: object.clone(), refusals: run.count, why: refusal.why.clone() };
         let draft = Draft::about(cx, refused.concerns?, &INFO, run.first.time, detail)?;
-        let limits = cx.settings.thresholds(&object.namespace, &draft.queue);
+        let limits = cx.limits(refused.concerns?, &draft.queue);
         if run.count < limits.writes_refused || act.time.since(run.first.time) < limits.writes_refused_over {
             return None;
         }

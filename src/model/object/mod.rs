@@ -48,6 +48,9 @@ pub struct Meta {
     pub owners: SmallVec<[OwnerLink; 1]>,
     /// The label `queue-name`; empty if absent.
     pub queue: Sym,
+    /// The value of the label that the configuration names as the team's; empty if absent. A Workload has its first
+    /// pod template's, unless it has its own.
+    pub team: Sym,
     /// For `Origin::List` only: the latest past time that the object names, in its creation, deletion request,
     /// conditions, containers' states, state transitions or `managedFields`.
     pub last_named: Option<Time>,

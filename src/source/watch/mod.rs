@@ -27,7 +27,7 @@ use self::{api::Api, feed::Feed, follow::Shared, kinds::KnownKinds, rounds::Roun
 use crate::{
     decode::{Decoder, Limits},
     engine::ReadRequest,
-    model::{Observation, OwnerTable, What},
+    model::{Observation, OwnerTable, Sym, What},
 };
 
 const NOT_INSTALLED: &str = "Kueue's CRDs are not installed";
@@ -64,11 +64,17 @@ impl ClusterArgs {
     }
 }
 
-/// Lists every kind once. Blocks, and must not be called from a runtime's thread.
-pub fn list_once(config: &WatchConfig, owners: &OwnerTable) -> anyhow::Result<Vec<Observation>> {
+/// Lists every kind once. For someone who may not list across namespaces, it lists `namespace`, or else the context's.
+/// It also gives the context's namespace, if that names one. Blocks, and must not be called from a runtime's thread.
+pub fn list_once(
+    config: &WatchConfig,
+    owners: &OwnerTable,
+    namespace: Option<&str>,
+) -> anyhow::Result<(Vec<Observation>, Option<Sym>)> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let Watch { api, decoder, known, .. } = Watch::connect(config, owners).await?;
-        once::list_all(&api, &decoder, known).await
+        let listed = once::list_all(&api, &decoder, known, namespace.unwrap_or(api.namespace())).await?;
+        Ok((listed, (api.namespace() != "default").then(|| api.namespace().into())))
     })
 }
 

@@ -16,14 +16,19 @@ use crate::{
     model::{Kind, Observation, Role, What},
 };
 
-pub async fn list_all(api: &Api, decoder: &Decoder, mut known: KnownKinds) -> anyhow::Result<Vec<Observation>> {
+pub async fn list_all(
+    api: &Api,
+    decoder: &Decoder,
+    mut known: KnownKinds,
+    own_namespace: &str,
+) -> anyhow::Result<Vec<Observation>> {
     let cannot = |what: &str| format!("cannot {what} at {}", api.server);
     let mut discovery = Discovery::start(api).await.with_context(|| cannot("reach the API server"))?;
     let no_workloads = || cannot(&format!("list {}", Kind::workload().qualified()));
     let Some(workloads) = discovery.find(&Kind::workload()).await.with_context(no_workloads)? else {
         bail!("{}: {NOT_INSTALLED}", no_workloads());
     };
-    let namespace = scope(api, &workloads).await;
+    let namespace = is_confined(api, &workloads).await.then_some(own_namespace);
 
     let (mut beginnings, mut objects, mut endings) = (vec![], vec![], vec![]);
     let mut index = 0;
@@ -58,10 +63,10 @@ pub async fn list_all(api: &Api, decoder: &Decoder, mut known: KnownKinds) -> an
     Ok(objects)
 }
 
-/// The context's namespace for someone who may not list across namespaces, else `None`.
-async fn scope<'a>(api: &'a Api, workloads: &Endpoint) -> Option<&'a str> {
+/// Whether the user may not list across namespaces.
+async fn is_confined(api: &Api, workloads: &Endpoint) -> bool {
     let everywhere = api.get(&format!("{}?limit=1", workloads.collection(None))).await;
-    (everywhere == Err(Failure::FORBIDDEN)).then(|| api.namespace())
+    everywhere == Err(Failure::FORBIDDEN)
 }
 
 async fn list(mut pages: Pages<'_>) -> Result<Vec<Observation>, Failure> {

@@ -22,6 +22,7 @@ record!(Meta as MetaForm {
     "finalizers" finalizers: SmallVec<[Sym; 2]>,
     "owners" owners: SmallVec<[OwnerLink; 1]>,
     "queue" queue: Sym,
+    "team" team: Sym,
     "lastNamed" last_named: Option<Time>,
     "digest" digest: u64,
 });

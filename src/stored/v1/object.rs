@@ -42,6 +42,7 @@ impl From<Meta> for model::Meta {
             finalizers: old.finalizers.into(),
             owners: each(old.owners),
             queue: old.queue,
+            team: Sym::default(),
             last_named: old.last_named.map(Into::into),
             digest: old.digest,
         }

@@ -3,6 +3,7 @@
 mod audit;
 mod connection;
 mod kueue;
+mod questions;
 mod setup;
 mod snapshot;
 mod watch;

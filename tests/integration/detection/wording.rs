@@ -39,7 +39,7 @@ fn explain_settles_the_stateful_set_race_from_a_file_and_from_the_daemon() {
 fn explain_names_the_owners_that_there_are() {
     let (status, text) = run(&["explain", "Job/db", "-n", "sts-race-lost", &race()]);
     assert_eq!(status, Some(2));
-    assert!(text.contains("its owners include StatefulSet/db"), "{text}");
+    assert!(text.contains("the nearest names are StatefulSet/db"), "{text}");
 }
 
 #[test]

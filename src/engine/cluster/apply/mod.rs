@@ -86,6 +86,9 @@ impl Cluster {
         if change.object.name.is_empty() {
             return;
         }
+        if role == Role::Namespace {
+            self.note_namespace_team(change);
+        }
         if let Verb::Refused(refusal) = &change.verb {
             return self.apply_refusal(change, act, refusal);
         }

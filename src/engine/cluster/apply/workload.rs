@@ -42,7 +42,14 @@ fn changes(
     } else if let Some(reserved) = new.reserved.filter(|_| new.reserved != old.reserved) {
         add(reserved, WorkloadChange::QuotaReserved);
     }
-    if let Some((time, reason)) = new.evicted.as_ref().filter(|_| new.evicted != old.evicted) {
+    // Two cycles of the scheduler can each write the same eviction, with a time of their own.
+    let is_restated = |reason: &Sym| {
+        let is_same_attempt = old.reserved.is_some() && (new.reserved.is_none() || new.reserved == old.reserved);
+        is_same_attempt && old.evicted.as_ref().is_some_and(|(_, old)| old == reason)
+    };
+    if let Some((time, reason)) =
+        new.evicted.as_ref().filter(|(_, reason)| new.evicted != old.evicted && !is_restated(reason))
+    {
         let reservation =
             |since| Reservation { queue: old.cluster_queue.clone(), pod_sets: old.pod_sets.clone(), since };
         let time = if act.is_witnessed() { act.time } else { *time };

@@ -145,6 +145,7 @@ impl Cluster {
         if let Some(meta) = meta {
             object.version = meta.version.unwrap_or(object.version);
             object.queued = !meta.queue.is_empty();
+            object.team = meta.team.clone();
             if body.is_some_and(|body| body.detail != Detail::Unchanged) {
                 if !object.was_read() {
                     object.created = object.created.or(meta.created);

@@ -124,6 +124,13 @@ impl Coverage {
         }
     }
 
+    /// Whether all that is known of the kind is a list of one namespace, as for a user with rights in only that.
+    pub fn sees_one_namespace(&self, kind: &Kind) -> bool {
+        self.of_kind(kind).is_some_and(|coverage| {
+            !coverage.log.has_bodies() && coverage.namespaces.as_ref().is_some_and(|names| names.len() == 1)
+        })
+    }
+
     /// Whether the audit log began no later than `time`.
     pub fn is_logged_since(&self, time: Option<Time>) -> bool {
         self.sources.audit_first.zip(time).is_some_and(|(first, time)| first <= time)

@@ -176,17 +176,19 @@ impl Cluster {
             && queue.spec.as_ref().is_some_and(|spec| spec.cohort.is_empty() || knows(&kueue_kind("ClusterQueue")))
     }
 
-    /// The Workloads that hold a flavor and resource that a ClusterQueue could get, with how much, the largest first.
-    /// It costs as much as the tree has holders.
-    pub fn holders(&self, queue: &Sym, of: &Amount) -> Vec<(Workload<'_>, i64)> {
+    /// The ClusterQueues whose use of the amount's flavor and resource leaves less for this one, which is among them.
+    pub fn queues_within_reach(&self, queue: &Sym, of: &Amount) -> Vec<Sym> {
         let sources = self.quota.path(queue).sources(of);
         let is_within_reach = |other: &Sym| {
             let freed = self.quota.path(other).freeing(&[Amount { value: 1, ..of.clone() }], Use::Held);
             freed.falls().iter().any(|(node, _)| sources.contains(node))
         };
-        let queues = self.quota.queues_under(&self.quota.root(queue)).filter(is_within_reach);
-        let workloads =
-            queues.flat_map(|queue| self.quota.holders.under(&queue)).filter_map(|id| self.objects.workload(*id));
+        self.quota.queues_under(&self.quota.root(queue)).filter(is_within_reach).collect()
+    }
+
+    /// Who holds the amount's flavor and resource in one ClusterQueue, and how much. The largest come first.
+    pub fn holders(&self, queue: &Sym, of: &Amount) -> Vec<(Workload<'_>, i64)> {
+        let workloads = self.quota.holders.under(queue).filter_map(|id| self.objects.workload(*id));
         let mut holders: Vec<_> = workloads.map(|held| (held, value_of(&charge(held.pod_sets.iter()), of))).collect();
         holders.retain(|(_, value)| *value > 0);
         holders.sort_by_key(|(held, value)| (std::cmp::Reverse(*value), &held.object.namespace, &held.object.name));

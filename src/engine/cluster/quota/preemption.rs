@@ -1,7 +1,7 @@
 //! Preemptions, as edges from the preemptor to its victim. Kueue names the preemptor only by its UID.
 
 use crate::{
-    engine::cluster::{Act, Cluster, ObjectId, Transition, Workload},
+    engine::cluster::{Act, Cluster, MOMENT, ObjectId, Transition, Workload},
     model::{Owner, PreemptedBy, Preemption, PreemptionReason, Sym, Time},
     stored::record,
 };
@@ -101,7 +101,9 @@ impl Cluster {
         let Some(object) = self.objects.get_mut(victim) else { return };
         let edge = object.workload_mut().queueing.preempted.get_or_insert_default();
         let is_open = preemption.time.is_some();
-        let is_new = edge.uid != uid || is_open && (!edge.is_open || edge.time != preemption.time);
+        // Two cycles of the scheduler can each write the same preemption, with a time of their own.
+        let is_later = edge.time.zip(preemption.time).is_none_or(|(old, new)| new.since(old) > MOMENT);
+        let is_new = edge.uid != uid || is_open && (!edge.is_open || is_later);
         if is_new {
             **edge = Edge { uid, time: preemption.time, ..Edge::default() };
         }

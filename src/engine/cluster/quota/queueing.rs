@@ -16,6 +16,8 @@ const ADDITION_MEMORY: Duration = Duration::from_secs(24 * 3600);
 pub struct Queueing {
     /// `None` if it is unknown, and then so is all the rest.
     pub priority: Option<i32>,
+    /// Its WorkloadPriorityClass or PriorityClass. Empty if it has none.
+    pub priority_class: Sym,
     /// How often it was evicted, by Kueue's count.
     pub evictions: u32,
 
@@ -27,6 +29,7 @@ pub struct Queueing {
 
 record!(Queueing as QueueingForm {
     "priority" priority: Option<i32>,
+    "priorityClass" priority_class: Sym,
     "evictions" evictions: u32,
     "preempted" preempted: Option<Box<Edge>>,
     "pending" pending: Option<Box<Pending>>,
@@ -161,6 +164,7 @@ impl Cluster {
         let queueing = &mut workload.queueing;
         queueing.pending = is_pending.then(|| Box::new(pending(queueing.pending.take(), facts, since, act.time)));
         queueing.priority = Some(facts.priority);
+        queueing.priority_class = facts.priority_class.clone();
         queueing.evictions = facts.evictions.iter().fold(0, |sum, entry| sum.saturating_add(entry.count));
         body.pod_sets.iter().for_each(|pod_set| self.quota.note_additions(pod_set));
         if let Some(preemption) = &facts.preemption {

@@ -124,6 +124,15 @@ impl Quota {
         self.versions.local_queues_in(namespace)
     }
 
+    /// Each ClusterQueue with each namespace that has a LocalQueue for it, or holds its quota. A pair may come twice.
+    pub fn users(&self) -> impl Iterator<Item = (&Sym, &Sym)> {
+        let feeding = self
+            .versions
+            .local_queues()
+            .filter_map(|(id, namespace)| Some((&self.local_queues.get(&id)?.cluster_queue, namespace)));
+        feeding.chain(self.held_by_namespace().map(|((queue, namespace), _)| (queue, namespace)))
+    }
+
     /// Whether some ClusterQueue has quota for the resource.
     pub fn covers(&self, resource: &Sym) -> bool {
         self.covering.under(resource).next().is_some()

@@ -86,6 +86,12 @@ fn index(local_queues: &mut Set<(Sym, Sym)>, object: &ObjectRef, exists: bool) {
 }
 
 impl Versions {
+    /// Each LocalQueue with its namespace.
+    pub(super) fn local_queues(&self) -> impl Iterator<Item = (DefinitionId, &Sym)> {
+        let stamps = self.stamps.iter().filter(|(_, stamp)| stamp.object.kind.role() == Role::LocalQueue);
+        stamps.map(|(id, stamp)| (*id, &stamp.object.namespace))
+    }
+
     pub fn get(&self, id: DefinitionId) -> Option<&Stamp> {
         self.stamps.get(&id)
     }

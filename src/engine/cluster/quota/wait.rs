@@ -374,7 +374,10 @@ impl Inquiry<'_> {
         let is_behind = |other| lines.get(other).is_some_and(|other| other.place < super::Place::of(self.workload));
         let is_second =
             facts.is_some_and(|facts| others().next().is_some_and(|first| facts.usage_ordered || is_behind(first)));
-        let is_unseen = !self.cluster.knows_use_of(&self.queue);
+        let is_shared =
+            || exceeds(&queue.attested, &queue.held) || queue.spec.as_ref().is_some_and(|spec| !spec.cohort.is_empty());
+        let is_unseen = !self.cluster.knows_use_of(&self.queue)
+            || self.cluster.coverage.sees_one_namespace(&Kind::workload()) && is_shared();
         let lacked_quota = matches!(stated.reason, WaitReason::Quota | WaitReason::Preempting)
             || lines.get(id).is_some_and(|noted| noted.reason == WaitReason::Quota);
         match stated.reason {

@@ -40,7 +40,8 @@ impl<'a> JobView<'a> {
         let has_opaque_workload = workloads.len() < tracked.workloads.len();
         let latest = workloads.iter().rev().find(|workload| workload.holds()).or(workloads.last());
         let queue = latest.map(|workload| cluster.quota().queue_of(*workload)).unwrap_or_default();
-        let limits = settings.thresholds(&subject.namespace, &queue);
+        let limits =
+            Context { cluster, settings }.limits(latest.map_or(tracked.workload_owner, |workload| workload.id), &queue);
         let pods = tracked.pods();
         Some(Self { cluster, settings, id, tracked, subject, pods, workloads, has_opaque_workload, queue, limits })
     }

@@ -1,0 +1,77 @@
+//! `kueuewatch why`.
+
+use std::process::ExitCode;
+
+use anyhow::bail;
+
+use super::input::{Input, InputArgs, parameter, print, print_json};
+use crate::{
+    analysis::Analysis,
+    engine::Timelines,
+    model::{Answers, JobName},
+    report::{redact, text, why},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The job, its Workload, one of its pods or a child Job: train, Job/train, team/train
+    #[arg(value_name = "NAME")]
+    name: JobName,
+    #[arg(short = 'o', long, alias = "output", value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Reads the files or the listed objects for a question about one job. Unless `whole_story`, it keeps only enough of
+/// the timelines to know a job that has gone.
+pub fn analyze(input: &mut Input, name: &JobName, whole_story: bool) -> anyhow::Result<Analysis> {
+    let filter = input.filter.clone();
+    input.analyze(|request| {
+        request.until = filter.until;
+        request.timelines = filter.namespace.map_or(Timelines::All, Timelines::Namespace);
+        request.only_records_naming = (!whole_story).then(|| name.name.clone());
+    })
+}
+
+/// Fails if the name means no job, and offers the near ones.
+pub fn require_match(input: &Input, name: &JobName, answers: &Answers) -> anyhow::Result<()> {
+    if !answers.answers.is_empty() {
+        return Ok(());
+    }
+    text::warn_of(&answers.blind_spots);
+    let namespace = input.filter.namespace.as_ref();
+    let source = if input.server.is_some() { "the daemon knows" } else { "the input shows" };
+    let place = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
+    let near = answers.near.iter().map(|near| match namespace {
+        Some(_) => format!("{}/{}", near.kind, near.name),
+        None => format!("{}/{}/{}", near.namespace, near.kind, near.name),
+    });
+    let near = near.collect::<Vec<_>>().join(", ");
+    let offer = if near.is_empty() { near } else { format!("; the nearest names are {near}") };
+    bail!("{}", text::plain(&format!("{source} no {name}{place}{offer}")))
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut input = args.input.open()?;
+    let mut answers = match &input.server {
+        Some(server) => server.get("why", &input.filter, &vec![parameter("name", [&args.name])])?,
+        None => analyze(&mut input, &args.name, false)?.why(&args.name, &input.filter),
+    };
+    if input.redact {
+        redact::answers(&mut answers);
+    }
+    require_match(&input, &args.name, &answers)?;
+    match args.format {
+        Format::Text => print(|out| why::write(out, &answers.answers))?,
+        Format::Json => print_json(&answers)?,
+    }
+    Ok(input.status(0))
+}

@@ -1,0 +1,204 @@
+//! Gathers the facts of an answer about one job. They are put into words outside the engine.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::{
+    PastWaits, Reader, names,
+    workloads::{Describer, flavor_amounts, is_same_owner, is_unfinished, requests, scarcest},
+};
+use crate::{
+    engine::cluster::{
+        Cluster, Object, ObjectId, Workload,
+        quota::{Amounts, add, quantities, value_of},
+    },
+    model::{
+        Amount, Answer, Filter, Finding, JobName, Kind, Rival, Standing, Surroundings, Sym, Unseen, WaitReason,
+        WorkloadState,
+    },
+};
+
+const RIVALS_NAMED: usize = 3;
+const LOCAL_QUEUES_NAMED: usize = 5;
+/// The same name in more namespaces than this is better asked for with one of them.
+const MOST_ANSWERS: usize = 20;
+
+pub fn why(reader: Reader<'_>, past: &PastWaits, name: &JobName, filter: &Filter) -> Vec<Answer> {
+    let meant = names::resolve(reader.cx.cluster, name, filter);
+    let mut asker = Asker { reader, cluster: reader.cx.cluster, past, describer: Describer::new(reader) };
+    let answers = meant.into_iter().filter_map(|(owner, named)| asker.answer(owner, named, filter));
+    let in_queue = |answer: &Answer| {
+        let mut queues = answer.workload.iter().flat_map(|row| row.local_queue.iter().chain(&row.cluster_queue));
+        filter.queue.is_none() || queues.any(|queue| filter.has_queue(queue))
+    };
+    answers.filter(in_queue).take(MOST_ANSWERS).collect()
+}
+
+struct Asker<'a> {
+    reader: Reader<'a>,
+    cluster: &'a Cluster,
+    past: &'a PastWaits,
+    describer: Describer<'a>,
+}
+
+impl<'a> Asker<'a> {
+    fn answer(&mut self, owner_id: ObjectId, named: ObjectId, filter: &Filter) -> Option<Answer> {
+        let (cluster, owner) = (self.cluster, self.cluster.objects().get(owner_id)?);
+        let mut jobs: Vec<_> = cluster.jobs().under(owner_id).into_iter().chain(cluster.job_of(named)).collect();
+        jobs.sort_unstable();
+        jobs.dedup();
+        let all: Vec<_> = jobs.into_iter().flat_map(|job| cluster.workloads_of(job)).collect();
+        let unfinished: Vec<_> = all.iter().copied().filter(is_unfinished).collect();
+        let is_waiting = |workload: &Workload<'_>| self.describer.state(*workload) == WorkloadState::Waiting;
+        let chosen = unfinished.iter().copied().max_by_key(|workload| {
+            let is_named = (workload.id == named, cluster.job_of(workload.id) == cluster.job_of(named));
+            let is_idle = self.describer.state(*workload) != WorkloadState::Running;
+            (is_named, is_waiting(workload), is_idle, Reverse(self.describer.since(*workload)), workload.id)
+        });
+        let mut answer = Answer {
+            cluster: cluster.name().clone(),
+            namespace: owner.namespace.clone(),
+            owner: owner.as_owner(),
+            at: cluster.now(),
+            workload_count: unfinished.len() as u32,
+            waiting_count: unfinished.iter().filter(|workload| is_waiting(workload)).count() as u32,
+            findings: self.findings(owner, filter),
+            ..Answer::default()
+        };
+        match chosen {
+            Some(workload) => self.add_workload(&mut answer, workload),
+            None => {
+                (answer.standing, answer.since) =
+                    (standing(owner, &all), owner.deletion.as_ref().map(|it| it.requested));
+                let knowledge = cluster.coverage().knowledge(&Kind::workload(), &owner.namespace, owner.created);
+                let is_open = matches!(answer.standing, Standing::NoWorkload | Standing::NotQueued);
+                answer.unseen.extend((is_open && !knowledge.is_complete()).then_some(Unseen::Workloads));
+            }
+        }
+        Some(answer)
+    }
+
+    fn findings(&self, owner: &Object, filter: &Filter) -> Vec<Finding> {
+        let is_own = |namespace: &Sym, of| *namespace == owner.namespace && is_same_owner(of, owner);
+        let fired = self.reader.findings.iter().filter(|(_, record)| is_own(&record.namespace, &record.owner));
+        let mut findings: Vec<_> = fired.map(|(id, record)| self.reader.finding(id, record)).collect();
+        findings.extend(
+            self.reader.pending().into_iter().filter(|found| {
+                found.namespace.as_ref() == Some(&owner.namespace) && is_same_owner(&found.owner, owner)
+            }),
+        );
+        findings.retain(|found| found.needs_attention() && filter.overlaps(found.since, found.resolved_at));
+        findings.sort_by(|a, b| (a.since, &a.id).cmp(&(b.since, &b.id)));
+        findings
+    }
+
+    fn add_workload(&mut self, answer: &mut Answer, workload: Workload<'a>) {
+        let row = self.describer.row(workload);
+        answer.eviction_reason = workload.evicted.as_ref().and_then(|(_, reason)| reason.non_empty());
+        let victims =
+            self.cluster.victims(workload).filter(|victim| is_unfinished(victim) && victim.admitted.is_none());
+        answer.preempted = victims.take(RIVALS_NAMED).map(|victim| self.rival(victim, &requests(victim))).collect();
+        answer.queue = row.wait.as_ref().and_then(|_| self.surroundings(workload));
+
+        let (quota, is_waiting) = (self.cluster.quota(), row.state == WorkloadState::Waiting);
+        let is_missing = row.wait.as_ref().is_some_and(|wait| wait.reason == WaitReason::NoQueue);
+        let lacks_queue = quota.queue(&quota.queue_of(workload)).is_none_or(|queue| queue.spec.is_none());
+        let unseen = [
+            (Unseen::Workloads, row.state == WorkloadState::Unknown),
+            (Unseen::Pods, !self.describer.sees_pods(workload)),
+            (Unseen::LocalQueues, is_waiting && !is_missing && quota.queue_of(workload).is_empty()),
+            (Unseen::ClusterQueues, is_waiting && !is_missing && lacks_queue),
+            (Unseen::OtherNamespaces, is_waiting && !is_missing && !self.describer.sees_other_namespaces()),
+        ];
+        answer.unseen = unseen.into_iter().filter_map(|(what, is_unseen)| is_unseen.then_some(what)).collect();
+        answer.workload = Some(row);
+    }
+
+    fn rival(&self, workload: Workload<'a>, amounts: &[Amount]) -> Rival {
+        Rival {
+            namespace: Some(workload.object.namespace.clone()),
+            owner: Some(self.describer.owner(workload).1.as_owner()),
+            cluster_queue: self.cluster.quota().queue_of(workload).non_empty(),
+            amounts: quantities(amounts),
+            leaks: false,
+        }
+    }
+
+    fn surroundings(&self, workload: Workload<'a>) -> Option<Surroundings> {
+        let (cluster, quota) = (self.cluster, self.cluster.quota());
+        let (waiting, queue) = (cluster.wait(workload)?, quota.queue_of(workload));
+        let is_in_line = quota.lines().in_order(&queue).any(|id| id == workload.id);
+        let ahead = quota.lines().in_order(&queue).take_while(|id| is_in_line && *id != workload.id);
+        let ahead: Vec<_> = ahead.take(RIVALS_NAMED).filter_map(|id| cluster.objects().workload(id)).collect();
+        let mut around = Surroundings {
+            waiting: quota.lines().in_order(&queue).count() as u32,
+            strict_fifo: quota.queue(&queue).and_then(|queue| queue.facts()).is_some_and(|facts| facts.strict_fifo),
+            ahead: ahead.iter().map(|other| self.rival(*other, &requests(*other))).collect(),
+            maximum: flavor_amounts(&waiting.maximum),
+            obstacle: waiting.obstacle,
+            obstacle_names: waiting.names.clone(),
+            requeue_at: waiting.requeue_at,
+            ..Surroundings::default()
+        };
+        match waiting.reason {
+            WaitReason::NoQueue | WaitReason::QueueInactive | WaitReason::Namespace => {
+                around.local_queues =
+                    quota.local_queues_in(&workload.object.namespace).take(LOCAL_QUEUES_NAMED).cloned().collect();
+            }
+            WaitReason::Quota => self.add_holders(&mut around, &queue, &waiting.short),
+            _ => {}
+        }
+        if matches!(waiting.reason, WaitReason::Quota | WaitReason::Order) && around.leaked.is_empty() {
+            let waited = |other: &Workload<'_>| self.describer.since(*other).map(|since| cluster.now().since(since));
+            let longest = ahead.iter().filter_map(waited).max().unwrap_or_default();
+            around.expected_wait =
+                waited(&workload).and_then(|own| self.past.expect(&queue, workload, own, longest, cluster.now()));
+        }
+        Some(around)
+    }
+
+    /// Those that leak come first, and then the largest.
+    fn add_holders(&self, around: &mut Surroundings, queue: &Sym, short: &[Amount]) {
+        let mut by_owner = HashMap::<ObjectId, (Workload<'a>, Amounts)>::default();
+        for amount in scarcest(short) {
+            let queues = self.cluster.queues_within_reach(queue, amount);
+            for (holder, value) in queues.iter().flat_map(|other| self.cluster.holders(other, amount)) {
+                let (_, held) = by_owner.entry(self.describer.owner(holder).0).or_insert((holder, Amounts::new()));
+                add(held, &[Amount { value, ..amount.clone() }], 1);
+            }
+        }
+        let (mut leaked, mut ranked) = (Amounts::new(), vec![]);
+        for (holder, held) in by_owner.into_values() {
+            let findings = self.describer.firing_findings(self.describer.owner(holder).1);
+            let leak = findings
+                .iter()
+                .find(|(_, record)| record.is_firing_leak())
+                .map_or(&[][..], |(_, record)| &record.held[..]);
+            let lost: Amounts = held
+                .iter()
+                .map(|each| Amount { value: value_of(leak, each).min(each.value), ..each.clone() })
+                .collect();
+            add(&mut leaked, &lost, 1);
+            let total = |amounts: &Amounts| amounts.iter().map(|amount| amount.value).fold(0, i64::saturating_add);
+            ranked.push((Reverse((total(&lost), total(&held))), holder, held));
+        }
+        ranked.sort_unstable_by_key(|(size, holder, _)| (*size, &holder.object.namespace, &holder.object.name));
+        let named = ranked.iter().take(RIVALS_NAMED);
+        around.holders = named
+            .map(|(Reverse((lost, _)), holder, held)| Rival { leaks: *lost > 0, ..self.rival(*holder, held) })
+            .collect();
+        (around.holder_count, around.leaked) = (ranked.len() as u32, quantities(&leaked));
+    }
+}
+
+/// For an owner that has no unfinished Workload. `finished` are those that it still has.
+fn standing(owner: &Object, finished: &[Workload<'_>]) -> Standing {
+    match () {
+        () if owner.is_deleted() => Standing::Deleted,
+        () if owner.has_ended() || !owner.is_current() && !finished.is_empty() => Standing::Ended,
+        () if owner.is_resting() && (owner.queued || owner.has_workload) => Standing::Paused,
+        () if owner.queued || owner.has_workload || !owner.was_read() => Standing::NoWorkload,
+        () => Standing::NotQueued,
+    }
+}
