@@ -9,6 +9,9 @@ mod decode;
 #[allow(dead_code, unused_imports, reason = "the target uses only a part of it")]
 #[path = "../src/model/mod.rs"]
 mod model;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the target uses only a part of it")]
+#[path = "../src/stored/mod.rs"]
+mod stored;
 
 use decode::{Cut, Decoder, Limits};
 use model::OwnerTable;
