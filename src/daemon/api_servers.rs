@@ -25,11 +25,11 @@ pub struct ApiServers {
     listened: Duration,
     last_arrival: Option<Instant>,
     /// By the name of the lease.
-    servers: BTreeMap<Sym, Server>,
+    servers: BTreeMap<Sym, Heartbeats>,
 }
 
 /// Its times are values of `listened`.
-struct Server {
+struct Heartbeats {
     heard: Duration,
     /// When it appeared, if that was after the start and it has not been counted as another's replacement yet.
     joined: Option<Duration>,
@@ -43,7 +43,8 @@ impl ApiServers {
         if let Some(server) = self.servers.get_mut(lease) {
             server.heard = heard;
         } else if self.servers.len() < MOST_SERVERS {
-            self.servers.insert(lease.clone(), Server { heard, joined: (heard > silent_after / 2).then_some(heard) });
+            self.servers
+                .insert(lease.clone(), Heartbeats { heard, joined: (heard > silent_after / 2).then_some(heard) });
         }
     }
 

@@ -5,7 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use crossbeam_channel::{Receiver, select};
 use tokio::sync::oneshot;
 
-use super::{Daemon, journal::Job};
+use super::{Daemon, appender::AppenderTask};
 use crate::{
     engine::Engine,
     store::{self, Checkpoint, Medium, PackedRows, TimelineBlock, UsageDay},
@@ -52,7 +52,7 @@ fn save(daemon: &Daemon, unsaved: &mut Option<Checkpoint>) -> store::Result<()> 
 fn take(daemon: &Daemon) -> io::Result<Option<Checkpoint>> {
     let crashed = |_| io::Error::other("a thread has crashed");
     let (reply, answer) = oneshot::channel();
-    let _ = daemon.journal.send(Job::Cut(reply));
+    let _ = daemon.appender.send(AppenderTask::Cut(reply));
     let Some(cut) = answer.blocking_recv().map_err(crashed)?? else { return Ok(None) };
     let mut checkpoint = Checkpoint { segment: cut.segment, clusters: vec![], timelines: vec![], usage: vec![] };
     for (record, changes) in cut.clusters {

@@ -2,8 +2,8 @@
 
 use super::{
     Intake,
+    appender::Parcel,
     intake::{Packed, Stopped},
-    journal::Parcel,
     writer::Writer,
 };
 use crate::{

@@ -111,7 +111,7 @@ pub struct ApiServerStatus {
     pub silent: bool,
 }
 
-struct Source {
+struct TrackedSource {
     health: Health,
     /// The cluster's real source is not known yet. This placeholder alerts if nothing arrives at all.
     presumed: bool,
@@ -129,7 +129,7 @@ struct Source {
     raised: Vec<SourceProblem>,
 }
 
-impl Source {
+impl TrackedSource {
     fn new(now: Instant) -> Self {
         Self {
             health: Health::Healthy,
@@ -205,13 +205,13 @@ impl Source {
 }
 
 pub struct Sources {
-    state: Mutex<State>,
+    state: Mutex<Registry>,
     notifier: Notifier,
 }
 
-struct State {
+struct Registry {
     monitor: Monitor,
-    sources: BTreeMap<(Sym, SourceKind), Source>,
+    sources: BTreeMap<(Sym, SourceKind), TrackedSource>,
     api_servers: BTreeMap<Sym, ApiServers>,
 }
 
@@ -223,7 +223,10 @@ const ALERTS: [(SourceProblem, notify::Fault); 3] = [
 
 impl Sources {
     pub fn new(monitor: Monitor, notifier: Notifier) -> Self {
-        Self { state: Mutex::new(State { monitor, sources: BTreeMap::new(), api_servers: BTreeMap::new() }), notifier }
+        Self {
+            state: Mutex::new(Registry { monitor, sources: BTreeMap::new(), api_servers: BTreeMap::new() }),
+            notifier,
+        }
     }
 
     pub fn reconfigure(&self, monitor: Monitor) {
@@ -234,9 +237,9 @@ impl Sources {
         self.state.lock().unwrap().monitor.clone()
     }
 
-    fn with(&self, cluster: Sym, kind: SourceKind, change: impl FnOnce(&mut Source)) {
+    fn with(&self, cluster: Sym, kind: SourceKind, change: impl FnOnce(&mut TrackedSource)) {
         let mut state = self.state.lock().unwrap();
-        change(state.sources.entry((cluster, kind)).or_insert_with(|| Source::new(Instant::now())));
+        change(state.sources.entry((cluster, kind)).or_insert_with(|| TrackedSource::new(Instant::now())));
     }
 
     /// From now on, this source's silence is a problem.
@@ -251,7 +254,7 @@ impl Sources {
 
     pub fn heard(&self, kind: SourceKind, batch: &Batch) {
         self.with(batch.cluster.clone(), kind, |source| source.hear(batch, Instant::now(), Time::wall()));
-        let State { monitor, api_servers, .. } = &mut *self.state.lock().unwrap();
+        let Registry { monitor, api_servers, .. } = &mut *self.state.lock().unwrap();
         for observation in batch.observations.iter().filter(|_| kind.is_steady()) {
             if let What::Heartbeat { lease } = &observation.what {
                 api_servers.entry(batch.cluster.clone()).or_default().hear(lease, Instant::now(), monitor.silent_after);
@@ -277,7 +280,7 @@ impl Sources {
         }
     }
 
-    fn remove(&self, state: &mut State, unwanted: impl Fn(&Sym, &Source) -> bool) {
+    fn remove(&self, state: &mut Registry, unwanted: impl Fn(&Sym, &TrackedSource) -> bool) {
         for ((cluster, kind), _) in state.sources.extract_if(.., |(cluster, _), source| unwanted(cluster, source)) {
             ALERTS.iter().for_each(|&(_, alert)| self.notifier.clear(alert, &cluster, kind.as_str()));
         }
@@ -303,7 +306,7 @@ impl Sources {
 
     pub fn status(&self) -> Vec<SourceStatus> {
         let (state, now) = (self.state.lock().unwrap(), Instant::now());
-        let status = |((cluster, kind), source): (&(Sym, SourceKind), &Source)| {
+        let status = |((cluster, kind), source): (&(Sym, SourceKind), &TrackedSource)| {
             let problems = source.problems(cluster, *kind, &state.monitor, now);
             let well = if source.health == Health::Finished { "finished" } else { "healthy" };
             SourceStatus {
@@ -339,7 +342,7 @@ impl Sources {
     }
 
     fn check_api_servers(&self) {
-        let State { monitor, api_servers, .. } = &mut *self.state.lock().unwrap();
+        let Registry { monitor, api_servers, .. } = &mut *self.state.lock().unwrap();
         let fault = notify::Fault::ApiServerSilent;
         for (cluster, servers) in api_servers {
             for lease in servers.drop_retired(monitor.silent_after) {
@@ -361,7 +364,7 @@ impl Sources {
     }
 
     fn check_sources(&self) {
-        let (State { monitor, sources, .. }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
+        let (Registry { monitor, sources, .. }, now) = (&mut *self.state.lock().unwrap(), Instant::now());
         for ((cluster, kind), source) in sources {
             source.age(*kind, monitor, now);
             let problems = source.problems(cluster, *kind, monitor, now);

@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Batch, Daemon, Health, SourceKind,
+    appender::{Append, AppenderTask, Parcel},
     handover::Handover,
-    journal::{Append, Job, Parcel},
     kafka_lag::KafkaLag,
-    room::{self, Share},
+    room::{self, RoomShare},
     writer::Writer,
 };
 use crate::{
@@ -60,8 +60,8 @@ pub struct Packed {
     pub(super) sizes: Vec<(Sym, usize)>,
 }
 
-/// Room in the engines' queues and in the journal's.
-type Reservation = (Vec<Share>, OwnedSemaphorePermit);
+/// Room in the engines' queues and in the appender's.
+type ReservedRoom = (Vec<RoomShare>, OwnedSemaphorePermit);
 
 /// Why an offer was not stored.
 #[derive(Debug)]
@@ -158,7 +158,7 @@ impl Intake {
         stored.map_err(|(_, failure)| NotTaken::Storage(failure))
     }
 
-    /// Blames the clusters that have no room. If all have some, the journal has none, which holds up all of them.
+    /// Blames the clusters that have no room. If all have some, the appender has none, which holds up all of them.
     fn note_refusal(&self, sizes: &[(Sym, usize)]) {
         let clusters = sizes.iter().map(|(cluster, _)| cluster);
         let (full, others): (Vec<_>, _) = clusters.partition(|cluster| self.daemon.clusters.room.is_full_for(cluster));
@@ -178,22 +178,22 @@ impl Intake {
         }
     }
 
-    async fn reserve(&self, sizes: &[(Sym, usize)]) -> Reservation {
+    async fn reserve(&self, sizes: &[(Sym, usize)]) -> ReservedRoom {
         let shares = self.daemon.clusters.room.reserve(sizes).await;
         let permits = sizes.iter().map(|(_, size)| size).sum::<usize>().clamp(1, room::SHARED) as u32;
-        let permit = self.daemon.journal_room.clone().acquire_many_owned(permits).await;
+        let permit = self.daemon.appender_room.clone().acquire_many_owned(permits).await;
         (shares, permit.expect("the semaphore is never closed"))
     }
 
     async fn append(
         &self,
         parcel: Parcel,
-        (shares, permit): Reservation,
+        (shares, permit): ReservedRoom,
     ) -> Result<Result<(), (Parcel, String)>, Stopped> {
         let (reply, answer) = oneshot::channel();
-        let ticket = self.daemon.watchdog.journal.ticket();
-        self.daemon.journal.send(Job::Append(Append { parcel, permit, reply })).map_err(|_| Stopped)?;
-        // The ticket and the shares must last until the journal answers, even if the sender hangs up before.
+        let ticket = self.daemon.watchdog.appender.ticket();
+        self.daemon.appender.send(AppenderTask::Append(Append { parcel, permit, reply })).map_err(|_| Stopped)?;
+        // The ticket and the shares must last until the appender answers, even if the sender hangs up before.
         let answered = self.runtime.spawn(async move { (answer.await, ticket, shares).0 });
         answered.await.ok().and_then(Result::ok).ok_or(Stopped)
     }

@@ -1,7 +1,8 @@
-//! The daemon: sources feed the intake, the journal logs and hands out batches, one writer per cluster drives its
+//! The daemon: sources feed the intake, the appender logs and hands out batches, one writer per cluster drives its
 //! engine, and readers get published views.
 
 mod api_servers;
+mod appender;
 mod checkpoint;
 mod clocks;
 mod cluster;
@@ -9,7 +10,6 @@ mod clusters;
 mod handover;
 mod health;
 mod intake;
-mod journal;
 mod kafka_lag;
 mod published;
 mod questions;
@@ -49,10 +49,10 @@ pub struct Daemon {
     pub counters: Counters,
     pub supervisor: supervisor::Supervisor,
     clusters: clusters::Clusters,
-    journal: crossbeam_channel::Sender<journal::Job>,
+    appender: crossbeam_channel::Sender<appender::AppenderTask>,
     watchdog: watchdog::Watchdog,
     /// A permit for each observation that may wait to be logged.
-    journal_room: Arc<Semaphore>,
+    appender_room: Arc<Semaphore>,
     usage_config: Mutex<UsageConfig>,
     /// Held for writing while timeline records and usage move into the store, so that a reader sees each of them once.
     storing_timelines: RwLock<()>,

@@ -16,45 +16,45 @@ const OWN: usize = 256;
 const MOST: usize = 8 * SHARED;
 
 #[derive(Clone, Default)]
-pub struct Room(watch::Sender<Usage>);
+pub struct Room(watch::Sender<Occupancy>);
 
 #[derive(Default)]
-struct Usage {
+struct Occupancy {
     total: usize,
     by_cluster: HashMap<Sym, usize>,
 }
 
 /// The room of one batch, which is free again when this is dropped.
-pub struct Share {
+pub struct RoomShare {
     room: Room,
     cluster: Sym,
     size: usize,
 }
 
-impl Usage {
+impl Occupancy {
     fn has_room_for(&self, cluster: &Sym) -> bool {
         self.total < SHARED || self.total < MOST && self.by_cluster.get(cluster).is_none_or(|own| *own < OWN)
     }
 }
 
 impl Room {
-    fn share(&self, usage: &mut Usage, cluster: &Sym, observations: usize) -> Share {
+    fn share(&self, usage: &mut Occupancy, cluster: &Sym, observations: usize) -> RoomShare {
         // However large one batch is, it must not take all of `MOST`.
         let size = observations.clamp(1, SHARED);
         usage.total += size;
         *usage.by_cluster.entry(cluster.clone()).or_default() += size;
-        Share { room: self.clone(), cluster: cluster.clone(), size }
+        RoomShare { room: self.clone(), cluster: cluster.clone(), size }
     }
 
     /// Takes room at once, for a batch that is already acknowledged.
-    pub fn take(&self, cluster: &Sym, observations: usize) -> Share {
+    pub fn take(&self, cluster: &Sym, observations: usize) -> RoomShare {
         let mut share = None;
         self.0.send_modify(|usage| share = Some(self.share(usage, cluster, observations)));
         share.expect("it was just set")
     }
 
     /// Waits until all of these clusters have room, and takes it for their numbers of observations.
-    pub async fn reserve(&self, batches: &[(Sym, usize)]) -> Vec<Share> {
+    pub async fn reserve(&self, batches: &[(Sym, usize)]) -> Vec<RoomShare> {
         let mut changes = self.0.subscribe();
         loop {
             let mut shares = None;
@@ -77,7 +77,7 @@ impl Room {
     }
 }
 
-impl Drop for Share {
+impl Drop for RoomShare {
     fn drop(&mut self) {
         self.room.0.send_modify(|usage| {
             usage.total -= self.size;

@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex, RwLock};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::{
-    Counters, Daemon, checkpoint,
+    Counters, Daemon,
+    appender::Appender,
+    checkpoint,
     clusters::{Clusters, Engines},
     health::Sources,
     intake::DROP_REASONS,
-    journal::Journal,
     kafka_lag::KafkaLag,
     recovery::{self, Recovered},
     room,
@@ -58,7 +59,7 @@ pub fn start(
     }
     let (store, supervisor) = (Arc::new(store), Supervisor::default());
     let notifier = Notifier::start(plan, alerts)?;
-    let (journal, jobs) = crossbeam_channel::unbounded();
+    let (appender, jobs) = crossbeam_channel::unbounded();
     let daemon = Arc::new(Daemon {
         sources: Sources::new(config.monitor.clone(), notifier.clone()),
         clusters: Clusters::new(config.limits.clusters.get(), engines, notifier.clone(), supervisor.clone()),
@@ -70,14 +71,14 @@ pub fn start(
         },
         kafka_lag: KafkaLag::default(),
         watchdog: Watchdog::default(),
-        journal_room: Arc::new(Semaphore::new(room::SHARED)),
+        appender_room: Arc::new(Semaphore::new(room::SHARED)),
         usage_config: config.usage.clone().into(),
         storing_timelines: RwLock::default(),
         config,
         store,
         notifier,
         supervisor,
-        journal,
+        appender,
     });
     daemon.counters.dropped.declare(&DROP_REASONS);
     let mut unsaved = replayed + usize::from(found_damage);
@@ -116,8 +117,8 @@ pub fn start(
     if unsaved > 0 {
         checkpoint_now.send(())?;
     }
-    let journal = Journal { daemon: daemon.clone(), log, unsaved, withheld: vec![], checkpoint_now };
-    daemon.supervisor.thread("journal", move || journal.run(&jobs));
+    let appender = Appender { daemon: daemon.clone(), log, unsaved, withheld: vec![], checkpoint_now };
+    daemon.supervisor.thread("appender", move || appender.run(&jobs));
     let saved = daemon.clone();
     let checkpoints = daemon.supervisor.thread("checkpoint", move || checkpoint::run(&saved, &asked, &finished));
     let finish = Box::new(move || {

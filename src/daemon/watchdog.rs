@@ -18,7 +18,7 @@ const REFUSAL_GAP: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub struct Watchdog {
     /// The batches that wait to be logged.
-    pub journal: Waiting,
+    pub appender: Waiting,
     /// By cluster, the first and the latest time at which a sender was turned away for lack of room.
     refusals: Mutex<HashMap<Sym, (Instant, Instant)>>,
     /// The clusters whose `cluster-behind` alert fires.
@@ -87,7 +87,7 @@ impl Daemon {
         let is_stuck = |waiting: &Waiting| waiting.without_progress() >= limit;
         let writer = self.clusters.all().into_iter().find(|cluster| is_stuck(&cluster.waiting));
         let writer = writer.map(|cluster| format!("the engine of cluster {}", cluster.name));
-        let stuck = is_stuck(&self.watchdog.journal).then(|| "writing the state folder's log".into()).or(writer)?;
+        let stuck = is_stuck(&self.watchdog.appender).then(|| "writing the state folder's log".into()).or(writer)?;
         Some(format!("{stuck} has made no progress for {} (monitor.stuckAfter)", spoken(limit)))
     }
 

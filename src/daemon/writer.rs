@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 use super::{
     published::{History, Published, PublishedView},
-    room::Share,
+    room::RoomShare,
     waiting::{Ticket, Waiting},
 };
 use crate::{
@@ -37,7 +37,7 @@ const REFRESH_EVERY: Duration = Duration::from_secs(5);
 const REFRESH_SHARE: u32 = 20;
 
 pub enum Command {
-    Apply(Vec<Observation>, Share, Ticket),
+    Apply(Vec<Observation>, RoomShare, Ticket),
     Run(Box<dyn FnOnce(&mut Writer) + Send>, Ticket),
 }
 

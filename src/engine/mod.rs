@@ -49,9 +49,9 @@ pub struct ReadRequest {
 }
 
 /// The rows that changed since the last checkpoint. Taking one is cheap; `rows` does the encoding, on any thread.
-pub struct Checkpoint(Vec<Rows>);
+pub struct ChangedRows(Vec<Rows>);
 
-impl Checkpoint {
+impl ChangedRows {
     /// Keys with their new values, or `None` for those to delete.
     pub fn rows(self) -> impl Iterator<Item = Row> {
         self.0.into_iter().flatten()
@@ -326,14 +326,14 @@ impl Engine {
     }
 
     /// Once its rows are stored, they stand for everything that `handle` was given so far.
-    pub fn checkpoint(&mut self) -> Checkpoint {
+    pub fn checkpoint(&mut self) -> ChangedRows {
         let mut rows = Vec::from(self.window.save());
         self.layers.each_table(&mut |part| {
             if let Part::Stored(name, table) = part {
                 rows.push(table.save(name));
             }
         });
-        Checkpoint(rows)
+        ChangedRows(rows)
     }
 
     /// Adds the engine's tables, and the forms of their rows, to the description of the stored format. Gives their names.

@@ -40,7 +40,7 @@ pub fn stored_offsets(intake: &Intake) -> Offsets {
 }
 
 #[derive(Default)]
-pub struct Cluster {
+pub struct HeldCluster {
     pub partitions: BTreeSet<Partition>,
     /// It was read while other analyzers held partitions, in which more of it may have been.
     pub partial: bool,
@@ -54,7 +54,7 @@ pub struct Cluster {
     in_common_topic: bool,
 }
 
-impl Cluster {
+impl HeldCluster {
     /// Why another analyzer could get a part of it, given the number of partitions of each topic.
     fn spread(&self, topics: &BTreeMap<Sym, usize>) -> Option<String> {
         let mut partitions = self.partitions.iter();
@@ -72,22 +72,22 @@ impl Cluster {
     }
 }
 
-pub struct Clusters {
+pub struct HeldClusters {
     intake: Intake,
-    known: BTreeMap<Sym, Cluster>,
+    known: BTreeMap<Sym, HeldCluster>,
 }
 
-impl Clusters {
+impl HeldClusters {
     /// Those in the store, which the daemon starts with their alerts held.
     pub fn restore(intake: &Intake) -> Self {
         let restored = intake.positions().into_iter().map(|(name, positions)| {
             let partitions = positions.iter().filter_map(parse_position).map(|(partition, _)| partition).collect();
-            (name, Cluster { partitions, held: true, ..Cluster::default() })
+            (name, HeldCluster { partitions, held: true, ..HeldCluster::default() })
         });
         Self { intake: intake.clone(), known: restored.filter(|(_, found)| !found.partitions.is_empty()).collect() }
     }
 
-    fn iter(&self) -> impl Iterator<Item = (&Sym, &Cluster)> {
+    fn iter(&self) -> impl Iterator<Item = (&Sym, &HeldCluster)> {
         self.known.iter()
     }
 
@@ -106,7 +106,7 @@ impl Clusters {
             tracing::info!(cluster = %name, "Kafka: found a cluster in partition {partition}");
             self.intake.handover().catching_up(name);
         }
-        let cluster = self.known.entry(name.clone()).or_insert_with(|| Cluster { held: true, ..Cluster::default() });
+        let cluster = self.known.entry(name.clone()).or_insert_with(|| HeldCluster { held: true, ..HeldCluster::default() });
         if !cluster.partitions.contains(partition) {
             cluster.partitions.insert(partition.clone());
         }
@@ -142,7 +142,7 @@ impl Clusters {
     }
 
     /// Lets the held clusters that are `ready` alert again.
-    pub fn resume(&mut self, ready: impl Fn(&Cluster) -> bool) {
+    pub fn resume(&mut self, ready: impl Fn(&HeldCluster) -> bool) {
         for (name, cluster) in self.known.iter_mut().filter(|(_, cluster)| cluster.held && ready(cluster)) {
             cluster.held = false;
             tracing::info!(cluster = %name, "Kafka: caught up");
@@ -160,7 +160,7 @@ impl Clusters {
     }
 
     /// The refusal for the first cluster that `needs_one_place` and may be in several.
-    pub fn refusal(&self, topics: &BTreeMap<Sym, usize>, needs_one_place: impl Fn(&Cluster) -> bool) -> Option<String> {
+    pub fn refusal(&self, topics: &BTreeMap<Sym, usize>, needs_one_place: impl Fn(&HeldCluster) -> bool) -> Option<String> {
         let mut suspects = self.iter().filter(|(_, cluster)| needs_one_place(cluster));
         let (name, why) = suspects.find_map(|(name, cluster)| Some((name, cluster.spread(topics)?)))?;
         Some(format!(

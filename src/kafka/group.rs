@@ -39,7 +39,7 @@ impl fmt::Display for Partition {
 pub type Offsets = BTreeMap<Partition, i64>;
 pub type Queue = PartitionQueue<Context>;
 
-pub enum Change {
+pub enum Rebalance {
     /// The group waits for `Member::accept`.
     Offered(Vec<Partition>),
     Revoked(Vec<Partition>),
@@ -48,7 +48,7 @@ pub enum Change {
 #[derive(Default)]
 pub struct Context {
     errors: Errors,
-    changes: Mutex<Vec<Change>>,
+    changes: Mutex<Vec<Rebalance>>,
     unanswered: AtomicBool,
     leaving: AtomicBool,
 }
@@ -70,12 +70,12 @@ impl ConsumerContext for Context {
         let offered = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
         let (change, result) = if !offered {
             let result = if cooperative(consumer) { consumer.incremental_unassign(list) } else { consumer.unassign() };
-            (Change::Revoked(partitions), result)
+            (Rebalance::Revoked(partitions), result)
         } else if self.leaving.load(Ordering::Relaxed) {
-            (Change::Offered(partitions), assign(consumer, &TopicPartitionList::new()))
+            (Rebalance::Offered(partitions), assign(consumer, &TopicPartitionList::new()))
         } else {
             self.unanswered.store(true, Ordering::Relaxed);
-            (Change::Offered(partitions), Ok(()))
+            (Rebalance::Offered(partitions), Ok(()))
         };
         if let Err(error) = result {
             tracing::warn!("Kafka: cannot give partitions back: {error}");
@@ -142,7 +142,7 @@ impl Member {
     }
 
     /// Serves the group's events for up to `wait`. Messages come through each partition's `Queue`.
-    pub fn poll(&self, wait: Duration) -> Result<Vec<Change>> {
+    pub fn poll(&self, wait: Duration) -> Result<Vec<Rebalance>> {
         if let Some(Err(KafkaError::MessageConsumptionFatal(code))) = self.consumer.poll(wait) {
             bail!("Kafka: {}", self.errors().with_reason(code));
         }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    clusters::{self, Clusters},
+    clusters::{self, HeldClusters},
     group::Partition,
     reader::PartitionReader,
     message::{Piece, Unpacker},
@@ -111,7 +111,7 @@ impl Output {
         Self { default_cluster, batches: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, partition: &Partition, mut piece: Piece, clusters: &Clusters) {
+    pub fn add(&mut self, partition: &Partition, mut piece: Piece, clusters: &HeldClusters) {
         // Garbage is counted for a cluster of its partition, so as not to make one up.
         let cluster = piece.cluster.or_else(|| clusters.in_partition(partition).next().cloned());
         let (batch, partitions) =

@@ -25,7 +25,7 @@ pub struct Piece {
     pub produced: Time,
     /// `None` if nothing in the message could be read, and so nothing says whose it is.
     pub cluster: Option<Sym>,
-    pub placement: Placement,
+    pub placement: Partitioning,
     pub observations: Vec<Observation>,
     pub records: u64,
     pub unreadable: u64,
@@ -33,7 +33,7 @@ pub struct Piece {
 
 /// What ties a piece's cluster to the place where it was found.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Placement {
+pub struct Partitioning {
     /// The key is the cluster's name.
     pub keyed: bool,
     /// The topic is.
@@ -74,7 +74,7 @@ impl Unpacker {
             }
             let cluster = self.cluster(message, cluster);
             let placement =
-                Placement { keyed: message.key() == Some(cluster.as_bytes()), own_topic: cluster == message.topic() };
+                Partitioning { keyed: message.key() == Some(cluster.as_bytes()), own_topic: cluster == message.topic() };
             let blank = || Piece { cluster: Some(cluster.clone()), placement, ..blank() };
             redate_future_events(&mut observations, produced);
             observations.sort_by_key(|observation| observation.time);

@@ -11,8 +11,8 @@ use rdkafka::Offset;
 use tokio::runtime::Handle;
 
 use super::{
-    clusters::{self, Clusters},
-    group::{Change, Member, Offsets, Partition},
+    clusters::{self, HeldClusters},
+    group::{Rebalance, Member, Offsets, Partition},
     reader::{KnownOffsets, PartitionReader},
     merge::{Merge, Output},
     message::{Piece, Unpacker},
@@ -63,7 +63,7 @@ struct Source {
     unpacker: Unpacker,
     merge: Merge,
     surveyor: Surveyor,
-    clusters: Clusters,
+    clusters: HeldClusters,
     readers: Vec<PartitionReader>,
     offer: Option<Offer>,
     /// The number of partitions of each topic.
@@ -86,7 +86,7 @@ impl Source {
             unpacker: Unpacker::new(&config.kafka, config.decoder(), intake.cluster().clone()),
             merge: Merge::default(),
             surveyor: Surveyor::new(member.clone()),
-            clusters: Clusters::restore(&intake),
+            clusters: HeldClusters::restore(&intake),
             readers: vec![],
             offer: None,
             topics: BTreeMap::new(),
@@ -106,8 +106,8 @@ impl Source {
         while !self.intake.shutdown().is_cancelled() {
             for change in self.member.poll(wait)? {
                 match change {
-                    Change::Offered(partitions) => self.offer = Some(Offer { partitions, failure: None }),
-                    Change::Revoked(partitions) => self.revoke(&partitions),
+                    Rebalance::Offered(partitions) => self.offer = Some(Offer { partitions, failure: None }),
+                    Rebalance::Revoked(partitions) => self.revoke(&partitions),
                 }
             }
             self.answer_offer()?;
@@ -268,9 +268,9 @@ impl Source {
         }
         // A cluster in the merge may yet turn up in any other partition of it.
         let merged = self.readers.iter().all(|reader| reader.independent || reader.target.is_none());
-        let settled = |reader: &PartitionReader| if reader.independent { reader.target.is_none() } else { merged };
+        let has_caught_up = |reader: &PartitionReader| if reader.independent { reader.target.is_none() } else { merged };
         self.clusters.resume(|cluster| {
-            let ready = |at: &Partition| self.readers.iter().any(|reader| reader.partition == *at && settled(reader));
+            let ready = |at: &Partition| self.readers.iter().any(|reader| reader.partition == *at && has_caught_up(reader));
             cluster.partitions.iter().all(ready)
         });
         Ok(more)

@@ -59,7 +59,7 @@ impl Fault {
 
 /// The part of an alert whose change can be worth another message.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Shape {
+pub(super) struct AlertShape {
     pub cause: String,
     pub severity: Severity,
     pub confidence: Confidence,
@@ -72,7 +72,7 @@ pub(super) struct Shape {
 pub(super) struct Alert {
     pub id: String,
     pub kind: String,
-    pub shape: Shape,
+    pub shape: AlertShape,
     pub cluster: String,
     pub namespace: String,
     pub queue: String,
@@ -88,7 +88,7 @@ pub(super) struct Alert {
     pub examples: String,
     pub remedy: String,
     pub known_issue: String,
-    pub facts: Facts,
+    pub facts: AlertFacts,
     pub since: Time,
     pub fired_at: Time,
     pub resolved_at: Option<Time>,
@@ -97,7 +97,7 @@ pub(super) struct Alert {
 
 /// What the first minute on call needs beside the summary, in words. What is unknown is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Facts {
+pub(super) struct AlertFacts {
     pub reason: String,
     pub flavor: String,
     pub submitter: String,
@@ -108,7 +108,7 @@ pub(super) struct Facts {
     pub incident: String,
 }
 
-impl Facts {
+impl AlertFacts {
     /// How many Workloads or owners one fact names.
     const NAMED: usize = 5;
 
@@ -130,10 +130,10 @@ impl From<Finding> for Alert {
     fn from(finding: Finding) -> Self {
         let fired_at = finding.fired_at.unwrap_or(finding.since);
         Self {
-            facts: Facts::of(&finding),
+            facts: AlertFacts::of(&finding),
             id: finding.id,
             kind: finding.kind.to_string(),
-            shape: Shape {
+            shape: AlertShape {
                 cause: finding.cause.to_string(),
                 severity: finding.severity,
                 confidence: finding.confidence,
@@ -177,7 +177,7 @@ impl Alert {
         Self {
             id,
             kind: MONITOR.into(),
-            shape: Shape { cause: cause.into(), severity, confidence: Confidence::Confirmed, members: 0 },
+            shape: AlertShape { cause: cause.into(), severity, confidence: Confidence::Confirmed, members: 0 },
             summary: printable(summary),
             since: now,
             fired_at: now,

@@ -53,7 +53,7 @@ async fn deliver(shared: Arc<Shared>, receiver: Arc<Receiver>, wake: Arc<Notify>
     let mut failures = 0;
     while !dismissed.is_cancelled() {
         let stopping = shared.stopping.is_cancelled();
-        let messages = shared.ledger().next(&receiver.key, Time::wall());
+        let messages = shared.tracker().next(&receiver.key, Time::wall());
         if messages.is_empty() {
             if stopping {
                 return;
@@ -67,7 +67,7 @@ async fn deliver(shared: Arc<Shared>, receiver: Arc<Receiver>, wake: Arc<Notify>
         }
         shared.save_or_move_on().await;
         let result = receivers::send(&receiver, &messages).await;
-        shared.change(|ledger, now| ledger.finish(&receiver.key, &messages, &result, now));
+        shared.change(|tracker, now| tracker.finish(&receiver.key, &messages, &result, now));
         let mut pause = receiver.protocol.spacing();
         let Err(failure) = result else {
             if std::mem::take(&mut failures) > 0 {

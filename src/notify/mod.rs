@@ -1,15 +1,15 @@
 //! Alert delivery: at least once, with stable IDs, and never holding up intake.
 //!
-//! `ledger` decides who must be told what, a `courier` for each receiver sends it, and `receivers` has the formats.
+//! `tracker` decides who must be told what, a `courier` for each receiver sends it, and `receivers` has the formats.
 
 mod alert;
 mod config;
 mod courier;
-mod ledger;
 mod plan;
 mod post;
 mod receivers;
 mod routing;
+mod tracker;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,13 +23,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::{error, warn};
 
 #[cfg(test)]
-pub use self::ledger::describe_rows;
-use self::{alert::Alert, courier::Courier, ledger::Ledger, receivers::Message, routing::Target};
+pub use self::tracker::describe_rows;
+use self::{alert::Alert, courier::Courier, receivers::Message, routing::IgnoreTarget, tracker::Tracker};
 pub use self::{
     alert::Fault,
     config::{AlertArgs, AlertsConfig},
-    ledger::{ReceiverStatus, Timeliness, migrate_from_format_1},
     plan::Plan,
+    tracker::{ReceiverStatus, Timeliness, migrate_from_format_1},
 };
 use crate::model::{Finding, Ignored, Sym, Time};
 
@@ -47,8 +47,8 @@ pub trait Storage: Send + Sync {
 }
 
 struct Shared {
-    ledger: Mutex<Ledger>,
-    /// By the receiver's key. Lock it before the ledger.
+    tracker: Mutex<Tracker>,
+    /// By the receiver's key. Lock it before the tracker.
     couriers: Mutex<BTreeMap<String, Courier>>,
     storage: Option<Arc<dyn Storage>>,
     /// Keeps writes in order, and says whether the last one failed.
@@ -58,33 +58,33 @@ struct Shared {
 }
 
 impl Shared {
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    fn tracker(&self) -> MutexGuard<'_, Tracker> {
+        self.tracker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn couriers(&self) -> MutexGuard<'_, BTreeMap<String, Courier>> {
         self.couriers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes the ledger, and wakes the couriers that have work afterwards.
-    fn change(&self, change: impl FnOnce(&mut Ledger, Time)) {
-        let (couriers, mut ledger) = (self.couriers(), self.ledger());
-        change(&mut ledger, Time::wall());
-        couriers.iter().filter(|(key, _)| ledger.has_work(key)).for_each(|(_, courier)| courier.wake());
+    /// Changes the tracker, and wakes the couriers that have work afterwards.
+    fn change(&self, change: impl FnOnce(&mut Tracker, Time)) {
+        let (couriers, mut tracker) = (self.couriers(), self.tracker());
+        change(&mut tracker, Time::wall());
+        couriers.iter().filter(|(key, _)| tracker.has_work(key)).for_each(|(_, courier)| courier.wake());
     }
 
     /// Stores what changed. A failure stops no alert: it only makes a repeat after a restart more likely.
     async fn save(&self) {
         let mut failed_before = self.saving.lock().await;
-        let Some(storage) = self.storage.clone() else { return self.ledger().discard_rows() };
-        let (keys, rows) = self.ledger().take_rows();
+        let Some(storage) = self.storage.clone() else { return self.tracker().discard_rows() };
+        let (keys, rows) = self.tracker().take_rows();
         if rows.is_empty() {
             return;
         }
         let written = tokio::task::spawn_blocking(move || storage.write(&rows)).await;
         let result = written.map_err(anyhow::Error::from).flatten();
         if let Err(error) = &result {
-            self.ledger().unsaved(keys);
+            self.tracker().unsaved(keys);
             if !*failed_before {
                 error!("cannot store which alerts were delivered: {error:#}");
             }
@@ -101,7 +101,7 @@ impl Shared {
     fn hire_couriers(self: &Arc<Self>) {
         let mut couriers = self.couriers();
         let mut old = std::mem::take(&mut *couriers);
-        for receiver in &self.ledger().plan().receivers {
+        for receiver in &self.tracker().plan().receivers {
             couriers.insert(receiver.key.clone(), Courier::start(self, receiver.clone(), old.remove(&receiver.key)));
         }
         old.into_values().for_each(|courier| drop(courier.dismiss()));
@@ -115,16 +115,16 @@ pub struct Notifier(Arc<Shared>);
 impl Notifier {
     /// Must be called inside the runtime.
     pub fn start(plan: Plan, storage: Option<Arc<dyn Storage>>) -> anyhow::Result<Self> {
-        let mut ledger = Ledger::new(plan, Time::wall());
+        let mut tracker = Tracker::new(plan, Time::wall());
         let rows = storage.as_ref().map(|storage| storage.load()).transpose();
         for (key, value) in rows.context("cannot read which alerts were delivered")?.unwrap_or_default() {
-            if let Err(error) = ledger.restore(&key, &value) {
+            if let Err(error) = tracker.restore(&key, &value) {
                 error!(key = ?String::from_utf8_lossy(&key), "a stored alert is unreadable and may repeat: {error}");
             }
         }
-        ledger.resume(Time::wall());
+        tracker.resume(Time::wall());
         let shared = Arc::new(Shared {
-            ledger: Mutex::new(ledger),
+            tracker: Mutex::new(tracker),
             couriers: Mutex::default(),
             storage,
             saving: tokio::sync::Mutex::default(),
@@ -135,7 +135,7 @@ impl Notifier {
         let ticking = shared.clone();
         tokio::spawn(async move {
             while ticking.stopping.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
-                ticking.change(Ledger::tick);
+                ticking.change(Tracker::tick);
                 ticking.save_or_move_on().await;
             }
         });
@@ -144,34 +144,34 @@ impl Notifier {
 
     /// Takes the findings that changed. Call it whenever the cluster's clock has moved, also with none.
     pub fn submit(&self, cluster: &Sym, clock: Option<Time>, timeliness: Timeliness, findings: Vec<Finding>) {
-        self.0.change(|ledger, now| ledger.submit(cluster, clock, timeliness, findings, now));
+        self.0.change(|tracker, now| tracker.submit(cluster, clock, timeliness, findings, now));
     }
 
     /// Takes all findings of a cluster whose state was rebuilt. What was announced and is not among them is retracted.
     /// What resolved after `resolved_after` is resolved at every receiver, since another analyzer may have announced it.
     pub fn sync(&self, cluster: &Sym, findings: Vec<Finding>, resolved_after: Option<Time>) {
-        self.0.change(|ledger, now| ledger.sync(cluster, findings, resolved_after, now));
+        self.0.change(|tracker, now| tracker.sync(cluster, findings, resolved_after, now));
     }
 
     /// Takes all findings of a cluster as they are now. It brings the text of the firing alerts up to date, and resolves
     /// those whose finding no longer fires or is gone.
     pub fn refresh(&self, cluster: &Sym, findings: Vec<Finding>) {
-        self.0.change(|ledger, now| ledger.refresh(cluster, findings, now));
+        self.0.change(|tracker, now| tracker.refresh(cluster, findings, now));
     }
 
     pub fn has_firing_findings(&self, cluster: &str) -> bool {
-        self.0.ledger().firing_findings(cluster).next().is_some()
+        self.0.tracker().firing_findings(cluster).next().is_some()
     }
 
     pub fn clusters_with_firing_findings(&self) -> BTreeSet<Sym> {
-        self.0.ledger().clusters_with_firing_findings()
+        self.0.tracker().clusters_with_firing_findings()
     }
 
     /// Notes on each finding the first ignore rule that matches it.
     pub fn mark_ignored(&self, findings: &mut [Finding]) {
-        let (rules, now) = (self.0.ledger().plan().ignore.clone(), Time::wall());
+        let (rules, now) = (self.0.tracker().plan().ignore.clone(), Time::wall());
         for finding in findings {
-            let target = Target::from(&*finding);
+            let target = IgnoreTarget::from(&*finding);
             let matching = rules.iter().position(|rule| rule.matches(&target, now));
             finding.ignored = matching.map(|rule| Ignored { rule, until: rules[rule].until() });
         }
@@ -179,25 +179,25 @@ impl Notifier {
 
     /// `cluster` is empty for a fault of the whole daemon. Raising it again only updates the summary.
     pub fn raise(&self, fault: Fault, cluster: &str, subject: &str, summary: String) {
-        self.0.change(|ledger, now| ledger.raise(Alert::of_fault(fault, cluster, subject, &summary, now), now));
+        self.0.change(|tracker, now| tracker.raise(Alert::of_fault(fault, cluster, subject, &summary, now), now));
     }
 
     pub fn clear(&self, fault: Fault, cluster: &str, subject: &str) {
-        self.0.change(|ledger, now| ledger.clear(&Alert::of_fault(fault, cluster, subject, "", now), now));
+        self.0.change(|tracker, now| tracker.clear(&Alert::of_fault(fault, cluster, subject, "", now), now));
     }
 
     /// Stops alerting for a cluster without resolving its findings, because another analyzer takes it over.
     pub fn forget(&self, cluster: &str) {
-        self.0.change(|ledger, now| ledger.forget(cluster, now));
+        self.0.change(|tracker, now| tracker.forget(cluster, now));
     }
 
     pub fn reload(&self, plan: Plan) {
-        self.0.change(|ledger, now| ledger.reconfigure(plan, now));
+        self.0.change(|tracker, now| tracker.reconfigure(plan, now));
         self.0.hire_couriers();
     }
 
     pub fn status(&self) -> Vec<ReceiverStatus> {
-        self.0.ledger().status(Time::wall())
+        self.0.tracker().status(Time::wall())
     }
 
     /// Sends what is due to the receivers that work, for `patience` at most, and stores the rest.

@@ -142,7 +142,7 @@ pub(super) struct Ignore {
 }
 
 /// What an ignore rule looks at. It is the same for a finding and for its alert.
-pub(super) struct Target<'a> {
+pub(super) struct IgnoreTarget<'a> {
     id: &'a str,
     kind: &'a str,
     cause: &'a str,
@@ -153,14 +153,14 @@ pub(super) struct Target<'a> {
     owner: &'a str,
 }
 
-impl<'a> From<&'a Alert> for Target<'a> {
+impl<'a> From<&'a Alert> for IgnoreTarget<'a> {
     fn from(alert: &'a Alert) -> Self {
         let Alert { id, kind, shape, cluster, namespace, actor, owner_kind, owner, .. } = alert;
         Self { id, kind, cause: &shape.cause, cluster, namespace, actor, owner_kind, owner }
     }
 }
 
-impl<'a> From<&'a Finding> for Target<'a> {
+impl<'a> From<&'a Finding> for IgnoreTarget<'a> {
     fn from(finding: &'a Finding) -> Self {
         Self {
             id: &finding.id,
@@ -196,7 +196,7 @@ impl Ignore {
         self.until.is_some_and(|end| now >= end.0)
     }
 
-    pub fn matches(&self, target: &Target, now: Time) -> bool {
+    pub fn matches(&self, target: &IgnoreTarget, now: Time) -> bool {
         target.kind != MONITOR
             && !self.has_ended(now)
             && self.id.allows(target.id)

@@ -27,17 +27,17 @@ pub struct Connection {
     pub is_spare: bool,
     /// Cancelled when it has to close at once, because a newer one has its place.
     pub evicted: CancellationToken,
-    activity: watch::Sender<Activity>,
+    activity: watch::Sender<Traffic>,
 }
 
 #[derive(Clone, Copy)]
-struct Activity {
+struct Traffic {
     requests: usize,
     changed_at: Instant,
 }
 
 /// Counts a request as under way while it lives.
-pub struct Busy(watch::Sender<Activity>);
+pub struct Busy(watch::Sender<Traffic>);
 
 impl Connections {
     pub fn new(limit: usize) -> Self {
@@ -53,7 +53,7 @@ impl Connections {
         } else {
             return None;
         };
-        let activity = watch::Sender::new(Activity { requests: 0, changed_at: Instant::now() });
+        let activity = watch::Sender::new(Traffic { requests: 0, changed_at: Instant::now() });
         let connection = Arc::new(Connection { is_spare, evicted: CancellationToken::new(), activity });
         places.push(Arc::downgrade(&connection));
         Some(connection)
@@ -81,7 +81,7 @@ impl Connection {
     }
 
     fn idle_since(&self) -> Option<Instant> {
-        let Activity { requests, changed_at } = *self.activity.borrow();
+        let Traffic { requests, changed_at } = *self.activity.borrow();
         (requests == 0).then_some(changed_at)
     }
 
@@ -95,7 +95,7 @@ impl Connection {
 impl Drop for Busy {
     fn drop(&mut self) {
         self.0.send_modify(|activity| {
-            *activity = Activity { requests: activity.requests - 1, changed_at: Instant::now() }
+            *activity = Traffic { requests: activity.requests - 1, changed_at: Instant::now() }
         });
     }
 }

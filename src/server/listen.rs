@@ -25,7 +25,7 @@ use tower::ServiceExt;
 use super::{
     MONITORING_ROUTES, Refusal, body,
     connections::{Connection, Connections},
-    refusal::{Counted, REASONS},
+    refusal::{REASONS, RefusalReason},
 };
 use crate::{
     access::Access,
@@ -162,10 +162,12 @@ impl Server {
 
     fn count(&self, from: SocketAddr, response: &Response) {
         match response.extensions().get() {
-            Some(Counted(reason)) if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::CONFLICT) => {
+            Some(RefusalReason(reason))
+                if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::CONFLICT) =>
+            {
                 self.refused.add(reason, 1);
             }
-            Some(Counted(reason)) => self.refuse(from, reason, &response.status().to_string()),
+            Some(RefusalReason(reason)) => self.refuse(from, reason, &response.status().to_string()),
             None => {}
         }
     }

@@ -26,7 +26,7 @@ pub const REASONS: [&str; 11] = [
 
 /// Marks a response for the accept loop, which counts it.
 #[derive(Clone, Copy)]
-pub(super) struct Counted(pub &'static str);
+pub(super) struct RefusalReason(pub &'static str);
 
 #[derive(Debug)]
 pub struct Refusal {
@@ -63,7 +63,7 @@ impl Refusal {
             _ => (header::CACHE_CONTROL, "no-store"),
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));
-        response.extensions_mut().insert(Counted(self.reason));
+        response.extensions_mut().insert(RefusalReason(self.reason));
         response
     }
 }

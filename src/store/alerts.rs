@@ -1,4 +1,4 @@
-//! The alert ledger's rows. They have a file of their own, so that what was announced outlasts the loss of all findings.
+//! The notifier's rows. They have a file of their own, so that what was announced outlasts the loss of all findings.
 
 use redb::{ReadTransaction, ReadableTable, TableDefinition};
 

@@ -45,7 +45,7 @@ pub use v1::Migration;
 
 use crate::{config::Retention, model::Time};
 
-/// A key and its value, as the engine or the alert ledger encodes them.
+/// A key and its value, as the engine or the notifier encodes them.
 pub type Row = (Vec<u8>, Vec<u8>);
 
 /// A key with its new value, or `None` to delete it.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub(super) use self::{alertmanager::Alertmanager, pagerduty::PagerDuty, webhook::Webhook};
 use super::{
-    alert::{Alert, Shape},
+    alert::{Alert, AlertShape},
     plan::Receiver,
     post::{Failure, Request},
 };
@@ -22,7 +22,7 @@ pub(super) struct Message {
     pub id: String,
     pub alert: Alert,
     /// The other shapes in which the receiver may hold this alert.
-    pub replaces: Vec<Shape>,
+    pub replaces: Vec<AlertShape>,
 }
 
 #[derive(Clone)]

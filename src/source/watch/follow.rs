@@ -71,16 +71,16 @@ impl Shared {
 }
 
 /// Adds one to a count while it lives.
-struct Counted<'a>(&'a AtomicUsize);
+struct CountGuard<'a>(&'a AtomicUsize);
 
-impl<'a> Counted<'a> {
+impl<'a> CountGuard<'a> {
     fn new(count: &'a AtomicUsize) -> Self {
         count.fetch_add(1, Relaxed);
         Self(count)
     }
 }
 
-impl Drop for Counted<'_> {
+impl Drop for CountGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }
@@ -119,7 +119,7 @@ pub async fn follow(
 ) -> Result<Infallible, Failure> {
     let (lines, version) = list_and_open(api, endpoint, shared).await?;
     shared.feed.send(vec![signal(What::Listed { kind: endpoint.kind.clone(), namespaces: None, watched: true })]).await;
-    let _relied_on = Counted::new(&shared.relied_on);
+    let _relied_on = CountGuard::new(&shared.relied_on);
     listed();
     keep_watching(api, endpoint, shared, lines, version).await
 }
@@ -175,7 +175,7 @@ async fn keep_watching(
     loop {
         let (before, start) = (version.clone(), tokio::time::Instant::now());
         let ending = relay(&mut lines, &endpoint.kind, shared, &mut version).await;
-        let _interrupted = (endpoint.kind != kinds::events()).then(|| Counted::new(&shared.interrupted));
+        let _interrupted = (endpoint.kind != kinds::events()).then(|| CountGuard::new(&shared.interrupted));
         let worked = version != before || ending.is_ok() && start.elapsed() >= Duration::from_secs(1);
         breaks = if worked { 0 } else { breaks + 1 };
         match ending {

@@ -1,4 +1,4 @@
-//! The rows that store the ledger: one for each alert that is open, and a small one for each that is closed.
+//! The rows that store the tracker: one for each alert that is open, and a small one for each that is closed.
 
 mod v1;
 
@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use v1::migrate_from_format_1;
 
 use super::{
-    Ledger, Row,
-    entry::{Closed, Standing, Summary, TrackedAlert},
+    Row, Tracker,
+    entry::{Closed, FloodSummary, ReceiverStanding, TrackedAlert},
 };
 use crate::{
     model::{Confidence, Outcome, Severity, Time},
-    notify::alert::{Alert, Facts, Shape},
+    notify::alert::{Alert, AlertFacts, AlertShape},
     stored::{self, Stored, record},
 };
 
@@ -23,14 +23,14 @@ record!(TrackedAlert as TrackedAlertForm {
     "alert" alert: Alert,
     "changedAt" changed_at: Time,
     "before" before: Option<Closed>,
-    "standings" standings: BTreeMap<String, Standing>,
-    "summary" summary: Option<Summary>,
+    "standings" standings: BTreeMap<String, ReceiverStanding>,
+    "summary" summary: Option<FloodSummary>,
 } unstored { restored });
 
 record!(Alert as AlertForm {
     "id" id: String,
     "kind" kind: String,
-    "shape" shape: Shape,
+    "shape" shape: AlertShape,
     "cluster" cluster: String,
     "namespace" namespace: String,
     "queue" queue: String,
@@ -41,7 +41,7 @@ record!(Alert as AlertForm {
     "count" count: u32,
     "explained" explained: bool,
     "summary" summary: String,
-    "facts" facts: Facts,
+    "facts" facts: AlertFacts,
     "examples" examples: String,
     "remedy" remedy: String,
     "knownIssue" known_issue: String,
@@ -51,7 +51,7 @@ record!(Alert as AlertForm {
     "outcome" outcome: Option<Outcome>,
 });
 
-record!(Facts as AlertFactsForm {
+record!(AlertFacts as AlertFactsForm {
     "reason" reason: String,
     "flavor" flavor: String,
     "submitter" submitter: String,
@@ -61,23 +61,23 @@ record!(Facts as AlertFactsForm {
     "incident" incident: String,
 });
 
-record!(Shape as AlertShapeForm {
+record!(AlertShape as AlertShapeForm {
     "cause" cause: String,
     "severity" severity: Severity,
     "confidence" confidence: Confidence,
     "members" members: usize,
 });
 
-record!(Standing as AlertStandingForm {
-    "heard" heard: Option<(Shape, Time)>,
-    "mayHold" may_hold: Vec<Shape>,
+record!(ReceiverStanding as AlertStandingForm {
+    "heard" heard: Option<(AlertShape, Time)>,
+    "mayHold" may_hold: Vec<AlertShape>,
     "owed" owed: bool,
-    "settled" settled: bool,
+    "settled" resolution_accepted: bool,
     "summary" summary: Option<String>,
     "accepted" accepted: u32,
 });
 
-record!(Summary as AlertSummaryForm { "receiver" receiver: String, "members" members: BTreeSet<String> });
+record!(FloodSummary as AlertSummaryForm { "receiver" receiver: String, "members" members: BTreeSet<String> });
 
 record!(Closed as ClosedAlertForm { "count" count: u32, "episodes" episodes: u32, "at" at: Time });
 
@@ -88,7 +88,7 @@ pub fn describe_rows(schema: &mut stored::Schema) {
     stored::define(schema, "in alerts.redb", format!("{OPEN} {open} | {CLOSED} {closed}"));
 }
 
-impl Ledger {
+impl Tracker {
     /// Puts back one stored row. Call `resume` after the last.
     pub fn restore(&mut self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
         let key = str::from_utf8(key)?;

@@ -29,7 +29,7 @@ fn every_condition_of_a_route_must_hold_and_any_route_is_enough() {
         Finding { confidence: Confidence::Suspected, ..leak("suspected") },
     ]);
     let elsewhere = Finding { cluster: "test".into(), ..leak("cluster") };
-    story.ledger.submit("test", Some(story.now), Timeliness::Live, vec![elsewhere], story.now);
+    story.tracker.submit("test", Some(story.now), Timeliness::Live, vec![elsewhere], story.now);
     assert_eq!(story.sent("team"), ["firing fits warning", "firing suspected warning"]);
     let unrouted = story.sent("hook");
     assert!(unrouted.len() == 5 && !unrouted.concat().contains("suspected"), "{unrouted:?}");
@@ -85,7 +85,7 @@ fn a_reload_tells_a_new_receiver_what_fires_and_ends_what_is_now_ignored() {
     story.live([leak("a"), leak("b"), leak("over")]);
     story.resolve([leak("over")]);
     story.sent("hook");
-    story.ledger.reconfigure(plan(&format!("receivers: [{HOOK}, {CHAT}]\nignore: [{{owner: '*/a'}}]")), story.now);
+    story.tracker.reconfigure(plan(&format!("receivers: [{HOOK}, {CHAT}]\nignore: [{{owner: '*/a'}}]")), story.now);
     assert_eq!(story.sent("chat"), ["firing b warning"]);
     assert_eq!(story.sent("hook"), ["resolved a"]);
     story.resolve([leak("a")]);
@@ -142,7 +142,7 @@ fn an_ignore_rule_ends_a_firing_alert_everywhere_and_its_end_announces_it_anew()
         story.sent(name);
     }
     story.yaml += "ignore: [{id: a, until: 2027-01-10}]";
-    story.ledger.reconfigure(plan(&story.yaml), story.now);
+    story.tracker.reconfigure(plan(&story.yaml), story.now);
     for name in ["hook", "chat", "pager", "manager"] {
         assert_eq!(story.sent(name), ["resolved a"], "{name}");
     }
@@ -161,7 +161,7 @@ fn ignoring_a_cause_ends_its_summary_and_leaves_other_causes() {
     story.live((0..20).map(|number| critical(&number.to_string())));
     story.live([Finding { cause: Cause::OwnerGone, ..critical("other") }]);
     story.sent("pager");
-    story.ledger.reconfigure(plan(&format!("{}ignore: [{{cause: no-pods}}]", story.yaml)), story.now);
+    story.tracker.reconfigure(plan(&format!("{}ignore: [{{cause: no-pods}}]", story.yaml)), story.now);
     assert_eq!(story.sent("pager"), ["resolved summary"]);
 }
 

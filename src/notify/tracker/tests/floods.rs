@@ -67,12 +67,12 @@ fn slack_gets_many_resolutions_as_one_message() {
 fn after_a_takeover_both_a_summary_and_single_alerts_of_the_old_analyzer_get_resolved() {
     let mut ebbed = Story::new(&[PAGER], "");
     let over = many(1..20, critical).into_iter().map(|finding| resolved(finding, ebbed.now - minutes(90)));
-    ebbed.ledger.sync("prod", over.chain([critical("0")]).collect(), Some(ebbed.now - minutes(60)), ebbed.now);
+    ebbed.tracker.sync("prod", over.chain([critical("0")]).collect(), Some(ebbed.now - minutes(60)), ebbed.now);
     ebbed.live([]);
     assert_eq!(ebbed.sent("pager"), ["firing 0 critical", "resolved summary"]);
 
     let mut flooded = Story::new(&[PAGER], "");
-    flooded.ledger.sync("prod", many(0..20, critical), Some(flooded.now), flooded.now);
+    flooded.tracker.sync("prod", many(0..20, critical), Some(flooded.now), flooded.now);
     flooded.live([]);
     assert_eq!(flooded.sent("pager"), ["firing summary of 20 critical"]);
     flooded.resolve([critical("0")]);
@@ -122,7 +122,7 @@ fn everyone_hears_of_a_receiver_that_stays_behind() {
         story.attempt("hook", Ok(()));
         story.pass(minutes(1));
     }
-    assert!(story.ledger.status(story.now)[0].behind);
+    assert!(story.tracker.status(story.now)[0].behind);
     assert_eq!(story.sent("chat"), ["firing receiver-behind warning"]);
     assert_eq!(story.sent("hook")[0], "firing receiver-behind warning");
     story.pass(Duration::from_secs(1));

@@ -26,7 +26,7 @@ pub use self::rows::describe_rows;
 pub use self::rows::migrate_from_format_1;
 use self::{
     catch_up::CatchUp,
-    entry::{Closed, Standing, TrackedAlert},
+    entry::{Closed, ReceiverStanding, TrackedAlert},
     outbox::Outbox,
 };
 pub use self::{catch_up::Timeliness, outbox::ReceiverStatus};
@@ -36,7 +36,7 @@ use crate::model::{Finding, Outcome, State, Time};
 /// People are not told of a finding that resolved longer ago than this, unless they had heard that it fired.
 const RECENT: Duration = Duration::from_secs(15 * 60);
 
-/// How an alert reached the ledger, which decides who hears of a resolution that was never announced.
+/// How an alert reached the tracker, which decides who hears of a resolution that was never announced.
 #[derive(Clone, Copy, PartialEq)]
 enum Arrival {
     Live,
@@ -45,7 +45,7 @@ enum Arrival {
     TakenOver(Time),
 }
 
-pub(super) struct Ledger {
+pub(super) struct Tracker {
     plan: Plan,
     /// By the receiver's key.
     outboxes: BTreeMap<String, Outbox>,
@@ -71,7 +71,7 @@ fn alerts_of(findings: Vec<Finding>) -> Vec<Alert> {
     findings.into_iter().filter(|finding| finding.state != State::Pending).map(Alert::from).collect()
 }
 
-impl Ledger {
+impl Tracker {
     pub fn new(plan: Plan, now: Time) -> Self {
         let (outboxes, entries, closed, unsaved, clusters, outages, stale_summaries) = Default::default();
         Self {
@@ -230,7 +230,7 @@ impl Ledger {
                 self.address_resolution(&key, &mut entry, (!is_new).then_some(&earlier), arrival, now);
             } else if !is_new {
                 entry.before = Some(Closed { count: earlier.count, episodes: entry.episode() + 1, at: now });
-                entry.standings.retain(|_, standing| !standing.settled);
+                entry.standings.retain(|_, standing| !standing.resolution_accepted);
             }
         }
         if changed {
@@ -316,7 +316,7 @@ impl Ledger {
         true
     }
 
-    fn standing_mut(&mut self, key: &str, receiver: &str) -> Option<&mut Standing> {
+    fn standing_mut(&mut self, key: &str, receiver: &str) -> Option<&mut ReceiverStanding> {
         let entry = self.entries.get_mut(key)?;
         self.unsaved.insert(key.to_owned());
         Some(entry.standings.entry(receiver.to_owned()).or_default())

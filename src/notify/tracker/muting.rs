@@ -1,19 +1,19 @@
 //! What keeps an alert from a receiver whose routes would take it: an ignore rule, or a Kueue outage that explains it.
 
-use super::{Ledger, Outbox, key_of};
+use super::{Outbox, Tracker, key_of};
 use crate::{
     model::{Outcome, Time},
-    notify::{alert::Alert, routing::Target},
+    notify::{alert::Alert, routing::IgnoreTarget},
 };
 
-impl Ledger {
+impl Tracker {
     pub(super) fn is_muted(&self, outbox: &Outbox, alert: &Alert, now: Time) -> bool {
         self.is_ignored(alert, now) || alert.explained && self.hears_of_outage(outbox, &alert.cluster, now)
     }
 
     /// A summary is never ignored itself. Its ignored members leave it.
     pub(super) fn is_ignored(&self, alert: &Alert, now: Time) -> bool {
-        let target = Target::from(alert);
+        let target = IgnoreTarget::from(alert);
         alert.shape.members == 0 && self.plan.ignore.iter().any(|rule| rule.matches(&target, now))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
-use super::{Ledger, flood, outbox::Step, upkeep::has_passed};
+use super::{Tracker, flood, outbox::MessageKind, upkeep::has_passed};
 use crate::model::{Severity, Time};
 
 /// A queue that is longer than this is sorted at most once in `SORT_EVERY`, and not before each request.
@@ -21,8 +21,8 @@ enum Urgency {
     Repeat,
 }
 
-impl Ledger {
-    pub(super) fn pop_worst(&mut self, receiver: &str, limit: usize, now: Time) -> Vec<(String, Step)> {
+impl Tracker {
+    pub(super) fn pop_worst(&mut self, receiver: &str, limit: usize, now: Time) -> Vec<(String, MessageKind)> {
         self.put_worst_first(receiver, now);
         self.pop_steps(receiver, limit, now)
     }
@@ -37,12 +37,12 @@ impl Ledger {
         let mut steps = self.pop_steps(receiver, usize::MAX, now);
         steps.sort_by_cached_key(|(key, _)| Reverse(self.entries[key].alert.shape.severity));
         let (outbox, mut counts) = (&self.outboxes[receiver], HashMap::new());
-        let rank = |(key, step): (String, Step)| {
+        let rank = |(key, step): (String, MessageKind)| {
             let alert = &self.entries[&key].alert;
-            if step == Step::Repeat {
+            if step == MessageKind::Repeat {
                 return ((Urgency::Repeat, Reverse(Severity::Info), 0), key);
             }
-            if step == Step::Resolve || !alert.is_firing() {
+            if step == MessageKind::Resolve || !alert.is_firing() {
                 return ((Urgency::Resolved, Reverse(Severity::Info), 0), key);
             }
             // How many alike alerts go before this one. Sorting by it lets the causes take turns.

@@ -1,4 +1,4 @@
-//! One receiver's share of the ledger: what it is sent next, and how that went.
+//! One receiver's share of the tracker: what it is sent next, and how that went.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -8,12 +8,12 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Ledger, RECENT, Standing, TrackedAlert};
+use super::{RECENT, ReceiverStanding, TrackedAlert, Tracker};
 use crate::{
     model::{Severity, Time},
     notify::{
         Fault,
-        alert::{Alert, Shape, digest},
+        alert::{Alert, AlertShape, digest},
         plan::Receiver,
         post::Failure,
         receivers::{Message, Protocol},
@@ -45,7 +45,7 @@ pub struct ReceiverStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum MessageKind {
     Announce,
     Update,
     Resolve,
@@ -58,7 +58,7 @@ pub(super) struct Outbox {
     /// The keys of the entries that may need a message, in order and as a set.
     due: VecDeque<String>,
     queued: HashSet<String>,
-    in_flight: Vec<(String, Step)>,
+    in_flight: Vec<(String, MessageKind)>,
     /// These are tried again only when they change or the configuration is reloaded.
     pub refused: HashSet<String>,
     /// When the latest alerts of each group were announced.
@@ -143,7 +143,7 @@ impl Outbox {
     }
 }
 
-impl Ledger {
+impl Tracker {
     /// The receiver's next request, which may be empty. Store the rows before sending it, then call `finish`.
     pub fn next(&mut self, receiver: &str, now: Time) -> Vec<Message> {
         let Some(outbox) = self.outboxes.get(receiver) else { return vec![] };
@@ -153,7 +153,8 @@ impl Ledger {
             Protocol::Slack | Protocol::PagerDuty(_) => self.choose_for_people(receiver, now),
         };
         let messages = steps.iter().map(|(key, step)| self.begin(receiver, key, *step, now)).collect();
-        let (outbox, has_news) = (self.outbox_mut(receiver), steps.iter().any(|(_, step)| *step != Step::Repeat));
+        let (outbox, has_news) =
+            (self.outbox_mut(receiver), steps.iter().any(|(_, step)| *step != MessageKind::Repeat));
         outbox.busy_since = has_news.then(|| outbox.busy_since.unwrap_or(now));
         outbox.in_flight = steps;
         messages
@@ -163,7 +164,7 @@ impl Ledger {
         let Some(outbox) = self.outboxes.get_mut(receiver) else { return };
         let steps = std::mem::take(&mut outbox.in_flight);
         let Err(failure) = result else {
-            outbox.status.delivered += steps.iter().filter(|(_, step)| *step != Step::Repeat).count() as u64;
+            outbox.status.delivered += steps.iter().filter(|(_, step)| *step != MessageKind::Repeat).count() as u64;
             // A receiver that comes back from a long failure gets time to catch up.
             if outbox.failing_since.is_some_and(|since| now.since(since) >= self.plan.failing_after) {
                 outbox.busy_since = None;
@@ -216,7 +217,7 @@ impl Ledger {
     pub(super) fn pending<'a>(&'a self, outbox: &'a Outbox, now: Time) -> impl Iterator<Item = &'a TrackedAlert> {
         let in_flight = outbox.in_flight.iter().map(|(key, _)| key).filter(|key| !outbox.queued.contains(*key));
         let entries = outbox.due.iter().chain(in_flight).filter_map(|key| self.entries.get(key));
-        entries.filter(move |entry| self.step(outbox, entry, now).is_some_and(|step| step != Step::Repeat))
+        entries.filter(move |entry| self.step(outbox, entry, now).is_some_and(|step| step != MessageKind::Repeat))
     }
 
     pub fn has_work(&self, receiver: &str) -> bool {
@@ -228,7 +229,7 @@ impl Ledger {
     }
 
     /// Takes up to `limit` entries that need a message off the front of the outbox, and drops those that need none.
-    pub(super) fn pop_steps(&mut self, receiver: &str, limit: usize, now: Time) -> Vec<(String, Step)> {
+    pub(super) fn pop_steps(&mut self, receiver: &str, limit: usize, now: Time) -> Vec<(String, MessageKind)> {
         let mut steps = vec![];
         while steps.len() < limit
             && let Some(key) = self.outbox_mut(receiver).pop()
@@ -239,15 +240,15 @@ impl Ledger {
         steps
     }
 
-    fn step(&self, outbox: &Outbox, entry: &TrackedAlert, now: Time) -> Option<Step> {
+    fn step(&self, outbox: &Outbox, entry: &TrackedAlert, now: Time) -> Option<MessageKind> {
         let (alert, protocol) = (&entry.alert, &outbox.receiver.protocol);
         let standing = entry.standings.get(&outbox.receiver.key);
         if !alert.is_firing() {
             let may_announce = matches!(protocol, Protocol::Webhook(_)) || now.since(entry.changed_at) < RECENT;
             return standing.map(|standing| match standing {
-                Standing { settled: true, .. } => Step::Repeat,
-                Standing { owed: true, .. } if may_announce => Step::Announce,
-                _ => Step::Resolve,
+                ReceiverStanding { resolution_accepted: true, .. } => MessageKind::Repeat,
+                ReceiverStanding { owed: true, .. } if may_announce => MessageKind::Announce,
+                _ => MessageKind::Resolve,
             });
         }
         let dormant = !entry.is_fault() && !self.clusters.contains_key(&alert.cluster);
@@ -255,11 +256,11 @@ impl Ledger {
             return None;
         }
         if self.is_ignored(alert, now) {
-            return standing.is_some_and(|standing| !standing.may_hold.is_empty()).then_some(Step::Resolve);
+            return standing.is_some_and(|standing| !standing.may_hold.is_empty()).then_some(MessageKind::Resolve);
         }
         let Some((heard, heard_at)) = standing.and_then(|standing| standing.heard.as_ref()) else {
             let held = !entry.is_fault() && self.is_held(&alert.cluster);
-            return (!held && self.is_for(outbox, entry, alert, now)).then_some(Step::Announce);
+            return (!held && self.is_for(outbox, entry, alert, now)).then_some(MessageKind::Announce);
         };
         let shape = &alert.shape;
         let is_news = if protocol.reaches_people() {
@@ -273,38 +274,40 @@ impl Ledger {
         let wanted = shape.severity > heard.severity && !self.is_muted(outbox, alert, now)
             || self.is_for(outbox, entry, alert, now);
         if is_news && wanted {
-            Some(Step::Update)
+            Some(MessageKind::Update)
         } else {
-            matches!(protocol, Protocol::Alertmanager(_)).then_some(Step::Repeat)
+            matches!(protocol, Protocol::Alertmanager(_)).then_some(MessageKind::Repeat)
         }
     }
 
     /// Notes that the message may arrive, and makes it.
-    fn begin(&mut self, receiver: &str, key: &str, step: Step, now: Time) -> Message {
+    fn begin(&mut self, receiver: &str, key: &str, step: MessageKind, now: Time) -> Message {
         let entry = self.entries.get_mut(key).expect("a step has its entry");
         let (mut alert, episode) = (entry.alert.clone(), entry.episode());
         let standing = entry.standings.entry(receiver.to_owned()).or_default();
         match step {
-            Step::Announce | Step::Update => {
+            MessageKind::Announce | MessageKind::Update => {
                 (alert.resolved_at, alert.outcome) = (None, None);
-                standing.may_hold.retain(|held| Shape { members: alert.shape.members, ..held.clone() } != alert.shape);
+                standing
+                    .may_hold
+                    .retain(|held| AlertShape { members: alert.shape.members, ..held.clone() } != alert.shape);
                 standing.may_hold.push(alert.shape.clone());
             }
             // From here on a relapse has to be announced again.
-            Step::Resolve => (standing.heard, standing.owed) = (None, false),
-            Step::Repeat => {}
+            MessageKind::Resolve => (standing.heard, standing.owed) = (None, false),
+            MessageKind::Repeat => {}
         }
-        if step == Step::Resolve && alert.is_firing() {
+        if step == MessageKind::Resolve && alert.is_firing() {
             alert.resolved_at = Some(now);
             alert.summary.insert_str(0, "An ignore rule has ended this alert, though the finding still fires: ");
         }
-        if matches!(step, Step::Resolve | Step::Repeat)
+        if matches!(step, MessageKind::Resolve | MessageKind::Repeat)
             && let Some(held) = standing.heard.as_ref().map(|(shape, _)| shape).or(standing.may_hold.last())
         {
             // Receivers match these to the firing alert by its labels.
             alert.shape = held.clone();
         }
-        if step != Step::Repeat {
+        if step != MessageKind::Repeat {
             self.unsaved.insert(key.to_owned());
         }
         // Faults have the same ID whenever they occur, and a daemon without a store counts episodes from zero.
@@ -318,18 +321,18 @@ impl Ledger {
         }
     }
 
-    fn accepted(&mut self, receiver: &str, key: &str, step: Step, sent: &Alert, now: Time) {
+    fn accepted(&mut self, receiver: &str, key: &str, step: MessageKind, sent: &Alert, now: Time) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         let outbox = self.outboxes.get_mut(receiver).expect("callers have found the outbox");
         let Some(standing) = entry.standings.get_mut(receiver) else { return };
         if sent.is_firing() {
-            if step == Step::Repeat {
+            if step == MessageKind::Repeat {
                 return;
             }
             (standing.heard, standing.owed) = (Some((sent.shape.clone(), now)), false);
             standing.may_hold = vec![sent.shape.clone()];
             standing.accepted += 1;
-            if step == Step::Announce && entry.summary.is_none() {
+            if step == MessageKind::Announce && entry.summary.is_none() {
                 outbox.note_announced(sent, self.plan.summarize_above, now);
             }
             if !entry.alert.is_firing() {
@@ -341,7 +344,7 @@ impl Ledger {
         } else if matches!(outbox.receiver.protocol, Protocol::Alertmanager(_))
             && now.since(entry.changed_at) < REPEAT_RESOLUTION
         {
-            standing.settled = true;
+            standing.resolution_accepted = true;
         } else {
             entry.standings.remove(receiver);
         }

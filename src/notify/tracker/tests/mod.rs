@@ -1,4 +1,4 @@
-//! Steps the ledger through stories with a made-up clock, and reads what each receiver is sent.
+//! Steps the tracker through stories with a made-up clock, and reads what each receiver is sent.
 
 mod delivery;
 mod floods;
@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tempfile::NamedTempFile;
 
-use super::{Ledger, Timeliness};
+use super::{Timeliness, Tracker};
 use crate::{
     model::{Cause, Confidence, Finding, FindingKind, Outcome, Owner, Reason, Severity, State, Time},
     notify::{AlertArgs, Fault, Plan, alert::Alert, post::Failure, receivers::Message},
@@ -58,7 +58,7 @@ fn resolved(finding: Finding, at: Time) -> Finding {
 }
 
 struct Story {
-    ledger: Ledger,
+    tracker: Tracker,
     yaml: String,
     disk: BTreeMap<Vec<u8>, Vec<u8>>,
     now: Time,
@@ -68,9 +68,9 @@ impl Story {
     fn new(receivers: &[&str], settings: &str) -> Self {
         let yaml = format!("receivers: [{}]\n{settings}", receivers.join(","));
         let now = "2027-01-10T12:00:00Z".parse().unwrap();
-        let mut ledger = Ledger::new(plan(&yaml), now);
-        ledger.resume(now);
-        Self { ledger, yaml, disk: BTreeMap::new(), now }
+        let mut tracker = Tracker::new(plan(&yaml), now);
+        tracker.resume(now);
+        Self { tracker, yaml, disk: BTreeMap::new(), now }
     }
 
     fn live(&mut self, findings: impl IntoIterator<Item = Finding>) {
@@ -78,7 +78,7 @@ impl Story {
     }
 
     fn behind(&mut self, lag: Duration, findings: impl IntoIterator<Item = Finding>) {
-        self.ledger.submit("prod", Some(self.now - lag), Timeliness::Live, findings.into_iter().collect(), self.now);
+        self.tracker.submit("prod", Some(self.now - lag), Timeliness::Live, findings.into_iter().collect(), self.now);
     }
 
     fn resolve(&mut self, findings: impl IntoIterator<Item = Finding>) {
@@ -88,11 +88,11 @@ impl Story {
 
     fn pass(&mut self, time: Duration) {
         self.now = self.now + time;
-        self.ledger.tick(self.now);
+        self.tracker.tick(self.now);
     }
 
     fn save(&mut self) {
-        for (key, value) in self.ledger.take_rows().1 {
+        for (key, value) in self.tracker.take_rows().1 {
             match value {
                 Some(value) => self.disk.insert(key, value),
                 None => self.disk.remove(&key),
@@ -102,20 +102,20 @@ impl Story {
 
     /// Loses whatever was not saved, then gives the cluster's findings as the daemon does.
     fn crash(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        self.ledger = Ledger::new(plan(&self.yaml), self.now);
-        self.disk.iter().for_each(|(key, value)| self.ledger.restore(key, value).unwrap());
-        self.ledger.resume(self.now);
-        self.ledger.sync("prod", findings.into_iter().collect(), None, self.now);
+        self.tracker = Tracker::new(plan(&self.yaml), self.now);
+        self.disk.iter().for_each(|(key, value)| self.tracker.restore(key, value).unwrap());
+        self.tracker.resume(self.now);
+        self.tracker.sync("prod", findings.into_iter().collect(), None, self.now);
         self.live([]);
     }
 
     fn key(&self, name: &str) -> String {
-        self.ledger.plan.receivers.iter().find(|receiver| receiver.name == name).unwrap().key.clone()
+        self.tracker.plan.receivers.iter().find(|receiver| receiver.name == name).unwrap().key.clone()
     }
 
     /// Starts a request, and leaves it unanswered.
     fn begin(&mut self, name: &str) -> Vec<Message> {
-        let messages = self.ledger.next(&self.key(name), self.now);
+        let messages = self.tracker.next(&self.key(name), self.now);
         self.save();
         messages
     }
@@ -123,7 +123,7 @@ impl Story {
     fn attempt(&mut self, name: &str, result: Result<(), Failure>) -> Vec<Message> {
         let messages = self.begin(name);
         if !messages.is_empty() {
-            self.ledger.finish(&self.key(name), &messages, &result, self.now);
+            self.tracker.finish(&self.key(name), &messages, &result, self.now);
             self.save();
         }
         messages

@@ -10,9 +10,9 @@ use crate::model::Time;
 /// A clock that is less than this behind the wall clock is in the present.
 const PRESENT: Duration = Duration::from_secs(5 * 60);
 /// Catching up has ended when the clock has not raced for this long.
-const SETTLED: Duration = Duration::from_secs(5);
+const CALM: Duration = Duration::from_secs(5);
 /// The same, while a source says that it has more. It may be stuck, so the wait is still bounded.
-const SETTLED_WITH_BACKLOG: Duration = Duration::from_secs(60);
+const CALM_WITH_BACKLOG: Duration = Duration::from_secs(60);
 
 /// What a cluster's sources know about their distance from the present. It is the one state from which follow whether
 /// the clock moves in a silence, whether alerts wait, and whether readers are told that a backlog is being read.
@@ -55,14 +55,14 @@ impl CatchUp {
         if raced {
             self.raced_at = Some(now);
         }
-        if raced || self.anchor.is_some_and(|(at, _)| now.since(at) > SETTLED) {
+        if raced || self.anchor.is_some_and(|(at, _)| now.since(at) > CALM) {
             self.anchor = Some((now, clock));
         }
     }
 
     pub fn tick(&mut self, now: Time) {
-        let settled = if self.timeliness == Timeliness::Backlog { SETTLED_WITH_BACKLOG } else { SETTLED };
-        self.raced_at.take_if(|at| now.since(*at) >= settled || *at > now);
+        let calm = if self.timeliness == Timeliness::Backlog { CALM_WITH_BACKLOG } else { CALM };
+        self.raced_at.take_if(|at| now.since(*at) >= calm || *at > now);
     }
 
     pub fn is_catching_up(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     model::Time,
-    notify::alert::{Alert, MONITOR, Shape},
+    notify::alert::{Alert, AlertShape, MONITOR},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -15,8 +15,8 @@ pub(super) struct TrackedAlert {
     /// What is remembered of the time that it fired before, if it did.
     pub before: Option<Closed>,
     /// By the receiver's key. A receiver that is listed here is due the resolution.
-    pub standings: BTreeMap<String, Standing>,
-    pub summary: Option<Summary>,
+    pub standings: BTreeMap<String, ReceiverStanding>,
+    pub summary: Option<FloodSummary>,
     /// It was read from the store, and has not been mentioned since.
     pub restored: bool,
 }
@@ -34,16 +34,16 @@ impl TrackedAlert {
 
 /// One receiver's knowledge of one alert.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Standing {
+pub(super) struct ReceiverStanding {
     /// The firing alert that it has accepted last, and when.
-    pub heard: Option<(Shape, Time)>,
+    pub heard: Option<(AlertShape, Time)>,
     /// The shapes in which it may hold the alert. One is stored here before it is sent, so that a crash during the
     /// request cannot leave an alert that nobody resolves.
-    pub may_hold: Vec<Shape>,
+    pub may_hold: Vec<AlertShape>,
     /// The alert resolved before its announcement was accepted, which goes first.
     pub owed: bool,
     /// It has accepted the resolution, which is only repeated now.
-    pub settled: bool,
+    pub resolution_accepted: bool,
     /// The key of the summary that stands for the alert.
     pub summary: Option<String>,
     /// How many firing messages it has accepted.
@@ -51,7 +51,7 @@ pub(super) struct Standing {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Summary {
+pub(super) struct FloodSummary {
     /// The key of the one receiver that it is for.
     pub receiver: String,
     /// The keys of the members that still fire.

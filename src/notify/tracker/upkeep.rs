@@ -1,8 +1,8 @@
-//! What the passing of time does to the ledger: repeats, the end of a catch-up, failing receivers and forgetting.
+//! What the passing of time does to the tracker: repeats, the end of a catch-up, failing receivers and forgetting.
 
 use std::time::Duration;
 
-use super::{Ledger, RECENT, flood};
+use super::{RECENT, Tracker, flood};
 use crate::{model::Time, notify::receivers::Protocol};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -14,7 +14,7 @@ const UNDELIVERED: (Duration, usize) = (DAY.saturating_mul(7), 50_000);
 /// The same for the memory of resolved alerts, which has to outlast the retention of their findings.
 const REMEMBERED: (Duration, usize) = (DAY.saturating_mul(35), 100_000);
 
-impl Ledger {
+impl Tracker {
     /// Call this several times a second.
     pub fn tick(&mut self, now: Time) {
         let mut released = vec![];
@@ -88,7 +88,7 @@ impl Ledger {
         let resolved = self.entries.iter().filter(|(_, entry)| !entry.alert.is_firing());
         for key in expired(resolved.map(|(key, entry)| (entry.changed_at, key)), UNDELIVERED, now) {
             let standings = self.entries.get_mut(&key).map(|entry| std::mem::take(&mut entry.standings));
-            for (receiver, _) in standings.into_iter().flatten().filter(|(_, standing)| !standing.settled) {
+            for (receiver, _) in standings.into_iter().flatten().filter(|(_, standing)| !standing.resolution_accepted) {
                 let outbox = self.outbox_mut(&receiver);
                 outbox.status.dropped += u64::from(!outbox.refused.contains(&key));
             }

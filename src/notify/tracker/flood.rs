@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Arrival, Ledger, Outbox, TrackedAlert, entry::Summary, outbox::Step};
+use super::{Arrival, Outbox, TrackedAlert, Tracker, entry::FloodSummary, outbox::MessageKind};
 use crate::{
     model::Time,
     notify::{
-        alert::{Alert, MONITOR, Shape, digest, shorten},
+        alert::{Alert, AlertShape, MONITOR, digest, shorten},
         receivers::Protocol,
     },
 };
@@ -38,7 +38,7 @@ pub(super) fn empty_summary(member: &Alert) -> Alert {
         id: group(member),
         cluster: group_cluster(member).to_owned(),
         kind: member.kind.clone(),
-        shape: Shape { members: 1, ..member.shape.clone() },
+        shape: AlertShape { members: 1, ..member.shape.clone() },
         since: member.since,
         fired_at: member.fired_at,
         ..Alert::default()
@@ -59,9 +59,9 @@ impl Outbox {
     }
 }
 
-impl Ledger {
+impl Tracker {
     /// Folds floods into summaries, then picks what is most urgent. The rest stays in the outbox.
-    pub(super) fn choose_for_people(&mut self, receiver: &str, now: Time) -> Vec<(String, Step)> {
+    pub(super) fn choose_for_people(&mut self, receiver: &str, now: Time) -> Vec<(String, MessageKind)> {
         let steps = self.pop_steps(receiver, usize::MAX, now);
         self.summarize(receiver, &steps, now);
         steps.iter().for_each(|(key, _)| self.outbox_mut(receiver).offer(key, false));
@@ -70,13 +70,13 @@ impl Ledger {
         // What has just failed is at the back, and stays there so that it cannot hold up the rest.
         if outbox.failing_since.is_none() {
             steps.sort_by_key(|(key, step)| {
-                (*step >= Step::Resolve, Reverse(self.entries[key].alert.shape.severity), *step)
+                (*step >= MessageKind::Resolve, Reverse(self.entries[key].alert.shape.severity), *step)
             });
         }
         let Some(&(_, first)) = steps.first() else { return vec![] };
         let alike = steps.iter().filter(|(_, step)| *step == first).count();
         let as_list = matches!(outbox.receiver.protocol, Protocol::Slack)
-            && first != Step::Announce
+            && first != MessageKind::Announce
             && alike > self.plan.summarize_above;
         let (chosen, rest) = if as_list {
             steps.into_iter().partition(|(_, step)| *step == first)
@@ -88,11 +88,11 @@ impl Ledger {
         chosen
     }
 
-    fn summarize(&mut self, receiver: &str, steps: &[(String, Step)], now: Time) {
+    fn summarize(&mut self, receiver: &str, steps: &[(String, MessageKind)], now: Time) {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (key, step) in steps {
             let entry = &self.entries[key];
-            if *step == Step::Announce && entry.summary.is_none() {
+            if *step == MessageKind::Announce && entry.summary.is_none() {
                 groups.entry(group(&entry.alert)).or_default().push(key);
             }
         }
@@ -120,7 +120,7 @@ impl Ledger {
             self.update_at(summary_key.clone(), empty_summary(&alert), Arrival::Live, now);
         }
         let entry = self.entries.get_mut(&summary_key).expect("it was just opened");
-        let summary = entry.summary.get_or_insert(Summary { receiver: receiver.into(), members: BTreeSet::new() });
+        let summary = entry.summary.get_or_insert(FloodSummary { receiver: receiver.into(), members: BTreeSet::new() });
         summary.members.insert(key.to_owned());
         self.stale_summaries.insert(summary_key);
     }
@@ -178,7 +178,7 @@ fn describe(summary: &Alert, mut members: Vec<&Alert>, sweep: Option<(&Alert, us
     let incident = incident.unwrap_or_default();
     Alert {
         actor: sweep.map(|(alert, _)| alert.actor.clone()).unwrap_or_default(),
-        shape: Shape { cause: summary.shape.cause.clone(), members: members.len(), ..worst.shape.clone() },
+        shape: AlertShape { cause: summary.shape.cause.clone(), members: members.len(), ..worst.shape.clone() },
         summary: format!(
             "{incident}Summary: {counted} for {what}{place}{spread}. They came together, and are not sent singly."
         ),

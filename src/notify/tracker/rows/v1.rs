@@ -1,10 +1,10 @@
-//! The ledger's rows in format 1, which were JSON. The definitions are frozen; only the conversions follow the ledger.
+//! The tracker's rows in format 1, which were JSON. The definitions are frozen; only the conversions follow the tracker.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::{Alert, CLOSED, Closed, Shape, Standing, Summary, TrackedAlert};
+use super::{Alert, AlertShape, CLOSED, Closed, FloodSummary, ReceiverStanding, TrackedAlert};
 use crate::stored::{self, v1};
 
 /// Converts one row. Its key stays the same.
@@ -34,7 +34,7 @@ impl From<OldEntry> for TrackedAlert {
             changed_at: old.changed_at.into(),
             before: old.before.map(Into::into),
             standings: old.standings.into_iter().map(|(receiver, standing)| (receiver, standing.into())).collect(),
-            summary: old.summary.map(|OldSummary { receiver, members }| Summary { receiver, members }),
+            summary: old.summary.map(|OldSummary { receiver, members }| FloodSummary { receiver, members }),
             restored: false,
         }
     }
@@ -101,7 +101,7 @@ struct OldShape {
     members: usize,
 }
 
-impl From<OldShape> for Shape {
+impl From<OldShape> for AlertShape {
     fn from(old: OldShape) -> Self {
         Self {
             cause: old.cause,
@@ -123,13 +123,13 @@ struct OldStanding {
     accepted: u32,
 }
 
-impl From<OldStanding> for Standing {
+impl From<OldStanding> for ReceiverStanding {
     fn from(old: OldStanding) -> Self {
         Self {
             heard: old.heard.map(|(shape, at)| (shape.into(), at.into())),
             may_hold: v1::each(old.may_hold),
             owed: old.owed,
-            settled: old.settled,
+            resolution_accepted: old.settled,
             summary: old.summary,
             accepted: old.accepted,
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Ledger, TrackedAlert,
-    entry::{Standing, Summary},
+    TrackedAlert, Tracker,
+    entry::{FloodSummary, ReceiverStanding},
     flood::{empty_summary, summary_key},
 };
 use crate::{
@@ -12,8 +12,8 @@ use crate::{
     notify::{alert::Alert, receivers::Protocol},
 };
 
-impl Ledger {
-    /// `alerts` are all of the cluster's, and are in the ledger already.
+impl Tracker {
+    /// `alerts` are all of the cluster's, and are in the tracker already.
     pub(super) fn take_over(&mut self, alerts: &[Alert], now: Time) {
         let receivers = self.plan.receivers.clone();
         for receiver in &receivers {
@@ -50,13 +50,13 @@ impl Ledger {
 
     fn resolve_unknown_summary(&mut self, key: String, member: &Alert, receiver: &str, now: Time) {
         let alert = Alert { resolved_at: Some(now), ..empty_summary(member) };
-        let standing = Standing { may_hold: vec![alert.shape.clone()], ..Standing::default() };
+        let standing = ReceiverStanding { may_hold: vec![alert.shape.clone()], ..ReceiverStanding::default() };
         let entry = TrackedAlert {
             alert,
             changed_at: now,
             before: self.closed.remove(&key),
             standings: [(receiver.to_owned(), standing)].into(),
-            summary: Some(Summary { receiver: receiver.to_owned(), ..Summary::default() }),
+            summary: Some(FloodSummary { receiver: receiver.to_owned(), ..FloodSummary::default() }),
             restored: false,
         };
         self.unsaved.insert(key.clone());

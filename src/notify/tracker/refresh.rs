@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Arrival, Ledger, TrackedAlert};
+use super::{Arrival, TrackedAlert, Tracker};
 use crate::{
     model::{Finding, Outcome, State, Sym, Time},
     notify::alert::Alert,
@@ -14,7 +14,7 @@ impl TrackedAlert {
     }
 }
 
-impl Ledger {
+impl Tracker {
     /// The keys of the cluster's firing alerts, without faults and summaries.
     pub fn firing_findings<'a>(&'a self, cluster: &'a str) -> impl Iterator<Item = &'a String> {
         let prefix = format!("{cluster}/");

@@ -31,7 +31,7 @@ pub struct Parcel {
 }
 
 impl Parcel {
-    /// Encodes the entry if there is a log, so that the journal's one thread need not.
+    /// Encodes the entry if there is a log, so that the appender's one thread need not.
     pub fn new(source: SourceKind, entry: LogEntry, logged: bool) -> Self {
         let (sync, observations) = match &entry {
             LogEntry::Batches(batches) => {
@@ -51,7 +51,7 @@ pub struct Append {
     pub reply: oneshot::Sender<Result<(), (Parcel, String)>>,
 }
 
-pub type Changes = (Option<engine::Checkpoint>, Arc<History>);
+pub type Changes = (Option<engine::ChangedRows>, Arc<History>);
 
 /// Every cluster as it stands after all that was logged before `segment`.
 pub struct Cut {
@@ -59,13 +59,13 @@ pub struct Cut {
     pub clusters: Vec<(ClusterRecord, oneshot::Receiver<Changes>)>,
 }
 
-pub enum Job {
+pub enum AppenderTask {
     Append(Append),
     /// Answered with `None` if nothing has come since the last.
     Cut(oneshot::Sender<io::Result<Option<Cut>>>),
 }
 
-pub struct Journal {
+pub struct Appender {
     pub daemon: Arc<Daemon>,
     pub log: Option<Log>,
     /// Entries and observations since the last cut.
@@ -75,8 +75,8 @@ pub struct Journal {
     pub checkpoint_now: Sender<()>,
 }
 
-impl Journal {
-    pub fn run(mut self, jobs: &Receiver<Job>) {
+impl Appender {
+    pub fn run(mut self, jobs: &Receiver<AppenderTask>) {
         loop {
             // Holding back every cluster's records would not make one slow engine faster.
             if !self.withheld.is_empty() && self.daemon.clusters.hold_up_checkpoint() {
@@ -93,8 +93,8 @@ impl Journal {
             let (mut group, mut cut) = (vec![], None);
             for job in [first].into_iter().chain(jobs.try_iter()) {
                 match job {
-                    Job::Append(append) => group.push(append),
-                    Job::Cut(reply) => cut = Some(reply),
+                    AppenderTask::Append(append) => group.push(append),
+                    AppenderTask::Cut(reply) => cut = Some(reply),
                 }
             }
             self.commit(group);

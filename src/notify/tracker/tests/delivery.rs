@@ -48,7 +48,7 @@ fn a_receiver_that_was_down_hears_all_but_people_are_not_paged_for_what_is_long_
     story.resolve([leak("new")]);
     assert_eq!(story.sent("hook"), ["firing old warning", "firing new warning", "resolved old", "resolved new"]);
     assert_eq!(story.sent("chat"), ["firing new warning", "resolved old", "resolved new"]);
-    assert!(story.ledger.entries.is_empty());
+    assert!(story.tracker.entries.is_empty());
 }
 
 #[test]
@@ -59,9 +59,9 @@ fn a_message_that_fails_or_is_refused_holds_up_no_other() {
     story.attempt("hook", Err(Failure { refused: true, ..Failure::default() }));
     story.pass(minutes(1));
     assert_eq!(story.sent("hook"), ["firing fine warning", "firing fails warning"]);
-    let status = story.ledger.status(story.now).remove(0);
+    let status = story.tracker.status(story.now).remove(0);
     assert_eq!((status.delivered, status.failed, status.dropped, status.pending), (2, 1, 1, 0));
-    story.ledger.reconfigure(plan(&story.yaml), story.now);
+    story.tracker.reconfigure(plan(&story.yaml), story.now);
     assert_eq!(story.sent("hook"), ["firing refused warning"]);
 }
 
@@ -84,11 +84,11 @@ fn a_stored_fault_is_not_repeated_and_ends_if_nobody_raises_it_again() {
     let mut story = Story::new(&[CHAT], "");
     let alert = |fault, now| Alert::of_fault(fault, "prod", "audit", "text", now);
     for fault in [Fault::SourceSilent, Fault::SourceBehind] {
-        story.ledger.raise(alert(fault, story.now), story.now);
+        story.tracker.raise(alert(fault, story.now), story.now);
     }
     assert_eq!(story.sent("chat"), ["firing source-silent critical", "firing source-behind warning"]);
     story.crash([]);
-    story.ledger.raise(alert(Fault::SourceSilent, story.now), story.now);
+    story.tracker.raise(alert(Fault::SourceSilent, story.now), story.now);
     story.pass(minutes(15));
     assert_eq!(story.sent("chat"), ["resolved source-behind"]);
 }
@@ -124,14 +124,14 @@ fn a_cluster_changes_hands_without_false_or_missing_resolutions() {
     let mut old = Story::new(&[MANAGER], "");
     old.live([critical("open")]);
     old.sent("manager");
-    old.ledger.forget("prod", old.now);
+    old.tracker.forget("prod", old.now);
     old.pass(minutes(2));
     assert_eq!(old.sent("manager"), NOTHING);
 
     let mut new = Story::new(&[PAGER], "");
     let [before, meanwhile] =
         [("before", 90), ("meanwhile", 30)].map(|(id, ago)| resolved(critical(id), new.now - minutes(ago)));
-    new.ledger.sync("prod", vec![before, meanwhile, critical("open")], Some(new.now - minutes(60)), new.now);
+    new.tracker.sync("prod", vec![before, meanwhile, critical("open")], Some(new.now - minutes(60)), new.now);
     new.live([]);
     assert_eq!(new.sent("pager"), ["firing open critical", "resolved meanwhile"]);
 }
@@ -158,7 +158,7 @@ fn the_ledger_empties_after_a_receiver_stays_dead() {
     story.live([leak("a")]);
     story.resolve([leak("a")]);
     story.pass(minutes(7 * 24 * 60));
-    assert_eq!(story.ledger.status(story.now)[0].dropped, 1);
+    assert_eq!(story.tracker.status(story.now)[0].dropped, 1);
     story.pass(minutes(35 * 24 * 60));
     story.save();
     assert!(story.disk.is_empty());
@@ -170,7 +170,7 @@ fn a_repeat_has_the_present_text_and_new_text_alone_is_no_message() {
     let mut story = Story::new(&[MANAGER, HOOK], "");
     story.live([saying("for 2m")]);
     assert_eq!([story.sent("manager"), story.sent("hook")], [["firing a warning"]; 2]);
-    story.ledger.refresh("prod", vec![saying("for 3h"), leak("not released yet")], story.now);
+    story.tracker.refresh("prod", vec![saying("for 3h"), leak("not released yet")], story.now);
     story.pass(minutes(1));
     let repeated: Vec<_> = story.attempt("manager", Ok(())).into_iter().map(|sent| sent.alert.summary).collect();
     assert_eq!(repeated, ["for 3h"]);
@@ -182,9 +182,9 @@ fn an_alert_is_resolved_when_the_engine_loses_its_finding_or_nobody_has_its_clus
     let mut story = Story::new(&[PAGER], "");
     story.live([critical("lost"), critical("abandoned")]);
     story.sent("pager");
-    story.ledger.refresh("prod", vec![critical("abandoned")], story.now);
+    story.tracker.refresh("prod", vec![critical("abandoned")], story.now);
     assert_eq!(story.sent("pager"), ["resolved lost"]);
-    story.ledger.forget("prod", story.now);
+    story.tracker.forget("prod", story.now);
     story.pass(minutes(34 * 24 * 60));
     assert_eq!(story.sent("pager"), NOTHING);
     story.pass(minutes(24 * 60));
