@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{Files, audit::Audit};
@@ -82,4 +83,25 @@ fn every_replica_shows_an_alert_firing_past_its_timeout_and_resolved() {
     let resolved = downstream.wait_for("resolved", &[("severity", "critical")]);
     assert!(resolved["annotations"]["outcome"].is_string(), "it expired, and was not resolved: {resolved:#}");
     eventually("the second replica to resolve it", || second.active().filter(Vec::is_empty));
+}
+
+#[test]
+#[ignore = "needs prometheus-alertmanager"]
+fn alertmanager_gets_the_first_minutes_facts_and_an_ignore_rule_ends_its_alert() {
+    let (port, downstream) = (free_port(), Receiver::start());
+    let manager = Alertmanager::start(port, &downstream);
+    let receivers = json!([{"name": "am", "alertmanager": {"urls": [manager.url], "resendInterval": "2s"}}]);
+    let mut config = json!({"alerts": {"receivers": receivers, "externalUrl": "https://kueuewatch.example"}});
+    let daemon = Daemon::launch().config(&config.to_string()).start();
+    Audit::starting(4).leak("etl", 6).pass(140).post(&daemon);
+    let shown = downstream.wait_for("firing", &[("owner", "etl")]);
+    assert!(["flavor", "submitter", "cost"].iter().all(|fact| shown["annotations"][fact].is_string()), "{shown:#}");
+    assert!(shown["generatorURL"].as_str().unwrap().starts_with("https://kueuewatch.example/#/finding/"));
+
+    config["alerts"]["ignore"] = json!([{"cause": shown["labels"]["cause"]}]);
+    std::fs::write(daemon.config_path(), config.to_string()).unwrap();
+    daemon.signal(Signal::SIGHUP);
+    let ended = downstream.wait_for("resolved", &[("owner", "etl")]);
+    assert!(ended["annotations"]["summary"].as_str().unwrap().starts_with("An ignore rule has ended"), "{ended:#}");
+    assert_eq!(manager.active(), Some(vec![]));
 }
