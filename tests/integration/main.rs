@@ -12,5 +12,6 @@ mod input;
 mod layers;
 mod page;
 mod questions;
+mod remedies;
 mod serve;
 mod support;

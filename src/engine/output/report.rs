@@ -53,6 +53,7 @@ impl Reader<'_> {
         let facts = record.facts(now);
         let mut words = Words::new(self.cx, &facts, self.standing(id, record, is_pending));
         let summary = record.detail.explain(&mut words);
+        let known_issue = record.detail.known_bugs(&words).into_iter().find_map(|bug| bug.affecting(record.kueue));
         let steps = words.steps();
         let mut wasted_seconds = record.wasted(self.cx.cluster);
         wasted_seconds.values_mut().for_each(|seconds| *seconds = (*seconds * 1000.0).round() / 1000.0);
@@ -90,7 +91,7 @@ impl Reader<'_> {
             summary,
             remedy: remedy_text(&steps),
             steps,
-            known_issue: record.detail.known_bugs(&facts).into_iter().find_map(|bug| bug.affecting(record.kueue)),
+            known_issue,
             evidence: record.evidence.iter().map(evidence).collect(),
             ..Finding::default()
         }

@@ -1,6 +1,6 @@
 //! `unadmitted/beyond-quota`: an owner that holds quota runs more pods than it is charged for.
 
-use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words, counted};
+use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, counted};
 use crate::{
     engine::{cluster::Account, undo::tables},
     model::{Cause, FindingKind, Sym},
@@ -70,10 +70,23 @@ impl Rule for BeyondQuota {
     }
 }
 
+const UNGATED_PAST_QUOTA: KnownBug = KnownBug {
+    title: "The new pods of an elastic job are ungated while its new Workload slice still waits",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/11977",
+    fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
+};
+
 impl Explain for Detail {
+    fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
+        let has_waiting_slice = words.job().is_none_or(|job| job.workloads.iter().any(|workload| workload.waits()));
+        KnownBug::matching([(self.elastic && has_waiting_slice, &UNGATED_PAST_QUOTA)])
+    }
+
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
         words.show_pods();
+        words.advise("Kueue may give the same machines to others. Deleting a pod only brings another.");
+        words.by_hand("Scale the job back to what it is charged for, or add quota so that Kueue can admit the rest.");
         let (owner, has_run, pods) = (words.owner(), words.tense("has run", "ran"), self.charged + self.beyond);
         let lead = format!("{owner} {has_run} {} in PodSet {}", counted(pods, "pod"), self.pod_sets.join(", "));
         format!("{lead} for {} on quota for {}{}.", words.age(), self.charged, words.queue())

@@ -1,8 +1,8 @@
 //! `churn/evicted-repeatedly`: an owner is admitted and evicted round after round.
 
 use super::{
-    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, JobView, Need, Occurrences, Reporter, Rule,
-    Subject, Thresholds, Words, add_rival, counted, eviction_words, rival_list,
+    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, JobView, KnownBug, Need, Occurrences, Reporter,
+    Rule, Subject, Thresholds, Words, add_rival, counted, eviction_words, rival_list,
 };
 use crate::{
     engine::{
@@ -333,38 +333,78 @@ impl Rule for EvictedRepeatedly {
     }
 }
 
-impl Explain for Detail {
-    fn explain(&self, words: &mut Words<'_>) -> String {
+const GROUP_NOT_REPLACED: KnownBug = KnownBug {
+    title: "A pod group that waits for replacement pods is admitted again and again",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/12656",
+    fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
+};
+const REQUEUE_LIMIT: KnownBug = KnownBug {
+    title: "A job that reached its limit of retries stays deactivated when nodes come back",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/15255",
+    fixed_in: &[],
+};
+
+impl Detail {
+    fn add_remedy(&self, words: &mut Words<'_>) {
         words.show_workloads();
-        let why = match self.reason {
-            Reason::PodsReadyTimeout => {
-                words.comment("See why its pods do not get ready:");
-                words.show_warnings();
-                words.comment(
-                    "Fix that, or limit the retries with waitForPodsReady.requeuingStrategy.backoffLimitCount.",
+        match self.reason {
+            Reason::Preempted if words.is_related_to(Cause::Starved) => {
+                return words.advise(
+                    "Its preemptor is never admitted. A higher priority does not help: follow the related finding.",
                 );
-                "its pods do not get ready in time"
             }
             Reason::Preempted => {
-                words.comment(
-                    "Within its queue, a higher priority protects it. Against other queues, only nominal quota does.",
-                );
-                "it keeps being preempted"
+                words.show_queue(words.finding.queue);
+                let job = words.job();
+                let preemptor = job.and_then(|job| job.cluster.preemptor(*job.workloads.last()?));
+                return words.advise(match preemptor.map(|by| by.reason == "InClusterQueue") {
+                    Some(true) => "Jobs of a higher priority in its own queue take its place. Give it their priority, or move it to a quieter queue.",
+                    Some(false) => "It runs on borrowed quota, which another queue takes back. Priority does not prevent that, but more nominal quota does.",
+                    None => "Within its queue, a higher priority protects it. Against other queues, only nominal quota does.",
+                });
+            }
+            Reason::PodsReadyTimeout => {
+                let hindrance = words.job().and_then(|job| job.cluster.hindrance(job.id));
+                words.show_pods();
+                words.mend(hindrance.as_ref());
+                words.advise("If its pods only need longer to get ready, raise waitForPodsReady.timeout in the configuration of Kueue.");
             }
             Reason::NodeFailures => {
-                words.comment("Look for nodes that come and go:");
-                words.cluster_kubectl(&["get", "nodes"]);
-                "its nodes keep failing"
+                words.show_nodes();
+                words.by_hand("Cordon the nodes that come and go.");
             }
             Reason::AdmissionCheck => {
-                words.comment(
-                    "Its admissionChecks say which check asks for the retries. Look at that check's controller.",
+                words.check_cluster(
+                    "See which controllers answer the checks:",
+                    &["describe", "admissionchecks.kueue.x-k8s.io"],
                 );
-                "an admission check keeps asking for a retry"
+                words.advise(
+                    "The Workload says which check asks for the retries, and why. Its controller can also delay them.",
+                );
             }
+        }
+        words.withdraw_job();
+    }
+}
+
+impl Explain for Detail {
+    fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
+        let timed_out = self.reason == Reason::PodsReadyTimeout;
+        let lacks_pods = words.job().is_some_and(|job| job.pods.live() < job.tracked.group_size);
+        KnownBug::matching([
+            (timed_out && words.finding.subject.is_pod_group && lacks_pods, &GROUP_NOT_REPLACED),
+            (timed_out && words.finding.outcome == Some(Outcome::Deactivated), &REQUEUE_LIMIT),
+        ])
+    }
+
+    fn explain(&self, words: &mut Words<'_>) -> String {
+        self.add_remedy(words);
+        let why = match self.reason {
+            Reason::PodsReadyTimeout => "its pods do not get ready in time",
+            Reason::Preempted => "it keeps being preempted",
+            Reason::NodeFailures => "its nodes keep failing",
+            Reason::AdmissionCheck => "an admission check keeps asking for a retry",
         };
-        words.comment("To end the loop now, give up the job.");
-        words.delete_owner();
         let by = match self.reason {
             Reason::Preempted if !self.preemptors.is_empty() => format!(" by {}", rival_list(&self.preemptors)),
             _ => String::new(),

@@ -1,6 +1,6 @@
 //! `stalled/finalizer`: a deleted Workload that holds no quota is kept by a finalizer.
 
-use super::{CauseInfo, Claim, Description, Edit, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words};
+use super::{CauseInfo, Claim, Description, Edit, Explain, JobView, KnownBug, Need, Rule, Words};
 use crate::{
     engine::{
         cluster::{Workload, has_kueue_finalizer},
@@ -95,7 +95,7 @@ impl Explain for Detail {
         )
     }
 
-    fn known_bugs(&self, _: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, _: &Words<'_>) -> Vec<&'static KnownBug> {
         KnownBug::matching([(self.elastic && has_kueue_finalizer(&self.finalizers), &REPLACED_SLICE)])
     }
 }

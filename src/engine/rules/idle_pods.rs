@@ -328,6 +328,13 @@ impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
         words.show_pods();
+        if self.is_duplicate {
+            words.show_kueue_log();
+            words.advise("No safe command is known while its pods run. The quota is freed when the job ends.");
+        } else {
+            words.mend(self.hindrance.as_ref());
+            words.withdraw_job();
+        }
         let (owner, age, amount, queue) = (words.owner(), words.age(), words.amount(), words.queue());
         let (holds, pod_sets) = (words.tense("still holds", "held"), self.pod_sets.join(", "));
         let why = self.reason().map(|reason| format!(": {}", reason.text)).unwrap_or_default();

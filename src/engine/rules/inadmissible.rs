@@ -116,14 +116,26 @@ impl Detail {
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
-        words.comment(match self.reason {
-            WaitReason::NoQueue => "Create the queue, or submit the job to a LocalQueue that its namespace has.",
+        match self.reason {
+            WaitReason::NoQueue => {
+                words.check("See which queues the namespace has:", &["get", "localqueues.kueue.x-k8s.io"])
+            }
+            _ => words.show_queue(words.finding.queue),
+        }
+        if self.reason == WaitReason::NoFlavor {
+            words.check_cluster(
+                "See the labels and taints of the flavors:",
+                &["describe", "resourceflavors.kueue.x-k8s.io"],
+            );
+        }
+        words.by_hand(match self.reason {
+            WaitReason::NoQueue => "Create the queue, or correct the label kueue.x-k8s.io/queue-name of the job.",
             WaitReason::Namespace => {
-                "Submit it to another queue, or have the ClusterQueue's namespaceSelector take this namespace."
+                "Submit it to another queue, or have the namespaceSelector of the ClusterQueue take this namespace."
             }
             WaitReason::TooBig => "Submit it with smaller requests or to a larger queue, or raise the quota.",
             WaitReason::NoFlavor => {
-                "Compare its requests, node selector and tolerations with its ClusterQueue's flavors."
+                "Submit it again with requests, a node selector and tolerations that suit one of the flavors."
             }
             _ => "Its QuotaReserved condition says what is wrong. Submit it again with that put right.",
         });

@@ -220,7 +220,22 @@ const ENDED_SPARK: KnownBug = KnownBug {
 const SHRUNK_JOB: KnownBug = KnownBug {
     title: "An elastic Job that shrinks below its reclaimed count can no longer release its quota",
     url: "https://github.com/kubernetes-sigs/kueue/issues/12670",
-    fixed_in: &[[0, 18, 3]],
+    fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
+};
+const INVALID_RAY_JOB: KnownBug = KnownBug {
+    title: "A RayJob that KubeRay refuses keeps its quota",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/13413",
+    fixed_in: &[[0, 18, 5], [0, 19, 1]],
+};
+const RESTARTED_REPLICAS: KnownBug = KnownBug {
+    title: "A JobSet that restarts replicas whose quota it gave back can no longer release its quota",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/14811",
+    fixed_in: &[],
+};
+const KEPT_PODS: KnownBug = KnownBug {
+    title: "The dead pods of a serving group keep Kueue's finalizer, so they cannot be replaced",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/13830",
+    fixed_in: &[],
 };
 
 impl Detail {
@@ -250,25 +265,39 @@ impl Detail {
     fn add_remedy(&self, words: &mut Words<'_>) {
         words.show_workloads();
         words.show_pods();
+        let has_own_workload =
+            words.job().is_none_or(|job| job.shape() == Shape::Owner) && !words.finding.subject.is_pod_group;
         match self.why {
             _ if self.in_use => {
-                words.comment(
-                    "Its pods still run, so leave the Workload alone: its controller has not acted on the eviction.",
+                words.advise(
+                    "Its pods still run, so do not delete the Workload. Suspending the job alone may free nothing.",
                 );
-                words.stop_subject();
+                words.stop_and_free();
             }
-            Why::NoPods if !words.finding.subject.is_pod_group => {
-                words.comment("See why its controller makes no pods:");
-                words.show_warnings();
-                words.comment("If none will come, and still none runs, free the quota. The job loses its place, and may queue again.");
+            Why::NoPods if has_own_workload || matches!(self.hindrance, Some(Hindrance::CreateFailed(_))) => {
+                words.mend(self.hindrance.as_ref());
+                words.advise("Deleting the Workload only brings another of the same name.");
+                words.withdraw_job();
+            }
+            Why::NoPods => {
+                words.advise(
+                    "A group keeps its quota for pods that replace the ones that ended. Kueue keeps those until then.",
+                );
                 words.delete_workload(&self.workload, &self.finalizers);
             }
-            Why::EvictionStuck { .. } | Why::OwnerFinished | Why::OwnerGone | Why::NoPods => {
-                words.comment("If none of its pods runs, free the quota. This destroys only the Workload.");
-                words.delete_workload(&self.workload, &self.finalizers);
+            Why::EvictionStuck { .. } | Why::OwnerFinished | Why::OwnerGone => {
+                words.delete_workload(&self.workload, &self.finalizers)
             }
         }
     }
+}
+
+/// Whether it is a group that its user declared on a StatefulSet's pods, which Kueue's own integration did not make.
+fn is_serving_group(job: JobView<'_>) -> bool {
+    job.shape() == Shape::Group
+        && job.subject.kind.is("apps", "StatefulSet")
+        && job.subject.was_read()
+        && !job.subject.queued
 }
 
 impl Explain for Detail {
@@ -281,7 +310,8 @@ impl Explain for Detail {
         self.hindrance.as_ref().map(reason)
     }
 
-    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
+        let finding = words.finding;
         let subject_is = |group: &str, kind: &str| finding.subject.object.kind.is(group, kind);
         let (is_gone, is_evicted) = (self.why == Why::OwnerGone, matches!(self.why, Why::EvictionStuck { .. }));
         KnownBug::matching([
@@ -289,6 +319,18 @@ impl Explain for Detail {
             (is_gone && subject_is("", "Pod") && finding.owner.kind == "Deployment", &DELETED_PODS),
             (self.why == Why::OwnerFinished && subject_is("spark.apache.org", "SparkApplication"), &ENDED_SPARK),
             (is_evicted && self.elastic && subject_is("batch", "Job"), &SHRUNK_JOB),
+            (
+                self.why == Why::OwnerFinished && subject_is("ray.io", "RayJob") && words.ended_as("ValidationFailed"),
+                &INVALID_RAY_JOB,
+            ),
+            (
+                is_evicted && subject_is("jobset.x-k8s.io", "JobSet") && words.is_related_to(Cause::WritesRefused),
+                &RESTARTED_REPLICAS,
+            ),
+            (
+                self.why == Why::NoPods && self.hindrance.is_none() && words.job().is_some_and(is_serving_group),
+                &KEPT_PODS,
+            ),
         ])
     }
 }

@@ -94,9 +94,8 @@ impl Detail {
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         let queue = &words.finding.owner.name;
-        words.comment("Check the ClusterQueue and its Active condition:");
-        words.cluster_kubectl(&["describe", &format!("clusterqueues.kueue.x-k8s.io/{queue}")]);
-        words.comment(match self.reason.as_str() {
+        words.show_queue(queue);
+        words.by_hand(match self.reason.as_str() {
             "Terminating" => "It goes once its admitted Workloads end. Create it again then, or move the waiting jobs.",
             "CohortCycle" => "Remove or change the parentName of one of these Cohorts.",
             _ => "Create or mend what the condition names, or take that out of the ClusterQueue.",

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, FindingFacts, KnownBug, Need, Occurrences,
-    Reporter, Rule, Subject, Words, counted,
+    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, KnownBug, Need, Occurrences, Reporter, Rule,
+    Subject, Words, counted,
 };
 use crate::{
     engine::{
@@ -519,28 +519,30 @@ const OWNED_ONLY_BY_PODS: KnownBug = KnownBug {
 
 fn add_remedy(words: &mut Words<'_>) {
     words.show_workloads();
-    match words.finding.actor {
-        Some(actor) if actor.class == ActorClass::GarbageCollector => {
-            words.comment(
-                "Its owner references named only objects that were gone. If the job has not come back by itself, look",
-            );
-            words.comment("for a pod that is held by a finalizer:");
-            words.show_pod_list();
+    match words.finding.actor.map(|actor| actor.class) {
+        Some(ActorClass::GarbageCollector) => {
+            words.show_pods();
+            words.advise("Its owner references named only objects that were gone. If the job has not come back, a finalizer may hold a pod.");
         }
-        Some(actor) if actor.class == ActorClass::Kueue => {
-            words.comment("Kueue replaces a Workload that no longer matches its owner. Look for a webhook or controller that keeps");
-            words.comment("changing the owner's pod template, and stop it. Nothing has to be deleted.");
+        Some(ActorClass::Kueue) => {
             words.show_kueue_log();
+            words.advise("Kueue replaces a Workload that no longer matches its owner. Stop whatever keeps changing the pod template.");
         }
-        Some(actor) => {
-            words.comment("Each deletion stops the job and loses its progress. Make the deleter leave Workloads alone: in a GitOps");
-            words.comment(
-                "tool, exclude workloads.kueue.x-k8s.io from pruning; otherwise take away its right to delete them:",
+        Some(ActorClass::User) => {
+            words.advise("Each deletion stops the job, and Kueue queues it again. To cancel a job, delete it. To pause it, deactivate its Workload.");
+        }
+        Some(_) => {
+            words.check(
+                "Find the bindings that let the deleter delete Workloads:",
+                &["get", "rolebindings,clusterrolebindings", "--output=wide"],
             );
-            words.kubectl(&["auth", "can-i", "delete", "workloads.kueue.x-k8s.io", &format!("--as={}", actor.name)]);
+            words.advise(
+                "Each deletion stops the job and loses its progress. Nothing done to the job prevents the next.",
+            );
+            words.advise("In a GitOps tool, exclude workloads.kueue.x-k8s.io from pruning. Otherwise take away the right to delete them.");
         }
         None => {
-            words.comment("Only the audit log names the deleter. Once it is known, stop it from deleting Workloads.")
+            words.advise("Only the audit log names the deleter. Once it is known, stop it from deleting Workloads.")
         }
     }
 }
@@ -568,7 +570,8 @@ impl Explain for Detail {
         )
     }
 
-    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
+        let finding = words.finding;
         let was_collected = finding.actor.is_some_and(|actor| actor.class == ActorClass::GarbageCollector);
         KnownBug::matching([(
             was_collected && finding.subject.object.kind.is("apps", "StatefulSet"),

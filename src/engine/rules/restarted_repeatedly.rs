@@ -206,6 +206,18 @@ impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
         words.show_pods();
+        words.show_subject();
+        if self.deleted_by_kueue {
+            words.show_kueue_log();
+            words.advise(
+                "Kueue deletes the pods of a group beyond its total count, and pods that do not match their Workload.",
+            );
+            words
+                .by_hand("Make the total count agree with the replicas, and look for a webhook that changes the pods.");
+        } else {
+            words.by_hand("Read the log of a pod that failed, and fix the cause. A limit on restarts would end such a job sooner.");
+        }
+        words.withdraw_job();
         let why = self.reason().map(|reason| reason.text).unwrap_or_default();
         let (owner, times) = (words.owner(), counted(words.finding.count, "time"));
         format!("The pods of {owner} were replaced {times}{} without an eviction: {why}.", words.queue())

@@ -1,8 +1,8 @@
 //! `stalled/starved`: a Workload preempts others round after round, and is never admitted.
 
 use super::{
-    CauseInfo, Context, Culprit, Draft, Evidence, Explain, Need, Occurrences, Reporter, Rule, Words, add_rival,
-    counted, rival_list,
+    CauseInfo, Context, Culprit, Draft, Evidence, Explain, KnownBug, Need, Occurrences, Reporter, Rule, Words,
+    add_rival, counted, rival_list,
 };
 use crate::{
     engine::{
@@ -128,11 +128,23 @@ impl Rule for Starved {
     }
 }
 
+const VICTIMS_ALTERNATE: KnownBug = KnownBug {
+    title: "Victims that stop at different times are admitted again ahead of their preemptor",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/13662",
+    // 0.18.6 and 0.19.2 have the fix behind the feature gate PrioritizePreemptorWorkloads, which is off.
+    fixed_in: &[],
+};
+
 impl Explain for Detail {
+    fn known_bugs(&self, _: &Words<'_>) -> Vec<&'static KnownBug> {
+        KnownBug::matching([(self.victims.len() > 1, &VICTIMS_ALTERNATE)])
+    }
+
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
-        words.comment("Its victims get the quota back before it does, so raising their priority does not help.");
-        words.comment("Put their LocalQueue on hold (stopPolicy: Hold) until it is admitted, or withdraw it.");
+        words.advise("Its victims get the quota back before it does, so raising their priority does not help.");
+        words.by_hand("To let it in, set stopPolicy: Hold on the queue of its victims until it is admitted. Or take it out of the queue.");
+        words.withdraw_job();
         format!(
             "{} {} {} in {}, and {} admitted{}.",
             words.owner(),

@@ -1,8 +1,7 @@
 //! `stuck-gate`: a pod waits behind one of Kueue's scheduling gates, and nothing is going to lift it.
 
 use super::{
-    CauseInfo, Claim, Description, Edit, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words,
-    counted, gate_list,
+    CauseInfo, Claim, Description, Edit, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, counted, gate_list,
 };
 use crate::{
     engine::{
@@ -253,7 +252,8 @@ impl Explain for Detail {
         format!("{pods} of {} {waited} {} behind {}: {why}.{lost}", words.owner(), words.age(), gate_list(self.gates))
     }
 
-    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
+        let finding = words.finding;
         let (elastic, of_a_job) = (self.gates.contains(Gates::ELASTIC), finding.subject.object.kind.is("batch", "Job"));
         KnownBug::matching([
             (self.why == Why::Inherited && elastic && self.redis_cleanup, &REDIS_CLEANUP),

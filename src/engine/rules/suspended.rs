@@ -1,8 +1,6 @@
 //! `stalled/suspended`: a Job that Kueue manages is suspended, and no Workload could resume it.
 
-use super::{
-    CauseInfo, Claim, Description, Edit, Evidence, Explain, FindingFacts, JobView, KnownBug, Need, Rule, Words, reason,
-};
+use super::{CauseInfo, Claim, Description, Edit, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, reason};
 use crate::{
     engine::{
         cluster::{Finish, Hindrance, Object},
@@ -140,12 +138,11 @@ impl Detail {
             );
         }
         words.show_kueue_log();
-        if facts.is_some_and(|facts| !facts.priority_class.is_empty()) && words.finding.workloads.is_empty() {
-            words.check_cluster(
-                "See whether its priority class exists:",
-                &["get", "workloadpriorityclasses.kueue.x-k8s.io"],
-            );
-            words.by_hand("If it does not, create it, or correct the label kueue.x-k8s.io/priority-class. Kueue then makes the Workload.");
+        let names_a_class = facts.is_some_and(|facts| !facts.priority_class.is_empty());
+        if self.hindrance.is_some() {
+            words.mend(self.hindrance.as_ref());
+        } else if names_a_class && words.finding.workloads.is_empty() {
+            words.mend_priority_class();
         } else if parent.is_some_and(|parent| !makes_independent_jobs(&parent.kind)) {
             words.advise("No safe command is known. Kueue suspends the Job again if it is resumed, and its owner may fail if it is deleted.");
         } else {
@@ -166,7 +163,8 @@ impl Detail {
 }
 
 impl Explain for Detail {
-    fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
+        let finding = words.finding;
         let cleans = |kind: &str| {
             self.is_named_as_cleanup() && finding.owner.api_group == "ray.io" && finding.owner.kind == kind
         };

@@ -78,9 +78,11 @@ impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
         words.show_pods();
-        words
-            .comment("Kueue may give the same machines to others. To bring the job back under quota, submit it again.");
-        words.delete_subject();
+        words.advise("Kueue may give the same machines to others. The job holds no quota, so stopping it frees none.");
+        words.by_hand(match words.finding.subject.is_deleted {
+            true => "The job was deleted, and its pods go once its finalizers do. Find the controller that they wait for.",
+            false => "Let the job finish if the machines can be spared. Otherwise have its owner stop it and submit it again.",
+        });
         let is_finished = words.finding.cause == Cause::FinishedWorkload;
         let why = if is_finished { "its Workload is Finished" } else { "it has no admitted Workload" };
         let (owner, has_run) = (words.owner(), words.tense("has run", "ran"));

@@ -173,10 +173,12 @@ impl Rule for WriteStorm {
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_writers(&self.object);
-        words.comment(
-            "Two writers undo each other's change, or one rewrites the object on every pass. Make one of them stop;",
-        );
-        words.comment("in a GitOps tool, ignore the field. Nothing has to be deleted.");
+        if words.finding.actor.is_some_and(|actor| matches!(actor.class, ActorClass::Kueue | ActorClass::Kubernetes)) {
+            words.show_pods();
+            words.show_kueue_log();
+            words.advise("These writes may only follow something else. Look for pods that come and go, and at the related findings.");
+        }
+        words.by_hand("If a program rewrites a field on every pass, or two undo each other, make it stop. In a GitOps tool, ignore the field.");
         let last = words.finding.actor.map(|actor| format!(", the last from {}", actor.name)).unwrap_or_default();
         let (writes, object) = (counted(self.writes, "write"), words.object(&self.object));
         format!("{writes} that changed nothing of substance hit {object} in {}{last}.", spoken(self.span))

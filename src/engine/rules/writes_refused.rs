@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    CauseInfo, Context, Culprit, Draft, Evidence, Explain, FindingFacts, KnownBug, Need, Occurrences, Reporter, Rule,
-    Words, counted, refusal_words,
+    CauseInfo, Context, Culprit, Draft, Evidence, Explain, KnownBug, Need, Occurrences, Reporter, Rule, Words, counted,
+    refusal_words,
 };
 use crate::{
     engine::{
@@ -167,9 +167,11 @@ const RECLAIMABLE_PODS: KnownBug = KnownBug {
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_writers(&self.object);
-        words.comment("The writer will retry for ever. Undo the change that it is trying to pass on, or fix the rule that refuses it.");
-        words.comment("Otherwise, submit the job again.");
-        words.delete_subject();
+        words.advise("The writer retries for ever, and what it was to do next, such as an eviction, does not happen.");
+        words.by_hand(match self.why.contains("reclaimablePods") {
+            true => "No safe command is known. The job can run on, but Kueue cannot evict it. Submitting it again clears this.",
+            false => "Undo the change that the writer is trying to pass on, or change the rule that refuses it.",
+        });
         let why = self.why.non_empty().map(|why| format!(" ({why})")).unwrap_or_default();
         let actor = words.finding.actor.map_or("a controller", |actor| &actor.name);
         format!(
@@ -179,7 +181,7 @@ impl Explain for Detail {
         )
     }
 
-    fn known_bugs(&self, _: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, _: &Words<'_>) -> Vec<&'static KnownBug> {
         KnownBug::matching([(self.why.contains("reclaimablePods"), &RECLAIMABLE_PODS)])
     }
 }

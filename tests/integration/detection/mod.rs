@@ -6,6 +6,7 @@ pub mod lab;
 mod leaks;
 mod partial;
 mod recordings;
+mod remedies;
 mod stuck;
 mod unseen;
 mod wording;

@@ -55,9 +55,9 @@ macro_rules! rules {
                 }
             }
 
-            fn known_bugs(&self, finding: &FindingFacts<'_>) -> Vec<&'static KnownBug> {
+            fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
                 match self {
-                    $(Self::$rule(detail) => detail.known_bugs(finding),)+
+                    $(Self::$rule(detail) => detail.known_bugs(words),)+
                 }
             }
         }

@@ -114,7 +114,7 @@ pub trait Explain {
     }
 
     /// The public bugs whose signature the finding has, the likeliest first.
-    fn known_bugs(&self, _finding: &super::FindingFacts<'_>) -> Vec<&'static KnownBug> {
+    fn known_bugs(&self, _words: &Words<'_>) -> Vec<&'static KnownBug> {
         vec![]
     }
 }

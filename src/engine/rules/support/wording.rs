@@ -127,38 +127,3 @@ impl<'a> Words<'a> {
         spoken(self.finding.age)
     }
 }
-
-#[allow(dead_code, reason = "these go once every rule makes its remedy of steps")]
-impl Words<'_> {
-    pub fn comment(&mut self, text: &'static str) {
-        self.advise(text);
-    }
-
-    pub fn kubectl(&mut self, arguments: &[&str]) {
-        self.check("Check:", arguments);
-    }
-
-    pub fn cluster_kubectl(&mut self, arguments: &[&str]) {
-        self.check_cluster("Check:", arguments);
-    }
-
-    pub fn show_pod_list(&mut self) {
-        self.show_pods();
-    }
-
-    pub fn show_warnings(&mut self) {
-        self.show_subject();
-    }
-
-    pub fn stop_subject(&mut self) {
-        self.stop_and_free();
-    }
-
-    pub fn delete_subject(&mut self) {
-        self.withdraw_job();
-    }
-
-    pub fn delete_owner(&mut self) {
-        self.withdraw_job();
-    }
-}

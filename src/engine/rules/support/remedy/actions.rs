@@ -8,10 +8,12 @@ use crate::{
         cluster::{Shape, Workload},
         rules::{JobView, Words},
     },
-    model::{ObjectRef, Role, StepKind, Sym, Trait},
+    model::{ObjectRef, Outcome, Role, StepKind, Sym, Trait},
 };
 
 const ACTIVE: &str = "spec.active";
+const FEWER_REPLICAS: &str =
+    "To free the quota, scale the owner down or stop it. Deleting a pod or a Workload only brings another.";
 const PODS: &str = "its pods, with their logs and unsaved work";
 
 /// Whether it is Kueue that starts and stops the job. Another operator may take no notice of the Workload.
@@ -74,11 +76,15 @@ impl Words<'_> {
 
     /// Takes a job out of its queue and frees its quota, in the gentlest way that its kind has.
     pub fn withdraw_job(&mut self) {
+        if self.finding.owner.api_group == "apps" && self.finding.owner.kind == "Deployment" {
+            return self.by_hand(FEWER_REPLICAS);
+        }
         let Some(job) = self.job().filter(|job| !job.subject.is_deleted()) else {
             return self.advise("No safe command is known for this job as it is now.");
         };
         let subject = job.subject.reference();
         match job.shape() {
+            _ if self.finding.outcome == Some(Outcome::Deactivated) => self.reactivate(),
             Shape::Pod if job.subject.controller.is_none() => {
                 let destroys = "the pod with its logs and unsaved work, and its Workload. Nothing replaces the pod";
                 self.act("To free the quota, delete the pod.", Some(destroys), &[Edit::Delete(&subject)]);
@@ -87,9 +93,7 @@ impl Words<'_> {
                 let purpose = "To free the quota, scale it to zero. Scale it up again once the cause is fixed.";
                 self.act(purpose, Some(PODS), &[Edit::Set(&subject, "spec.replicas", json!(0))]);
             }
-            Shape::Pod | Shape::Group if !job.subject.is_pod_group() => {
-                self.by_hand("To free the quota, lower the replicas of the owner. Deleting a pod or a Workload only brings another.");
-            }
+            Shape::Pod | Shape::Group if !job.subject.is_pod_group() => self.by_hand(FEWER_REPLICAS),
             Shape::Owner if job.pods.in_use() > 0 && !is_run_by_kueue(&job) => self.stop_and_free(),
             _ => self.deactivate(),
         }
@@ -108,7 +112,7 @@ impl Words<'_> {
             false => "any pods that it has by then, with their logs and unsaved work",
         };
         self.act(
-            "Deactivate the Workload. That frees its quota, and keeps it out of the queue.",
+            "Deactivate the Workload. It then holds no quota, and stays out of the queue.",
             Some(destroys),
             &set_active(&workloads, false),
         );

@@ -1,9 +1,15 @@
 //! The read-only steps that several remedies share.
 
 use crate::{
-    engine::rules::Words,
+    engine::{
+        cluster::{Hindrance, Object, Shape},
+        rules::Words,
+    },
     model::{Kind, ObjectRef, Role},
 };
+
+const CONTROLLER: &str = "ownerReferences[0].uid";
+const SEARCHED: usize = 32;
 
 /// The label by which each operator marks the pods of the object of this name.
 const NAME_LABELS: [(&str, &str, &str); 13] = [
@@ -54,9 +60,39 @@ impl Words<'_> {
         }
     }
 
+    pub fn show_queue(&mut self, name: &str) {
+        if !name.is_empty() {
+            self.check_cluster(
+                "Check the ClusterQueue:",
+                &["describe", &format!("clusterqueues.kueue.x-k8s.io/{name}")],
+            );
+        }
+    }
+
     pub fn show_writers(&mut self, object: &ObjectRef) {
         let arguments = ["get", &Self::target(object), "--output=yaml", "--show-managed-fields"];
         self.check("Check the object, and who writes its fields:", &arguments);
+    }
+
+    /// The oldest of the job's pods that the cluster gives a reason for.
+    pub(super) fn idle_pod(&self) -> Option<ObjectRef> {
+        let (cluster, job) = (self.cluster(), self.job()?);
+        let mut pods = cluster.jobs().idle_pods(job.id).take(SEARCHED).filter_map(|(_, id)| cluster.objects().get(id));
+        pods.find(|pod| Hindrance::of_pod(pod).is_some()).map(Object::reference)
+    }
+
+    pub(super) fn show_idle_pod(&mut self) {
+        match self.idle_pod() {
+            Some(pod) => self.show(&pod),
+            None => self.show_subject(),
+        }
+    }
+
+    /// Where each pod has its own Workload and the finding is not about one live pod, the UID of the pods' controller.
+    fn replacer(&self) -> Option<String> {
+        let job = self.job().filter(|job| job.shape() == Shape::Pod)?;
+        let is_about_many = job.subject.is_deleted() || self.finding.subject.object.kind.role() != Role::Pod;
+        Some(job.controller_of(job.subject).filter(|_| is_about_many)?.uid.as_ref()?.to_string())
     }
 
     /// Lists the pods of the finding's job, and no others.
@@ -69,6 +105,7 @@ impl Words<'_> {
             self.finding.workloads.last().filter(|_| kind.group() == "ray.io" || subject.is_pod_group || uid.is_none());
         let selection = match (label, uid, workload) {
             (Some((.., label)), ..) => labelled(label, name),
+            _ if let Some(uid) = self.replacer() => vec![pods_with(CONTROLLER, &uid)],
             (_, Some(uid), _) if kind.is("batch", "Job") => {
                 labelled("batch.kubernetes.io/controller-uid", &uid.to_string())
             }
@@ -78,7 +115,7 @@ impl Words<'_> {
             }
             // Kueue stamps each pod with its Workload when it starts it. A group names it in a label or an annotation.
             (.., Some(workload)) => vec![pods_with(r"annotations.kueue\.x-k8s\.io/workload", workload)],
-            (_, Some(uid), None) => vec![pods_with("ownerReferences[0].uid", &uid.to_string())],
+            (_, Some(uid), None) => vec![pods_with(CONTROLLER, &uid.to_string())],
             (_, None, None) => {
                 return self.advise("Check which of its pods run. Nothing that was seen tells them from other pods.");
             }

@@ -5,11 +5,12 @@
 mod actions;
 mod checks;
 mod command;
+mod hindrance;
 
 pub use self::command::Edit;
 use super::{JobView, Words};
 use crate::{
-    engine::cluster::{Cluster, NameId},
+    engine::cluster::{Cluster, NameId, Object},
     model::{Cause, Kind, Outcome, Step, StepKind},
 };
 
@@ -69,6 +70,11 @@ impl<'a> Words<'a> {
         self.standing.related.contains(&cause)
     }
 
+    /// Whether the finding's job has ended in this state.
+    pub fn ended_as(&self, state: &str) -> bool {
+        self.job().is_some_and(|job| job.subject.is_owner_that(|owner| owner.body.state == state))
+    }
+
     /// The cluster as it is now, which may be long after the finding fired.
     pub fn cluster(&self) -> &'a Cluster {
         self.cx.cluster
@@ -82,8 +88,8 @@ impl<'a> Words<'a> {
         let workloads = self.finding.workloads.iter().rev().filter_map(|name| named(name));
         let jobs =
             cluster.objects().find_object(subject).into_iter().chain(workloads).filter_map(|id| cluster.job_of(id));
-        jobs.filter_map(|id| JobView::new(self.cx, id))
-            .find(|job| job.subject.name == subject.name && job.subject.uid == subject.uid)
+        let is_subject = |object: &Object| object.name == subject.name && object.uid == subject.uid;
+        jobs.filter_map(|id| JobView::new(self.cx, id)).find(|job| is_subject(job.subject) || is_subject(job.owner()))
     }
 
     /// Why the finding offers no action, if it does not.
