@@ -27,6 +27,8 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
         "findings.js",
         "search.js",
         "runbook.js",
+        "workloads.js",
+        "answer.js",
         "detail.js",
         "story.js",
         "zoom.js",
@@ -35,7 +37,9 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
         "writes.js",
         "owner.js",
         "plot.js",
+        "tree.js",
         "queues.js",
+        "usage.js",
         "waste.js",
         "health.js",
         "main.js",
@@ -45,7 +49,7 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
 
 // A browser hashes the text with its line ends normalised, whatever Git made of them.
 static STYLE: LazyLock<String> =
-    LazyLock::new(|| page_files!["frame.css", "views.css", "charts.css"].concat().replace('\r', ""));
+    LazyLock::new(|| page_files!["frame.css", "views.css", "quota.css", "charts.css"].concat().replace('\r', ""));
 
 const RUNBOOK: &str = include_str!("../../docs/findings.md");
 

@@ -12,7 +12,9 @@ import { badge, card, inline, table, viewTitle } from "./widgets.js";
 function causeLinks(causes) {
   const names = causes.flatMap(causeNames);
   if (names.length === Object.keys(embedded.runbook).filter((name) => name.includes("/")).length) return "every cause";
-  return names.sort().map((name) => h("a", { class: "badge", href: href("runbook", {}, name.split("/")[1]) }, name));
+  return names
+    .sort()
+    .map((name) => h("a", { class: "badge accent", href: href("runbook", {}, name.split("/")[1]) }, name));
 }
 
 /** @param {FindingsReport} report */

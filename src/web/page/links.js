@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { qualified } from "./format.js";
 import { href, state } from "./state.js";
-import { chooser } from "./widgets.js";
+import { chooser, inline } from "./widgets.js";
 
 const LONG_CLUSTER_NAME = 24;
 
@@ -72,6 +72,6 @@ export function withLinks(text, about) {
   return text.split(/\b([A-Z]\w+ [a-z0-9-]+\/[a-z0-9.-]*[a-z0-9])/).map((part, index) => {
     const [kind, namespace, name] = part.split(/[ /]/);
     const isOther = index % 2 === 1 && !(namespace === about.namespace && name === about.owner.name);
-    return isOther ? ownerLink(about.cluster, namespace, { kind, name }) : part;
+    return isOther ? ownerLink(about.cluster, namespace, { kind, name }) : inline(part);
   });
 }

@@ -5,22 +5,27 @@ import { h, patch, svg } from "./dom.js";
 import { findingsView } from "./findings.js";
 import { counted, figure, iso, stamp } from "./format.js";
 import { healthView } from "./health.js";
+import { timelineHref } from "./links.js";
 import { ownerKey, ownerView } from "./owner.js";
 import { queuesView } from "./queues.js";
 import { runbookView } from "./runbook.js";
 import { searchBox } from "./search.js";
 import { concerns, connection } from "./sight.js";
-import { currentParams, href, keepPlace, keepPlaceSoon, readUrl, redraw, state, stored } from "./state.js";
+import { currentParams, embedded, href, keepPlace, keepPlaceSoon, readUrl, redraw, state, stored } from "./state.js";
+import { usageView } from "./usage.js";
 import { wasteView } from "./waste.js";
 import { badge, button, emptyState } from "./widgets.js";
+import { workloadsView } from "./workloads.js";
 import { pointer } from "./zoom.js";
 
-/** Each view, and the tab that it is under. @type {Map<string, [(report: FindingsReport) => Child, string | null]>} */
+/** Each view, and the tab that it is under. @type {Map<string, [(report: FindingsReport) => Child, string]>} */
 const VIEWS = new Map([
   ["", [findingsView, ""]],
   ["finding", [ownerView, ""]],
-  ["timeline", [ownerView, null]],
+  ["timeline", [ownerView, "workloads"]],
+  ["workloads", [workloadsView, "workloads"]],
   ["queues", [queuesView, "queues"]],
+  ["usage", [usageView, "usage"]],
   ["waste", [wasteView, "waste"]],
   ["health", [healthView, "health"]],
   ["runbook", [runbookView, "health"]],
@@ -63,7 +68,9 @@ function topBar(firing, troubles) {
       "nav",
       { "aria-label": "Views" },
       tab("", "Findings", firing > 0 && badge(figure(firing), "critical")),
+      tab("workloads", "Workloads"),
       tab("queues", "Queues"),
+      tab("usage", "Usage"),
       tab("waste", "Waste"),
       tab("health", "Health", troubles > 0 && badge(figure(troubles), "warning")),
     ),
@@ -94,6 +101,23 @@ function banner(faults, blindSpots) {
 function redactionBanner() {
   const text = "Names are pseudonyms, so the commands in it cannot be run.";
   return state.report?.redacted && h("p", { class: "banner" }, h("b", {}, "This report is redacted. "), text);
+}
+
+/** @param {Saved} saved */
+function omissions({ timelines, workloads, usage, waste }) {
+  const listed = workloads?.workloads.length ?? 0;
+  const missing = [!workloads && "the list of Workloads", !usage && "usage", !waste && "waste"].filter(Boolean);
+  return h(
+    "footer",
+    {},
+    `This saved report has the timelines of ${counted(timelines.length, "owner")}, and leaves out all others. `,
+    workloads &&
+      workloads.total > listed &&
+      `It lists the ${figure(listed)} largest of ${figure(workloads.total)} unfinished Workloads. `,
+    missing.length > 0 &&
+      `It does not include ${new Intl.ListFormat("en", { type: "disjunction" }).format(missing.map(String))}. `,
+    "It does not change, and has nothing on the daemon's own health.",
+  );
 }
 
 function signInForm() {
@@ -148,6 +172,7 @@ function draw() {
       h("div", { "aria-live": "polite" }, banner(troubles, blindSpots), redactionBanner()),
     ),
     h("main", { tabindex: -1, class: state.link === "down" && state.report ? "stale" : "" }, content()),
+    embedded.saved && omissions(embedded.saved),
   ]);
   if (state.link === "locked") /** @type {HTMLElement | null} */ (root.querySelector("main input"))?.focus();
   const width = root.querySelector(".canvas")?.clientWidth;
@@ -187,6 +212,10 @@ addEventListener("hashchange", () => {
   scrollTo(0, history.state?.scrollY ?? 0);
   if (state.view !== before) root.querySelector("main")?.focus({ preventScroll: true });
 });
+// A report of one incident opens on its timeline.
+const incident = embedded.saved && !embedded.saved.workloads && embedded.saved.timelines[0];
+if (incident && !location.hash)
+  history.replaceState(null, "", timelineHref(incident.cluster, incident.namespace, incident.owner));
 readUrl();
 draw();
 poll();

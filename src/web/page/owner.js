@@ -1,5 +1,6 @@
 // One owner: its timeline, the list of writes, and its findings.
 
+import { answerCard } from "./answer.js";
 import { timelineChart } from "./chart.js";
 import { ask } from "./data.js";
 import { findingDetail } from "./detail.js";
@@ -169,12 +170,21 @@ function namedOwner() {
   );
 }
 
-/** A link may name one of an owner's Workloads instead. @param {Params} named @param {FindingsReport} report @returns {Params} */
-function ownerOf(named, { findings }) {
+/**
+ * A link may name a Workload or a pod. The daemon says whose it is, and once it has forgotten, a finding may.
+ * @param {Params} named @param {Answer[]} answers @param {FindingsReport} report @returns {Params}
+ */
+function ownerOf(named, answers, { findings }) {
+  if (answers.some((answer) => sameOwner(named, answer))) return named;
   const has = (/** @type {Finding} */ each) =>
     each.cluster === named.cluster && each.namespace === named.namespace && each.workloads.includes(named.name ?? "");
-  const owner = named.kind === "Workload" && findings.find(has)?.owner;
+  const owner = answers[0]?.owner ?? (named.kind === "Workload" && findings.find(has)?.owner);
   return owner ? { ...named, kind: owner.kind, name: owner.name } : named;
+}
+
+/** @param {number} status @returns {Asked<never>} */
+function notAsked(status) {
+  return { value: null, status, problem: "" };
 }
 
 /** @param {FindingsReport} report @returns {Child} */
@@ -185,16 +195,19 @@ export function ownerView(report) {
     const back = h("a", { href: href("") }, "See all findings");
     return h("div", { class: "card" }, emptyState("This finding is not here", why, back));
   }
-  const named = ownerOf(asked, report);
+  const { cluster, namespace, kind, name } = asked;
+  const why = namespace ? ask("why", { cluster, namespace, name: `${kind}/${name}` }) : notAsked(404);
+  const named = ownerOf(asked, why.value?.answers ?? [], report);
+  const answers = why.value?.answers.filter((each) => sameOwner(named, each)) ?? [];
   const findings = report.findings.filter((each) => sameOwner(named, each));
   findings.sort((a, b) => stateRank(a) - stateRank(b) || Date.parse(b.since) - Date.parse(a.since));
   const chosen = findingById(state.id) ?? findings[0];
-  /** @type {Asked<Timeline>} */
-  const answer = named.namespace ? ask("timeline", named) : { value: null, status: 404, problem: "" };
-  const timeline = answer.value;
-  const about = timeline ?? chosen;
-  const clusters = [...new Set(findings.map(({ cluster }) => cluster))];
-  const isAmbiguous = clusters.length > 1 || answer.status === 409;
+  const clusters = [...new Set([...findings, ...answers].map((each) => each.cluster))].sort();
+  const mayBePart = !why.status && (kind === "Workload" || kind === "Pod");
+  const history = !namespace || clusters.length > 1 ? notAsked(404) : mayBePart ? notAsked(0) : ask("timeline", named);
+  const timeline = history.value;
+  const about = timeline ?? chosen ?? answers[0];
+  const isAmbiguous = clusters.length > 1 || history.status === 409;
   const title = h(
     "div",
     { class: "title" },
@@ -211,11 +224,12 @@ export function ownerView(report) {
   /** @param {Evidence} evidence */
   const reveal = (evidence) => story && selectMark(story, markOf(evidence, story.marks));
   const cards =
-    answer.status === 404 && !timeline
+    history.status === 404 && !timeline
       ? noTimeline(chosen)
-      : whenLoaded(answer, (loaded) => (story ? timelineCards(story, loaded, chosen) : noTimeline(chosen)));
+      : whenLoaded(history, (loaded) => (story ? timelineCards(story, loaded, chosen) : noTimeline(chosen)));
   return [
     title,
+    answers.map(answerCard),
     findingTabs(findings, chosen),
     h(
       "div",

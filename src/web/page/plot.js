@@ -2,8 +2,8 @@
 
 import { h, svg } from "./dom.js";
 import { ALL_GPUS, byWorth, DAY, date, figure, isGpu } from "./format.js";
-import { embedded, param, state } from "./state.js";
-import { chooser, swatch } from "./widgets.js";
+import { embedded, param, setParams, state } from "./state.js";
+import { button, chooser, swatch } from "./widgets.js";
 
 const PERIODS = ["7", "30", "90", "400"];
 const FEWEST_DAYS_DRAWN = 7;
@@ -19,8 +19,18 @@ export function periodChooser() {
   return !embedded.saved && chooser("period", "days", options, period().slice(0, -1));
 }
 
-export function periodText() {
-  return embedded.saved ? "in this report's input" : `in the last ${period().slice(0, -1)} days`;
+/** @param {string | null | undefined} since the first day that the daemon counted */
+export function periodText(since) {
+  return since && !embedded.saved ? `since ${since.slice(0, 10)}` : "in this input";
+}
+
+/** For an empty view: the way to the longest period, which an old recording needs. */
+export function longerPeriod() {
+  const days = PERIODS[PERIODS.length - 1];
+  return (
+    !embedded.saved &&
+    param("days") !== days && [" ", button(`Look back ${days} days`, () => setParams({ days }), { class: "link" })]
+  );
 }
 
 /** The resource that the URL asks for, by default all accelerators, and its chooser. @param {{resource: string}[]} rows */
@@ -109,10 +119,11 @@ export function dayChart(stacks, series, unit) {
   ];
 }
 
-/** One bar of coloured parts. @param {[string, number][]} parts each with its colour @param {number} whole the value that fills it */
+/** One bar of coloured parts. @param {(string | number)[][]} parts each with its colour @param {number} whole the value that fills it */
 export function meter(parts, whole) {
   const pieces = parts.map(
-    ([colour, value]) => value > 0 && h("i", { class: colour, style: `width: ${(100 * value) / whole}%` }),
+    ([colour, value]) =>
+      Number(value) > 0 && h("i", { class: colour, style: `width: ${(100 * Number(value)) / whole}%` }),
   );
   return h("div", { class: "meter", "aria-hidden": "true" }, pieces);
 }

@@ -1,111 +1,224 @@
-// Each ClusterQueue's quota as bars of what is in use, leaked and free, with who is waiting.
+// The cohort trees: each queue's quota by flavor, and for the open queue who holds it and who waits.
 
+import { ask } from "./data.js";
 import { h } from "./dom.js";
-import { amounts, byWorth, figure, gpus, unitOf } from "./format.js";
-import { href, param } from "./state.js";
-import { badge, chooser, emptyState, filterChips, paged, searchTest, someOf, swatch } from "./widgets.js";
+import { figure, unitOf } from "./format.js";
+import { clusterChooser, clusterTag } from "./links.js";
+import { meter, resourceChoice } from "./plot.js";
+import { blindNote, blindTo, inChosenCluster } from "./sight.js";
+import { currentParams, href, param, setParams } from "./state.js";
+import { queuePaths } from "./tree.js";
+import { badge, emptyState, filterChips, paged, searchTest, swatch, table, viewTitle, whenLoaded } from "./widgets.js";
+import { HOLDING_STATES, workloadAge, workloadDetail, workloadName, workloadSize } from "./workloads.js";
 
-const QUEUES_PER_PAGE = 48;
+const QUEUES_PER_PAGE = 40;
+const MEMBERS_SHOWN = 10;
+const QUOTA_COLUMNS = ["Quota", "Working", "Idle", "Leaked", "Borrowed", "Lent", "Free"];
+const QUOTA_COLOURS = [
+  ["working", "working"],
+  ["idle", "held but idle"],
+  ["leaked", "leaked"],
+  ["held", "held, pods not seen"],
+  ["lent", "lent"],
+  ["free", "free"],
+];
 
-/** @param {Queue} queue @param {string} resource */
-function quotaBar({ held, leaked, nominal }, resource) {
-  const { unit, size } = unitOf(resource);
-  const [total, lost, quota] = [held[resource] ?? 0, leaked[resource] ?? 0, nominal?.[resource]];
-  const parts = { used: total - lost, leaked: lost, free: Math.max((quota ?? 0) - total, 0) };
-  /** @param {number} value */
-  const say = (value) => `${figure(value / size)}${size > 1 ? ` ${unit}` : ""}`;
-  const rest =
-    quota === undefined
-      ? "quota not seen"
-      : total > quota
-        ? `${say(total - quota)} borrowed`
-        : `${say(parts.free)} free`;
-  const whole = Math.max(total, quota ?? 0);
-  return h(
-    "div",
-    { class: "quota" },
+/** A flavor's bar and figures. What is held past the quota's mark is borrowed. @param {Share} share @param {boolean} complete @param {number} size @param {number} scale */
+function shareCells({ flavor, nominal, held, working, leaked, borrowed, lent }, complete, size, scale) {
+  const idle = working === null ? null : Math.max(held - working - leaked, 0);
+  // Workloads that were never seen may hold what looks free or lent.
+  const free = complete && nominal !== null ? Math.max(nominal - held - (lent ?? 0), 0) : null;
+  const busy = working === null ? 0 : Math.min(working, held - leaked);
+  /** @type {[string, number][]} */
+  const parts = [
+    ["working", busy],
+    ["idle", idle ?? 0],
+    ["held", working === null ? held - leaked : 0],
+    ["leaked", leaked],
+    ["lent", lent ?? 0],
+    ["free", free ?? 0],
+  ];
+  const mark = nominal !== null && h("i", { class: "limit", style: `left: ${(100 * nominal) / scale}%` });
+  const figures = [nominal, working === null ? null : busy, idle, leaked, borrowed, lent, free].map((value, column) =>
     h(
-      "div",
-      { class: "toolbar" },
-      h("span", { class: "grow" }, resource),
-      h(
-        "span",
-        { class: "muted" },
-        `${say(parts.used)} in use · `,
-        lost > 0 && [h("b", { class: "critical" }, `${say(lost)} leaked`), " · "],
-        rest,
-      ),
-    ),
-    h(
-      "div",
-      { class: "meter", "aria-hidden": "true" },
-      Object.entries(parts).map(
-        ([name, value]) => value > 0 && h("i", { class: name, style: `flex: ${value / whole}` }),
-      ),
+      "td",
+      { class: `number ${QUOTA_COLUMNS[column].toLowerCase()}-figure ${value === 0 ? "zero" : ""}` },
+      value === null ? "?" : figure(value / size),
     ),
   );
+  return [
+    h("td", { class: "whole" }, flavor),
+    h("td", { class: "gauge" }, h("div", {}, meter(parts, scale), mark)),
+    figures,
+  ];
+}
+
+/** @param {Branch} branch @param {boolean} isOpen */
+function branchName({ cluster, name, queue, cohort }, isOpen) {
+  if (!queue) {
+    const link = h("a", { href: href("queues", { ...currentParams("resource"), cluster, cohort: name }) }, name);
+    return [
+      h("span", { class: "muted" }, "Cohort "),
+      link,
+      " ",
+      cohort?.cycle && badge("its parents form a cycle", "critical"),
+    ];
+  }
+  const click = () => setParams({ open: isOpen ? "none" : `${cluster}/${name}` });
+  return [
+    h(
+      "button",
+      {
+        type: "button",
+        class: "link opener",
+        "aria-expanded": String(isOpen),
+        "data-key": `${cluster}/${name}`,
+        on: { click },
+      },
+      name,
+    ),
+    " ",
+    queue.active === false && h("span", { title: queue.inactiveReason }, badge("inactive", "critical")),
+  ];
+}
+
+/** @param {Queue} queue @param {string} title @param {Params} params @param {string} none */
+function members({ cluster, name }, title, params, none) {
+  const selection = { cluster, queue: name, ...params };
+  const list = whenLoaded(ask("workloads", { ...selection, limit: String(MEMBERS_SHOWN) }), ({ workloads, total }) => {
+    const rows = workloads.map((row) => [
+      [row.wait?.position && h("span", { class: "muted" }, `${row.wait.position}. `), workloadName(row)],
+      workloadSize(row),
+      workloadAge(row),
+      workloadDetail(row),
+    ]);
+    return [
+      rows.length ? table(["Owner", "Size", ">For", "Detail"], rows) : h("p", { class: "muted" }, none),
+      total > rows.length && h("a", { href: href("workloads", selection) }, `See all ${figure(total)}`),
+    ];
+  });
+  return h("section", { class: title.toLowerCase() }, h("h3", {}, title), list);
 }
 
 /** @param {Queue} queue */
-function queueCard(queue) {
-  const { cluster, name, cohort, held, nominal, waiting, waitingCount } = queue;
-  const resources = Object.keys({ ...nominal, ...held }).filter((each) => held[each] > 0 || nominal?.[each]);
-  const findings = href("", { cluster, queue: name });
+function openQueue(queue) {
+  const selection = { cluster: queue.cluster, queue: queue.name };
   return h(
-    "section",
-    { class: "card queue" },
+    "div",
+    { class: "members" },
+    members(queue, "Holders", { state: HOLDING_STATES, sort: "gpus" }, "No Workload is known to hold its quota."),
+    members(queue, "Waiters", { state: "waiting", sort: "position" }, "No Workload is known to wait."),
     h(
-      "div",
-      { class: "toolbar" },
-      h("h2", {}, h("a", { href: findings, title: "This queue's findings", "data-key": findings }, name)),
-      h("span", { class: "muted grow" }, cluster, cohort && ` · cohort ${cohort}`),
-      amounts(queue.leaked).length > 0 && badge("leaking", "critical"),
+      "p",
+      { class: "headline" },
+      h("a", { href: href("", selection) }, "Its findings"),
+      "·",
+      h("a", { href: href("usage", selection) }, "Its usage"),
     ),
-    resources.sort(byWorth).map((resource) => quotaBar(queue, resource)),
-    !resources.length && h("p", { class: "muted" }, "It holds no quota."),
-    waitingCount > 0 &&
-      h("div", { class: "waiting" }, h("h3", {}, `${figure(waitingCount)} waiting`), someOf(waiting, waitingCount, 4)),
   );
 }
 
-/** Leaks that keep others waiting come first. @param {Queue} a @param {Queue} b */
-function worstQueueFirst(a, b) {
-  /** @param {Queue} queue */
-  const harm = ({ leaked, waitingCount }) => (Object.values(leaked).some(Boolean) ? 2 : 0) + (waitingCount ? 1 : 0);
-  return harm(b) - harm(a) || gpus(b.leaked) - gpus(a.leaked) || gpus(b.held) - gpus(a.held);
+/** @param {Branch} branch @param {number} depth @param {boolean} isOpen @param {string} resource @param {number} scale */
+function branchRows(branch, depth, isOpen, resource, scale) {
+  const { queue, shares, complete, waiting } = branch;
+  const rowspan = Math.max(shares.length, 1);
+  const name = h(
+    "th",
+    { scope: "row", rowspan, style: `padding-left: ${10 + 20 * depth}px` },
+    branchName(branch, isOpen),
+    " ",
+    !depth && !param("cluster") && clusterTag(branch.cluster),
+  );
+  const waiters = h("td", { class: `number waiting-figure ${waiting ? "" : "zero"}`, rowspan }, figure(waiting));
+  const cells = shares.map((share) => shareCells(share, complete, unitOf(resource).size, scale));
+  const nothing = [h("td", { class: "muted", colspan: 2 + QUOTA_COLUMNS.length }, "None of this resource")];
+  return h(
+    "tbody",
+    { class: queue ? "queue" : "cohort", "data-name": branch.name },
+    (cells.length ? cells : [nothing]).map((row, index) => h("tr", {}, !index && name, row, !index && waiters)),
+    queue && isOpen && h("tr", {}, h("td", { colspan: 4 + QUOTA_COLUMNS.length }, openQueue(queue))),
+  );
+}
+
+/** Each cohort is drawn above the first of its queues on the page. @param {Branch[][]} paths @param {string} resource */
+function treeTable(paths, resource) {
+  const leaves = paths.map((path) => path[path.length - 1]);
+  const keyOf = (/** @type {Branch} */ { cluster, name }) => `${cluster}/${name}`;
+  const open = param("open") || keyOf(leaves.find(({ name }) => name === param("queue")) ?? leaves[0]);
+  const reach = (/** @type {Branch[]} */ some) =>
+    Math.max(...some.flatMap(({ shares }) => shares.map(({ nominal, held }) => Math.max(nominal ?? 0, held))));
+  const queueScale = reach(leaves);
+  const bodies = paths.flatMap((path, index) =>
+    path.map((branch, depth) => {
+      const isNew = branch !== paths[index - 1]?.[depth];
+      return (
+        isNew &&
+        branchRows(branch, depth, keyOf(branch) === open, resource, branch.queue ? queueScale : reach([branch]))
+      );
+    }),
+  );
+  const numbers = [...QUOTA_COLUMNS, "Waiting"].map((text) => h("th", { class: "number" }, text));
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      ["Cohort or queue", "Flavor", `${unitOf(resource).unit}s`.replace("GiBs", "GiB")].map((text) =>
+        h("th", {}, text),
+      ),
+      numbers,
+    ),
+  );
+  return h("div", { class: "scroll" }, h("table", { class: "tree" }, head, bodies));
+}
+
+/** A link to one queue shows it among its cohort's other queues, as far as one page holds them. @param {Branch[][]} paths */
+function selected(paths) {
+  const found = searchTest(param("q"));
+  const matching = paths.filter(
+    (path) =>
+      found(() => path.map(({ name }) => name).join(" ")) &&
+      (!param("cohort") || path.some(({ name, queue }) => !queue && name === param("cohort"))),
+  );
+  if (!param("queue")) return matching;
+  const named = matching.filter((path) => path.at(-1)?.queue?.name === param("queue"));
+  const related = matching.filter((path) => named.some(([root]) => root === path[0]));
+  return related.length <= MEMBERS_SHOWN ? related : named;
 }
 
 /** @param {FindingsReport} report @returns {Child} */
-export function queuesView({ queues }) {
-  const heading = h("h1", { class: "unseen" }, "Queues");
-  if (!queues.length) {
-    const why = [
-      "Queues show once Workloads' bodies are visible: see ",
-      h("a", { href: href("health") }, "Health"),
-      ".",
-    ];
-    return [heading, h("div", { class: "card" }, emptyState("No queue has been seen", why))];
-  }
-  const clusters = [...new Set(queues.map(({ cluster }) => cluster))];
-  const found = searchTest(param("q") || param("queue") || param("cohort"));
-  const matching = queues.filter(
-    ({ cluster, name, cohort }) => cluster === (param("cluster") || cluster) && found(() => `${name} ${cohort ?? ""}`),
+export function queuesView(report) {
+  const queues = report.queues.filter(inChosenCluster);
+  const { resource, control } = resourceChoice(queues.flatMap(({ quota }) => quota));
+  const { shown, pager } = paged(selected(queuePaths(queues, report.cohorts, resource)), QUEUES_PER_PAGE);
+  const legend = h(
+    "div",
+    { class: "legend" },
+    h(
+      "div",
+      {},
+      QUOTA_COLOURS.map(([colour, text]) => swatch(colour, text)),
+      swatch("limit", "nominal quota"),
+    ),
   );
-  const { shown, pager } = paged(matching.sort(worstQueueFirst), QUEUES_PER_PAGE);
+  const none = queues.length ? emptyState("No queue matches") : emptyState("No queue has been seen");
   return [
-    heading,
+    viewTitle("Queues"),
     h(
       "div",
       { class: "filters" },
-      filterChips("q", "queue", "cohort"),
-      chooser("cluster", "cluster", [["", "All clusters"], ...clusters.map((name) => [name])]),
-      h(
-        "div",
-        { class: "legend" },
-        h("div", {}, swatch("used", "in use"), swatch("leaked", "leaked"), swatch("free", "free")),
-      ),
+      clusterChooser(),
+      control,
+      filterChips("q", "cohort", "queue"),
+      h("span", { class: "grow" }),
+      legend,
     ),
-    matching.length ? h("div", { class: "queues" }, shown.map(queueCard)) : emptyState("No queue matches"),
-    pager,
+    h(
+      "div",
+      { class: "stack" },
+      h("section", { class: "card" }, shown.length ? treeTable(shown, resource) : none, pager),
+      blindNote("More may be held or leaked than is shown.", blindTo("quota-leak")),
+    ),
   ];
 }

@@ -18,7 +18,7 @@ function isCurrent({ name, clock, catchingUp, behind }, { sources, now }) {
 /** The state of the link to the daemon and of its data. `short` is for the tab's title. @returns {{text: string, tone: string, short?: string}} */
 export function connection() {
   const { link, status, report } = state;
-  const upTo = report?.input.to ? `${stamp(report.input.to)} UTC` : "";
+  const upTo = report?.input.to ? `${stamp(report.input.to).slice(0, 16)} UTC` : "";
   if (link === "saved") return { text: `Saved report${upTo && ` as of ${upTo}`}`, tone: "pending" };
   if (link === "down") return { text: "Disconnected", tone: "critical", short: "disconnected" };
   if (link === "locked") return { text: "Locked", tone: "warning", short: "locked" };

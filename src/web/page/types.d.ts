@@ -80,11 +80,124 @@ interface Queue {
   nominal: Quantities | null;
   waiting: string[];
   waitingCount: number;
+  quota: QuotaRow[];
+  complete: boolean;
+  active: boolean | null;
+  inactiveReason: string | null;
+  namespaces: string[];
+}
+
+/** The quota of one flavor. What is unknown is `null`. */
+interface Share {
+  flavor: string;
+  nominal: number | null;
+  held: number;
+  working: number | null;
+  leaked: number;
+  borrowed: number | null;
+  lent: number | null;
+}
+
+interface QuotaRow extends Share {
+  resource: string;
+}
+
+interface Cohort {
+  cluster: string;
+  name: string;
+  parent: string | null;
+  cycle: boolean;
+  quota: QuotaRow[];
+}
+
+/** A queue, or a cohort with all that is below it. */
+interface Branch {
+  cluster: string;
+  name: string;
+  queue?: Queue;
+  cohort?: Cohort;
+  children: Branch[];
+  shares: Share[];
+  complete: boolean;
+  waiting: number;
+  /** Decides the order: the largest comes first. */
+  weight: number[];
+}
+
+interface WorkloadRow {
+  cluster: string;
+  namespace: string;
+  name: string;
+  owner: Owner | null;
+  submitter: string | null;
+  localQueue: string | null;
+  clusterQueue: string | null;
+  priority: number | null;
+  state: string;
+  since: string | null;
+  created: string | null;
+  requests: Quantities;
+  held: Quantities;
+  flavors: string[];
+  pods: Record<"wanted" | "running" | "pending" | "failing" | "gated" | "stopping", number> | null;
+  pendingCheck: string | null;
+  evictions: number;
+  findings: string[];
+  preemptedBy: { workload: string | null; owner: Owner | null } | null;
+  wait: {
+    reason: string;
+    short: { flavor: string; resource: string; amount: number }[];
+    position: number | null;
+  } | null;
+}
+
+interface WorkloadList {
+  workloads: WorkloadRow[];
+  total: number;
+}
+
+interface Rival {
+  namespace: string | null;
+  owner: Owner | null;
+  amounts: Quantities;
+  leaks: boolean;
+}
+
+interface Answer extends Owned {
+  sentences: string[];
+  standing: string;
+  workload: WorkloadRow | null;
+  queue: { ahead: Rival[]; holders: Rival[] } | null;
+  preempted: Rival[];
+}
+
+interface NameMatch extends Owned {
+  kind: string;
+  name: string;
+}
+
+type UsageState = "running" | "checks" | "noPod" | "pending" | "failing" | "stopping" | "unknown";
+
+type UsageSeconds = Record<UsageState | "held" | "discarded" | "waited" | "idle", number>;
+
+interface UsageRow {
+  day?: string;
+  resource: string;
+  cost: number | null;
+  seconds: UsageSeconds;
+  [group: string]: unknown;
+}
+
+interface Usage {
+  since: string | null;
+  currency: string | null;
+  rows: UsageRow[];
 }
 
 interface FindingsReport {
   findings: Finding[];
   queues: Queue[];
+  cohorts: Cohort[];
   blindSpots: BlindSpot[];
   redacted?: boolean;
   input: {
@@ -118,6 +231,7 @@ interface Timeline {
   owner: Owner;
   until: string | null;
   entries: Entry[];
+  answer?: Answer | null;
   findings: Finding[];
 }
 
@@ -169,13 +283,19 @@ interface Embedded {
 interface Saved {
   report: FindingsReport;
   timelines: Timeline[];
-  waste: WasteRow[];
+  waste: WasteRow[] | null;
+  workloads: WorkloadList | null;
+  usage: Usage | null;
 }
 
 /** The routes that views ask, with their answers. */
 interface Routes {
   timeline: Timeline;
-  waste: { rows: WasteRow[] };
+  waste: { since: string | null; rows: WasteRow[] };
+  workloads: WorkloadList;
+  why: { answers: Answer[] };
+  search: { matches: NameMatch[] };
+  usage: Usage;
 }
 
 type Params = Record<string, string | null | undefined>;

@@ -4,7 +4,7 @@ import { ask } from "./data.js";
 import { h } from "./dom.js";
 import { figure, isChosen, resourceTime, total, unitOf } from "./format.js";
 import { clusterChooser, shortCluster } from "./links.js";
-import { dayChart, period, periodChooser, periodText, resourceChoice } from "./plot.js";
+import { dayChart, longerPeriod, period, periodChooser, periodText, resourceChoice } from "./plot.js";
 import { blindNote, blindTo } from "./sight.js";
 import { href, param } from "./state.js";
 import { chooser, emptyState, paged, swatch, table, viewTitle, whenLoaded } from "./widgets.js";
@@ -13,8 +13,8 @@ const WASTE_DIMENSIONS = /** @type {const} */ (["namespace", "queue", "cause", "
 /** Groups past this many share the last colour. */
 const SERIES = 6;
 
-/** @param {WasteRow[]} rows @param {string} resource @param {(typeof WASTE_DIMENSIONS)[number]} by */
-function wasteCards(rows, resource, by) {
+/** @param {WasteRow[]} rows @param {string} resource @param {(typeof WASTE_DIMENSIONS)[number]} by @param {string} when */
+function wasteCards(rows, resource, by, when) {
   const { unit, size } = unitOf(resource);
   const secondsOf = (/** @type {WasteRow[]} */ some) => total(some, ({ seconds }) => seconds);
   const groups = [...Map.groupBy(rows, (row) => row[by])].map(([name, some]) => ({ name, seconds: secondsOf(some) }));
@@ -46,7 +46,7 @@ function wasteCards(rows, resource, by) {
     "h2",
     { class: "total" },
     resourceTime(resource, lost),
-    h("span", { class: "muted" }, ` lost to leaks and churn ${periodText()}`),
+    h("span", { class: "muted" }, ` lost to leaks and churn ${when}`),
   );
   return [
     h("section", { class: "card" }, headline, dayChart(stacks, series, `${unit}-hours`)),
@@ -61,10 +61,15 @@ export function wasteView() {
   const { resource, control } = resourceChoice(all);
   const rows = all.filter((row) => isChosen(resource, row.resource));
   const by = WASTE_DIMENSIONS.find((name) => name === param("by")) ?? WASTE_DIMENSIONS[0];
+  const when = periodText(asked.value?.since);
   const blind = blindTo("quota-leak");
   const none = blind.length
-    ? emptyState("Waste cannot be measured", `None was seen ${periodText()}, but this input does not show every leak.`)
-    : emptyState("No waste", `No leak or churn cost anything ${periodText()}.`);
+    ? emptyState(
+        "Waste cannot be measured",
+        `None was seen ${when}, but this input does not show every leak.`,
+        longerPeriod(),
+      )
+    : emptyState("No waste", `No leak or churn cost anything ${when}.`, longerPeriod());
   const grouping = chooser(
     "group by",
     "by",
@@ -77,7 +82,7 @@ export function wasteView() {
     h(
       "div",
       { class: "stack" },
-      whenLoaded(asked, () => (rows.length ? wasteCards(rows, resource, by) : h("div", { class: "card" }, none))),
+      whenLoaded(asked, () => (rows.length ? wasteCards(rows, resource, by, when) : h("div", { class: "card" }, none))),
       blindNote("Waste that could not be seen is not counted.", blind),
     ),
   ];

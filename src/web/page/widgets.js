@@ -33,11 +33,13 @@ export function button(label, click, attributes = {}) {
 /**
  * A drop-down list whose value is kept in the URL.
  * @param {string} label @param {string} name @param {string[][]} options values with their texts
+ * @param {Record<string, string>} also what else a choice changes
  */
-export function chooser(label, name, options, current = param(name)) {
+export function chooser(label, name, options, current = param(name), also = {}) {
   const all = options.some(([value]) => value === current) ? options : [...options, [current]];
   /** @param {Event} event */
-  const change = (event) => setParams({ [name]: /** @type {HTMLSelectElement} */ (event.target).value, page: "" });
+  const change = (event) =>
+    setParams({ [name]: /** @type {HTMLSelectElement} */ (event.target).value, page: "", ...also });
   return h(
     "select",
     { name, "aria-label": label, "data-key": name, on: { change } },
@@ -63,8 +65,8 @@ export function searchTest(search) {
   };
 }
 
-/** The buttons that turn a list's pages. @param {number} page from 1 @param {number} size @param {number} count */
-export function pagerOf(page, size, count) {
+/** The buttons that turn a list's pages. @param {number} page from 1 @param {number} size @param {number} count @param {number} reachable how many of them the pages can reach */
+export function pagerOf(page, size, count, reachable = count) {
   /** @param {string} label @param {number} to */
   const turn = (label, to) => {
     /** @param {MouseEvent} event */
@@ -74,7 +76,12 @@ export function pagerOf(page, size, count) {
     };
     return h(
       "button",
-      { type: "button", "data-key": label, disabled: to < 1 || (to - 1) * size >= count, on: { click } },
+      {
+        type: "button",
+        "data-key": label,
+        disabled: to < 1 || (to - 1) * size >= Math.min(count, reachable),
+        on: { click },
+      },
       label,
     );
   };
@@ -96,7 +103,8 @@ export function paged(items, size) {
 }
 
 /** Draws an answer once it has come, and says so if the latest attempt failed. @template T @param {Asked<T>} asked @param {(value: T) => Child} draw @returns {Child} */
-export function whenLoaded({ value, problem }, draw) {
+export function whenLoaded({ value, status, problem }, draw) {
+  if (status === 404 && state.link === "saved") return emptyState("This is not included in this report");
   if (value === null) return problem ? emptyState("The daemon could not answer", problem) : emptyState("Loading…");
   return [
     problem && h("p", { class: "note warning" }, "This may be out of date: the last request failed. ", problem),

@@ -24,6 +24,17 @@ pub fn records_of(recording: &str) -> Vec<Value> {
     recordings::lines(recording).iter().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// A time of day at which the shared cohort has leaks, borrowing, waiting Workloads and a fresh preemption.
+pub const BUSY: &str = "17:05:50";
+
+/// Three teams in one cohort, up to a time of day. The day is yesterday, so that the last 30 days always include it.
+pub fn shared_cohort(until: &str) -> Vec<Value> {
+    let yesterday = (Utc::now() - Duration::days(1)).date_naive();
+    let moved = |line: String| serde_json::from_str(&line.replace("2026-12-25T", &format!("{yesterday}T"))).unwrap();
+    let records = recordings::lines("kueue-0.19-shared-cohort").into_iter().map(moved);
+    records.filter(|record: &Value| &record["stageTimestamp"].as_str().unwrap()[11..] < until).collect()
+}
+
 /// One recording as two clusters. The log of [`BLIND`] has no bodies.
 pub fn two_clusters(recording: &str) -> Daemon {
     let (daemon, mut records) = (Daemon::start(&[]), records_of(recording));

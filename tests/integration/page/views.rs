@@ -57,7 +57,7 @@ fn the_race_can_be_read_from_the_timeline() {
     browser.find(".state-name", "admitted · 534 ms");
 
     browser.click("header a", "Queues");
-    browser.find(".queue", "0 in use · 3 leaked");
+    browser.expect("[data-name=sts-race-lost] .leaked-figure", &["3"]);
     browser.show("waste?days=400");
     browser.find("td", "sts-race-lost");
     browser.find(".plot .bar", "CPU-hours");
