@@ -31,7 +31,7 @@ pub use recovery::DAMAGE_ALERT;
 pub use start::{Started, start};
 use tokio::sync::Semaphore;
 pub use views::{ClusterView, Overview, Patience};
-pub use writer::Measures;
+pub use writer::{Measures, WASTE_PERIODS};
 
 pub use crate::store::Batch;
 use crate::{config::Config, notify::Notifier, query::usage::UsageConfig, store::Store, telemetry::ReasonCounts};

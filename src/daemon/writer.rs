@@ -11,8 +11,8 @@ use std::{
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use late::LateBatches;
-pub use measures::Measures;
 use measures::Meter;
+pub use measures::{Measures, WASTE_PERIODS};
 use released::{Novelty, Released};
 use tokio::sync::mpsc;
 
@@ -193,6 +193,7 @@ impl Writer {
         if !self.is_in_handover() {
             self.meter.count_waste(&self.engine);
         }
+        self.meter.total_recent_waste(&self.engine);
         self.published.set_measures(self.meter.measures.clone());
     }
 

@@ -32,7 +32,7 @@ pub use self::{
     cluster::Timelines,
     layers::Options,
     order::{SHORT_LEAP, ServerClocks, WrongClock},
-    output::{Milestone, Stats},
+    output::{ADMISSION_BOUNDS, Milestone, OTHER_NAMES, Stats},
     rules::{DetectionConfig, Settings},
 };
 use crate::model::{

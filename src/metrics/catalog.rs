@@ -33,6 +33,8 @@ macro_rules! catalog {
 
 use Type::{Counter, Gauge, Histogram};
 
+use crate::engine::ADMISSION_BOUNDS;
+
 catalog! {
     "Findings" {
         FINDINGS: Gauge, "kueuewatch_findings", [cluster, namespace, queue, kind, cause, severity, confidence, state, ignored],
@@ -61,12 +63,36 @@ catalog! {
             "The part of the held quota that firing leaks hold.";
         QUOTA_NOMINAL: Gauge, "kueuewatch_quota_nominal", [cluster, queue, resource],
             "A ClusterQueue's nominal quota over all flavors, if its body was seen.";
+        FLAVOR_NOMINAL: Gauge, "kueuewatch_flavor_nominal", [cluster, cohort, queue, flavor, resource],
+            "Nominal quota by flavor. A Cohort's own quota has no queue.";
+        FLAVOR_HELD: Gauge, "kueuewatch_flavor_held", [cluster, cohort, queue, flavor, resource],
+            "What a ClusterQueue's Workloads hold of a flavor.";
+        FLAVOR_BORROWED: Gauge, "kueuewatch_flavor_borrowed", [cluster, cohort, queue, flavor, resource],
+            "What it holds beyond its nominal quota.";
+        FLAVOR_LENT: Gauge, "kueuewatch_flavor_lent", [cluster, cohort, queue, flavor, resource],
+            "The part of its unused quota that other queues use.";
+        FLAVOR_USAGE: Gauge, "kueuewatch_flavor_usage", [cluster, cohort, queue, flavor, resource, state],
+            "What it holds, by what the pods are doing.";
+        RECENT_WASTE: Gauge, "kueuewatch_recent_waste_resource_seconds", [cluster, queue, namespace, resource, cause, period],
+            "What `kueuewatch waste --since PERIOD` gives, for the periods 1d, 7d and 30d.";
         WASTED: Counter, "kueuewatch_wasted_resource_seconds", [cluster, queue, namespace, flavor, resource, cause],
             "Resource time lost to leaks and churn, in cores, bytes or devices times seconds.";
     }
     "Workloads" {
         WAITING: Gauge, "kueuewatch_workloads_waiting", [cluster, queue],
             "Workloads that wait for quota.";
+        WAITS: Gauge, "kueuewatch_waiting_workloads", [cluster, queue, reason],
+            "The same Workloads, by why they wait.";
+        WAITING_REQUESTS: Gauge, "kueuewatch_waiting_requests", [cluster, queue, reason, resource],
+            "What they ask for, in cores, bytes or devices.";
+        OLDEST_WAIT: Gauge, "kueuewatch_oldest_wait_seconds", [cluster, queue, reason],
+            "How long the first of them has waited.";
+        QUEUE_TIME_TO_ADMIT: Histogram(&ADMISSION_BOUNDS), "kueuewatch_queue_time_to_admit_seconds", [cluster, queue],
+            "How long a ClusterQueue's Workloads waited for their admission.";
+        QUEUE_EVICTIONS: Counter, "kueuewatch_queue_evictions", [cluster, queue, reason],
+            "Evictions of a ClusterQueue's Workloads, by Kueue's reason.";
+        QUEUE_PREEMPTIONS: Counter, "kueuewatch_queue_preemptions", [cluster, queue],
+            "Workloads of any queue that this ClusterQueue's Workloads have preempted.";
         CREATED: Counter, "kueuewatch_workloads_created", [cluster, owner_kind, actor_class],
             "Workloads that were created.";
         ADMITTED: Counter, "kueuewatch_workloads_admitted", [cluster, owner_kind, actor_class],

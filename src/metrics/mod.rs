@@ -1,6 +1,7 @@
 //! `/metrics`. Each scrape is made from the published views, so a series ends with what it describes.
 
 mod catalog;
+mod quota;
 mod samples;
 
 use std::{
@@ -26,7 +27,7 @@ pub async fn scrape(daemon: &Arc<Daemon>, in_flight: usize, refused: ReasonCount
         let mut samples = Samples::default();
         for (cluster, measures) in overview.clusters.iter().zip(&measures) {
             findings(&mut samples, cluster, measures);
-            quota(&mut samples, cluster, measures);
+            quota::add(&mut samples, cluster, measures);
             workloads(&mut samples, cluster);
             samples.add(&CLUSTER_BEHIND, &[&cluster.name], cluster.behind);
             samples.add(&CLUSTER_BACKLOG, &[&cluster.name], cluster.backlog.as_secs_f64());
@@ -128,23 +129,6 @@ fn blind_spots(samples: &mut Samples, overview: &Overview) {
                 spots.iter().any(|spot| spot.causes.contains(cause)),
             );
         }
-    }
-}
-
-fn quota(samples: &mut Samples, ClusterView { name, view, .. }: &ClusterView, measures: &Measures) {
-    for row in &view.stats.quota {
-        let labels: [&str; 5] = [name, &row.queue, &row.namespace, &row.flavor, &row.resource];
-        samples.add(&QUOTA_HELD, &labels, row.held);
-        samples.add(&QUOTA_LEAKED, &labels, row.leaked);
-    }
-    for queue in &view.report.queues {
-        samples.add(&WAITING, &[name, &queue.name], queue.waiting_count);
-        for (resource, amount) in queue.nominal.iter().flatten() {
-            samples.add(&QUOTA_NOMINAL, &[name, &queue.name, resource], *amount);
-        }
-    }
-    for (([queue, namespace, flavor, resource], cause), wasted) in &measures.wasted {
-        samples.add(&WASTED, &[name, queue, namespace, flavor, resource, cause.as_str()], *wasted);
     }
 }
 

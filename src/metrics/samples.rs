@@ -11,6 +11,12 @@ use prometheus_client::{
 };
 
 use super::catalog::{Metric, SECTIONS, Type};
+use crate::engine::OTHER_NAMES;
+
+/// A metric that has this many series counts further queues and namespaces as [`OTHER_NAMES`].
+const MOST_SERIES: usize = 10_000;
+/// Each of these is a series for every bucket.
+const MOST_HISTOGRAMS: usize = 1000;
 
 #[derive(Debug, Default)]
 struct Value {
@@ -26,12 +32,40 @@ pub struct Samples(BTreeMap<&'static str, BTreeMap<Vec<String>, Value>>);
 impl Samples {
     fn series(&mut self, metric: &Metric, labels: &[&str]) -> &mut Value {
         debug_assert_eq!(metric.labels.len(), labels.len(), "{}", metric.name);
-        self.0.entry(metric.name).or_default().entry(labels.iter().map(|&value| value.into()).collect()).or_default()
+        let all = self.0.entry(metric.name).or_default();
+        let mut values: Vec<String> = labels.iter().map(|&value| value.into()).collect();
+        let most = if matches!(metric.kind, Type::Histogram(_)) { MOST_HISTOGRAMS } else { MOST_SERIES };
+        // The series of single findings have a limit of their own.
+        if all.len() >= most && !all.contains_key(&values) && !metric.labels.contains(&"id") {
+            for (label, value) in metric.labels.iter().zip(&mut values) {
+                if matches!(*label, "cohort" | "queue" | "namespace") && !value.is_empty() {
+                    *value = OTHER_NAMES.into();
+                }
+            }
+        }
+        all.entry(values).or_default()
     }
 
     /// Adds to the series with these label values, in the catalog's order.
     pub fn add(&mut self, metric: &Metric, labels: &[&str], value: impl Into<f64>) {
         self.series(metric, labels).sum += value.into();
+    }
+
+    /// Raises the series to this value, if it is lower.
+    pub fn raise(&mut self, metric: &Metric, labels: &[&str], value: f64) {
+        let series = self.series(metric, labels);
+        series.sum = series.sum.max(value);
+    }
+
+    /// Adds to a histogram the count of each of its buckets, and the sum of what was counted.
+    pub fn add_buckets(&mut self, metric: &Metric, labels: &[&str], counts: &[u64], sum: f64) {
+        let Type::Histogram(bounds) = metric.kind else { return };
+        let series = self.series(metric, labels);
+        if series.buckets.is_empty() {
+            series.buckets = bounds.iter().chain([&f64::MAX]).map(|&bound| (bound, 0)).collect();
+        }
+        series.buckets.iter_mut().zip(counts).for_each(|(bucket, count)| bucket.1 += count);
+        series.sum += sum;
     }
 
     /// Sets a histogram from one whose unit is a `per_second`th of a second.
@@ -99,6 +133,15 @@ mod tests {
         let mut samples = Samples::default();
         samples.add(&catalog::WAITING, &["a", "\"} 1\nup{\\"], 2);
         assert!(samples.text().unwrap().ends_with("{cluster=\"a\",queue=\"\\\"} 1\\nup{\\\\\"} 2.0\n"));
+    }
+
+    #[test]
+    fn queues_past_the_limit_share_a_series_and_still_add_up() {
+        let mut samples = Samples::default();
+        (0..MOST_SERIES + 50).for_each(|queue| samples.add(&catalog::WAITING, &["a", &queue.to_string()], 2));
+        let text = samples.text().unwrap();
+        assert_eq!(text.lines().filter(|line| !line.starts_with('#')).count(), MOST_SERIES + 1);
+        assert!(text.contains("{cluster=\"a\",queue=\"(other)\"} 100.0\n"));
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod detection;
 mod fleet;
 mod input;
 mod layers;
+mod manual;
 mod page;
 mod questions;
 mod remedies;

@@ -18,16 +18,21 @@ const DAY: Duration = Duration::from_secs(86_400);
 
 const MOST_WASTE_SERIES: usize = 10_000;
 
+/// How many days back the stored waste is totalled.
+pub const WASTE_PERIODS: [u32; 3] = [1, 7, 30];
+
 /// The queue, namespace, flavor and resource, and the cause.
 pub type WasteSeries = ([Sym; 4], Cause);
 
-/// All of it starts at zero with the process.
+/// All but `recent_waste` starts at zero with the process.
 #[derive(Clone)]
 pub struct Measures {
     pub fired: BTreeMap<(FindingKind, Cause), u64>,
     /// In milliseconds.
     pub detection_delay: Histogram<u64>,
     pub wasted: BTreeMap<WasteSeries, f64>,
+    /// The total of each of the [`WASTE_PERIODS`].
+    pub recent_waste: BTreeMap<WasteSeries, [f64; WASTE_PERIODS.len()]>,
 }
 
 pub struct Meter {
@@ -39,7 +44,12 @@ pub struct Meter {
 impl Meter {
     /// Leaves out the waste that a restored engine already has.
     pub fn starting_from(engine: &Engine) -> Self {
-        let measures = Measures { fired: [].into(), detection_delay: telemetry::histogram(), wasted: [].into() };
+        let measures = Measures {
+            fired: [].into(),
+            detection_delay: telemetry::histogram(),
+            wasted: [].into(),
+            recent_waste: [].into(),
+        };
         let mut meter = Self { measures, peaks: HashMap::new() };
         meter.skip_waste(engine);
         meter
@@ -56,6 +66,17 @@ impl Meter {
 
     pub fn count_waste(&mut self, engine: &Engine) {
         self.follow_waste(engine, 1.0);
+    }
+
+    /// Totals the same whole days as the `waste` command does.
+    pub fn total_recent_waste(&mut self, engine: &Engine) {
+        let first_days = WASTE_PERIODS.map(|days| (Time::wall() - DAY * days).utc().date_naive());
+        self.measures.recent_waste.clear();
+        for row in engine.waste().into_iter().filter(|row| first_days.iter().any(|first| row.day >= *first)) {
+            let series = ([row.queue, row.namespace, row.flavor, row.resource], row.cause);
+            let totals = self.measures.recent_waste.entry(series).or_default().iter_mut().zip(first_days);
+            totals.filter(|(_, first)| row.day >= *first).for_each(|(total, _)| *total += row.seconds);
+        }
     }
 
     pub fn skip_waste(&mut self, engine: &Engine) {

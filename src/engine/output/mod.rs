@@ -18,7 +18,7 @@ pub use self::{
     names::search,
     past_waits::PastWaits,
     report::Reader,
-    stats::{Counter, Milestone, Stats},
+    stats::{ADMISSION_BOUNDS, Counter, Milestone, OTHER_NAMES, Stats},
     timeline::TimelineWriter,
     usage::UsageLedger,
     why::why,

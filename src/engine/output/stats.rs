@@ -16,6 +16,33 @@ use crate::{
 /// Once the Workload counters have this many label sets, further owner kinds are counted as `other`.
 const MAX_LABEL_SETS: usize = 512;
 
+/// Queues past this many, and a queue's reasons for eviction past that many, are counted as [`OTHER_NAMES`].
+const MAX_QUEUES: usize = 1000;
+const MAX_EVICTION_REASONS: usize = 16;
+
+/// Stands for the names that a metric has no room for. No Kubernetes name has brackets.
+pub const OTHER_NAMES: &str = "(other)";
+
+/// The upper bounds of the buckets of a queue's times to admit, in seconds.
+pub const ADMISSION_BOUNDS: [f64; 10] = [1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 10_800.0, 21_600.0, 86_400.0];
+
+/// What happened in one ClusterQueue.
+#[derive(Clone, Debug, Default)]
+pub struct QueueCounts {
+    /// How many fell in each bucket. The last is for the waits beyond all bounds.
+    pub admissions: [u64; ADMISSION_BOUNDS.len() + 1],
+    pub seconds_to_admit: f64,
+    /// By Kueue's reason.
+    pub evictions: BTreeMap<Sym, u64>,
+    /// How many victims its Workloads had.
+    pub preemptions: u64,
+}
+
+fn bounded_entry<'a, T: Default>(map: &'a mut BTreeMap<Sym, T>, name: &Sym, most: usize) -> &'a mut T {
+    let has_room = map.len() < most || map.contains_key(name);
+    map.entry(if has_room { name.clone() } else { OTHER_NAMES.into() }).or_default()
+}
+
 /// A step in a Workload's life that is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Milestone {
@@ -33,6 +60,7 @@ pub struct Stats {
     pub time_to_admit: Histogram<u64>,
     pub lifetime: Histogram<u64>,
     pub time_to_ungate: Histogram<u64>,
+    pub queues: BTreeMap<Sym, QueueCounts>,
     pub quota: Vec<QuotaRow>,
     pub objects: usize,
     /// Observations that were not used, by reason.
@@ -58,6 +86,7 @@ impl Default for Stats {
             time_to_admit: histogram(),
             lifetime: histogram(),
             time_to_ungate: histogram(),
+            queues: BTreeMap::new(),
             quota: vec![],
             objects: 0,
             dropped: BTreeMap::new(),
@@ -67,7 +96,10 @@ impl Default for Stats {
 
 enum Sample {
     Workload(Milestone, Sym, ActorClass),
-    TimeToAdmit(Duration),
+    /// These three begin with the ClusterQueue.
+    TimeToAdmit(Sym, Duration),
+    Eviction(Sym, Sym),
+    Preemption(Sym),
     Lifetime(Duration),
     TimeToUngate(Duration),
 }
@@ -82,7 +114,17 @@ impl Stats {
                 }
                 return *self.workloads.entry(key).or_default() += 1;
             }
-            Sample::TimeToAdmit(duration) => (&mut self.time_to_admit, duration),
+            Sample::TimeToAdmit(queue, duration) => {
+                let (counts, seconds) = (bounded_entry(&mut self.queues, queue, MAX_QUEUES), duration.as_secs_f64());
+                counts.admissions[ADMISSION_BOUNDS.partition_point(|bound| *bound < seconds)] += 1;
+                counts.seconds_to_admit += seconds;
+                (&mut self.time_to_admit, duration)
+            }
+            Sample::Eviction(queue, reason) => {
+                let counts = bounded_entry(&mut self.queues, queue, MAX_QUEUES);
+                return *bounded_entry(&mut counts.evictions, reason, MAX_EVICTION_REASONS) += 1;
+            }
+            Sample::Preemption(queue) => return bounded_entry(&mut self.queues, queue, MAX_QUEUES).preemptions += 1,
             Sample::Lifetime(duration) => (&mut self.lifetime, duration),
             Sample::TimeToUngate(duration) => (&mut self.time_to_ungate, duration),
         };
@@ -102,7 +144,12 @@ tables!(Counter { derived { recent } });
 
 impl Counter {
     pub fn observe(&mut self, cluster: &Cluster, act: Act<'_>, transition: &Transition) -> Option<()> {
+        let queue_of = |id| cluster.objects().workload(id).map(|it| cluster.quota().queue_of(it)).unwrap_or_default();
         let (id, job, change) = match transition {
+            Transition::Preemption { preemptor, .. } if act.is_witnessed() => {
+                self.recent.push(Sample::Preemption(queue_of(*preemptor)));
+                return Some(());
+            }
             Transition::Workload { id, job, change } => (*id, *job, change),
             Transition::Pod { change: PodChange::Gates { waited }, .. } if act.is_witnessed() => {
                 self.recent.push(Sample::TimeToUngate((*waited)?));
@@ -110,7 +157,7 @@ impl Counter {
             }
             _ => return None,
         };
-        let (milestone, actor, duration): (_, Option<&Actor>, _) = match change {
+        let (milestone, actor, detail): (_, Option<&Actor>, _) = match change {
             WorkloadChange::Deletion(step) if *step != DeletionStep::Requested => {
                 let object = cluster.objects().get(id)?;
                 let lived = object.created.filter(|_| act.is_witnessed()).map(|created| act.time.since(created));
@@ -118,14 +165,18 @@ impl Counter {
             }
             _ if !act.is_witnessed() => return None,
             WorkloadChange::Created => (Milestone::Created, act.actor(), None),
-            WorkloadChange::Admitted { waited } => (Milestone::Admitted, act.actor(), waited.map(Sample::TimeToAdmit)),
-            WorkloadChange::Evicted { .. } => (Milestone::Evicted, act.actor(), None),
+            WorkloadChange::Admitted { waited } => {
+                (Milestone::Admitted, act.actor(), waited.map(|waited| Sample::TimeToAdmit(queue_of(id), waited)))
+            }
+            WorkloadChange::Evicted { reason, .. } => {
+                (Milestone::Evicted, act.actor(), Some(Sample::Eviction(queue_of(id), reason.clone())))
+            }
             _ => return None,
         };
         let owner = cluster.owner_of_job(job).and_then(|owner| cluster.objects().get(owner));
         let kind = owner.map(|owner| owner.kind.name().clone()).unwrap_or_default();
         self.recent.push(Sample::Workload(milestone, kind, actor.map(|actor| actor.class).unwrap_or_default()));
-        duration.into_iter().for_each(|duration| self.recent.push(duration));
+        detail.into_iter().for_each(|detail| self.recent.push(detail));
         Some(())
     }
 

@@ -65,7 +65,7 @@ fn it_passes_lint_and_refuses_replicas_that_could_not_share_the_work() {
 
     let rendered = documents(&output_of(&mut template("kueuewatch", &EVERY_OPTION)));
     assert_eq!(of_kind(&rendered, "ServiceMonitor")["spec"]["endpoints"][0]["honorLabels"], true);
-    for name in ["overview", "queue", "health"] {
+    for name in ["overview", "quota", "queue", "health"] {
         let shipped = rendered.iter().find_map(|object| object["data"][format!("kueuewatch-{name}.json")].as_str());
         assert_eq!(shipped.map(str::trim), Some(read(&format!("dashboards/{name}.json")).trim()));
     }

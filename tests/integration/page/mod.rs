@@ -1,9 +1,12 @@
 //! What people look at: the page, the HTML report, redaction, `waste` and the dashboards.
 
 mod browser;
+mod cluster;
 mod connection;
 mod dashboards;
+mod figures;
 mod findings;
+mod prometheus;
 mod redact;
 mod scenes;
 mod timelines;
