@@ -83,30 +83,6 @@ pub struct Analysis {
     tallies: Tallies,
 }
 
-impl Analysis {
-    /// Those of the owners that have findings, the worst first.
-    pub fn timelines_of_findings(&mut self) -> Vec<Timeline> {
-        let findings = &self.report.findings;
-        let key = |found: &Finding| {
-            let name =
-                OwnerName::new(found.namespace.as_deref().unwrap_or_default(), &found.owner.kind, &found.owner.name);
-            (found.cluster.clone(), name)
-        };
-        let mut wanted: foldhash::HashMap<_, _> = findings.iter().map(|found| (key(found), vec![])).collect();
-        for (cluster, records) in mem::take(&mut self.records) {
-            for record in records {
-                let name = OwnerName::new(&record.namespace, &record.owner.kind, &record.owner.name);
-                wanted.entry((cluster.clone(), name)).and_modify(|own| own.push(record));
-            }
-        }
-        let assemble = |found: &Finding| {
-            let ((cluster, name), records) = wanted.remove_entry(&key(found))?;
-            Timeline::assemble(&cluster, &name, records, findings, self.report.input.to)
-        };
-        findings.iter().filter_map(assemble).collect()
-    }
-}
-
 /// Analyzes the input. Progress and warnings go to standard error.
 pub fn run(mut request: Request, config: &Config) -> anyhow::Result<Analysis> {
     config.warnings.iter().for_each(|warning| anstream::eprintln!("warning: {warning}"));

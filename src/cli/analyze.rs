@@ -1,24 +1,26 @@
 //! `kueuewatch analyze`.
 
 use std::{
-    fs,
-    io::{self, BufWriter, Write},
+    fs, io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Context, ensure};
 
-use super::input::{Input, InputArgs, Server, parameter, print, print_json};
+use super::{
+    input::{Input, InputArgs, print, print_json},
+    page,
+};
 use crate::{
     analysis::Analysis,
-    engine::Timelines,
-    model::{Filter, Finding, Report, Timeline, WasteList},
+    model::{Filter, Report},
     query::select,
     report::{
         self,
         gate::{self, FailOn, Gate},
     },
+    web::Saved,
 };
 
 #[derive(Debug, clap::Args)]
@@ -61,12 +63,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut analysis = Analysis::default();
     if let Some(server) = &input.server {
         analysis.report = server.get("findings", &input.filter, &vec![])?;
-        if is_page {
-            analysis.waste = server.get::<WasteList>("waste", &input.filter, &vec![])?.rows;
-        }
     } else {
-        analysis =
-            input.analyze(|request| request.timelines = if is_page { Timelines::All } else { Timelines::None })?;
+        let needs = is_page.then(|| page::needs(&input));
+        analysis = input.analyze(|request| needs.into_iter().for_each(|add| add(request)))?;
         // Here `--cluster` only names the input's cluster.
         let filter = Filter { cluster: None, ..input.filter.clone() };
         select::report(&mut analysis.report, &filter);
@@ -106,36 +105,20 @@ fn read_baseline(path: &Path) -> anyhow::Result<Report> {
     serde_json::from_value(document).with_context(not_a_report)
 }
 
-fn served_timelines(server: &Server, findings: &[Finding]) -> anyhow::Result<Vec<Timeline>> {
-    let (mut timelines, mut asked) = (vec![], foldhash::HashSet::default());
-    for Finding { cluster, namespace, owner, .. } in findings {
-        if asked.insert((cluster, namespace, &owner.kind, &owner.name)) {
-            let filter = Filter { cluster: Some(cluster.clone()), namespace: namespace.clone(), ..Filter::default() };
-            let name = vec![parameter("kind", [&owner.kind]), parameter("name", [&owner.name])];
-            timelines.extend(server.find::<Timeline>("timeline", &filter, &name)?);
-        }
-    }
-    Ok(timelines)
-}
-
 fn write(mut analysis: Analysis, input: &Input, format: Format, gate: Gate) -> anyhow::Result<()> {
-    let mut timelines = match &input.server {
-        _ if format != Format::Html => vec![],
-        Some(server) => served_timelines(server, &analysis.report.findings)?,
-        None => analysis.timelines_of_findings(),
+    let mut saved = match &input.server {
+        _ if format != Format::Html => Saved { report: std::mem::take(&mut analysis.report), ..Saved::default() },
+        Some(server) => page::of_daemon(server, analysis.report, &input.filter)?,
+        None => page::of_files(analysis, input),
     };
-    let Analysis { mut report, mut waste, .. } = analysis;
     if input.redact {
-        report::redact::redact(&mut report, &mut timelines, &mut waste);
+        page::redact(&mut saved);
     }
+    let report = &saved.report;
     match format {
-        Format::Text => print(|out| report::text::write(out, &report)),
-        Format::Json => print_json(&report),
-        Format::Junit => print(|out| report::junit::write(out, &report, gate)),
-        Format::Html => {
-            let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-            report::html::write(&mut out, &report, &timelines, &waste)?;
-            Ok(out.flush()?)
-        }
+        Format::Text => print(|out| report::text::write(out, report)),
+        Format::Json => print_json(report),
+        Format::Junit => print(|out| report::junit::write(out, report, gate)),
+        Format::Html => page::print(&saved),
     }
 }

@@ -1,9 +1,6 @@
 //! `kueuewatch explain`.
 
-use std::{
-    io::{self, BufWriter, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use super::{
     input::{InputArgs, parameter, print, print_json},
@@ -13,6 +10,7 @@ use crate::{
     model::{Answer, Answers, Filter, JobName, OwnerName, Report, Timeline},
     query::select,
     report::{self, redact},
+    web::Saved,
 };
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -82,9 +80,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let mut incident = Report { findings, blind_spots: answers.blind_spots, ..Report::default() };
             incident.input.from = timelines.iter().filter_map(|timeline| Some(timeline.entries.first()?.time)).min();
             incident.input.to = timelines.iter().filter_map(|timeline| timeline.until).max();
-            let mut out = BufWriter::new(io::stdout().lock());
-            report::html::write(&mut out, &incident, &timelines, &[])?;
-            out.flush()?;
+            incident.redacted = input.redact;
+            super::page::print(&Saved { report: incident, timelines, ..Saved::default() })?;
         }
     }
     Ok(input.status(0))

@@ -7,6 +7,7 @@ mod explain;
 mod forward;
 mod generate;
 mod input;
+mod page;
 mod serve;
 mod setup;
 mod top;

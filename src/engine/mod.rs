@@ -305,6 +305,10 @@ impl Engine {
             },
             ..Report::default()
         };
+        let present =
+            (!self.layers.options.usage).then(|| output::UsageLedger::of_the_present(reader.cx, reader.findings));
+        let usage = present.as_ref().unwrap_or(&self.layers.usage);
+        report.queues.iter_mut().for_each(|queue| usage.describe(queue));
         report.sort();
         report
     }

@@ -259,6 +259,10 @@ pub struct QuotaRow {
     pub held: f64,
     /// The part of `held` that firing leaks hold.
     pub leaked: f64,
+    /// For a ClusterQueue, the part of `held` whose pods work. `None` if some of its pods cannot be seen.
+    pub working: Option<f64>,
+    /// For a ClusterQueue, `held` by the states of usage.
+    pub states: BTreeMap<Sym, f64>,
     pub borrowed: Option<f64>,
     /// The part of its unused quota that it cannot get, because others use it.
     pub lent: Option<f64>,

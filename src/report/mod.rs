@@ -2,7 +2,6 @@
 
 pub mod explain;
 pub mod gate;
-pub mod html;
 mod incidents;
 pub mod junit;
 pub mod markdown;

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 
-use crate::model::{Report, Timeline, WasteRow};
+use crate::model::{Report, Timeline, Usage, WasteRow, WorkloadList};
 
 macro_rules! page_files {
     ($($name:literal),+ $(,)?) => { [$(include_str!(concat!("page/", $name))),+] };
@@ -53,18 +53,21 @@ static STYLE: LazyLock<String> =
 
 const RUNBOOK: &str = include_str!("../../docs/findings.md");
 
-/// All that a page shows when it has no daemon to ask.
-#[derive(Serialize)]
-pub struct Saved<'a> {
-    pub report: &'a Report,
-    pub timelines: &'a [Timeline],
-    pub waste: &'a [WasteRow],
+/// All that a page shows when it has no daemon to ask. It says so where a part is `None`.
+#[derive(Default, Serialize)]
+pub struct Saved {
+    pub report: Report,
+    pub timelines: Vec<Timeline>,
+    pub waste: Option<Vec<WasteRow>>,
+    pub workloads: Option<WorkloadList>,
+    /// Grouped by all that the page can group it by.
+    pub usage: Option<Usage>,
 }
 
 #[derive(Serialize)]
 struct Embedded<'a> {
     runbook: BTreeMap<&'a str, &'a str>,
-    saved: Option<Saved<'a>>,
+    saved: Option<&'a Saved>,
 }
 
 #[derive(Template)]
@@ -78,7 +81,7 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn new(saved: Option<Saved<'_>>) -> serde_json::Result<Self> {
+    pub fn new(saved: Option<&Saved>) -> serde_json::Result<Self> {
         let hash = |text: &str| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes()));
         let policy = format!(
             "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; connect-src {}; img-src data:; \

@@ -23,7 +23,7 @@ const TOP_LEVEL: Layers = &[
     ("source", &["model", "stored", "telemetry", "decode", "engine"]),
     ("notify", &["model", "stored", "telemetry", "access"]),
     ("web", &["model", "access"]),
-    ("report", &["model", "query", "web"]),
+    ("report", &["model", "query"]),
     ("config", &["model", "query", "access", "decode", "engine", "source", "notify"]),
     ("setup", &["model", "source", "config"]),
     ("analysis", &["model", "query", "decode", "engine", "source", "config"]),

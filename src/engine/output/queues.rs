@@ -78,6 +78,7 @@ impl Reader<'_> {
                 maximum: is_known.then(|| units(path.maximum(&of))),
                 flavor: of.flavor.clone(),
                 resource: of.resource.clone(),
+                ..QuotaRow::default()
             }
         });
         rows.collect()

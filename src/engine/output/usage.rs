@@ -14,7 +14,7 @@ use crate::{
         rules::{Context, JobView},
         undo::{Outbox, Table, tables},
     },
-    model::{Amount, FindingKind, Sym, Time, UsageIncrement, UsageKey, UsageSeconds},
+    model::{Amount, FindingKind, QueueReport, Sym, Time, UsageIncrement, UsageKey, UsageSeconds},
     stored::record,
 };
 
@@ -141,13 +141,11 @@ impl Entry {
     }
 }
 
-/// The quota that a ClusterQueue's Workloads hold, by what it is used for.
-#[derive(Clone, Default, PartialEq)]
-pub struct QueueUse {
-    pub working: Amounts,
-    /// Its pods cannot be seen.
-    pub unknown: Amounts,
-}
+/// The states of held quota, by their names in JSON.
+const STATES: [&str; 7] = ["running", "checks", "noPod", "pending", "failing", "stopping", "unknown"];
+
+/// The quota that a ClusterQueue's Workloads hold in each of the [`STATES`].
+type QueueUse = [Amounts; STATES.len()];
 
 #[derive(Default)]
 pub struct UsageLedger {
@@ -233,10 +231,13 @@ impl UsageLedger {
     }
 
     fn count(&mut self, rates: &[Rate], sign: i64) {
-        for rate in rates.iter().filter(|rate| rate.held.running + rate.held.unknown > 0) {
+        for rate in rates.iter().filter(|rate| rate.held != Charged::default()) {
+            let Charged { running, checks, no_pod, pending, failing, stopping, unknown } = rate.held;
             let sums = self.by_queue.entry(&rate.queue);
-            add(&mut sums.working, &rate.unit, sign * i64::from(rate.held.running));
-            add(&mut sums.unknown, &rate.unit, sign * i64::from(rate.held.unknown));
+            let counts = sums.iter_mut().zip([running, checks, no_pod, pending, failing, stopping, unknown]);
+            for (sum, count) in counts.filter(|(_, count)| *count > 0) {
+                add(sum, &rate.unit, sign * i64::from(count));
+            }
             if *sums == QueueUse::default() {
                 self.by_queue.remove(&rate.queue);
             }
@@ -326,8 +327,17 @@ impl UsageLedger {
         ledger
     }
 
-    pub fn use_of(&self, queue: &Sym) -> Option<&QueueUse> {
-        self.by_queue.get(queue)
+    /// Says on each of the queue's rows what its pods are doing.
+    pub fn describe(&self, queue: &mut QueueReport) {
+        let sums = self.by_queue.get(&queue.name);
+        for row in &mut queue.quota {
+            for (state, amounts) in STATES.iter().zip(sums.into_iter().flatten()) {
+                let amount = amounts.iter().find(|it| it.flavor == row.flavor && it.resource == row.resource);
+                row.states.extend(amount.map(|amount| (Sym::from(*state), base_units(amount))));
+            }
+            row.working =
+                (!row.states.contains_key("unknown")).then(|| row.states.get("running").copied().unwrap_or(0.0));
+        }
     }
 
     /// Builds the sums from the loaded rows.
