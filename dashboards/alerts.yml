@@ -95,6 +95,8 @@ groups:
             {{- else if eq $labels.cause "no-workload" }} has pods, but no Workload
             {{- else if eq $labels.cause "finished-workload" }} runs pods although its Workload has finished
             {{- else if eq $labels.cause "beyond-quota" }} runs more pods than it has quota for
+            {{- else if eq $labels.cause "unqueued" }} runs on GPUs, and names no queue
+            {{- else if eq $labels.cause "inadmissible" }} waits for something that its queue cannot give
             {{- else if eq $labels.cause "finalizer" }} has a deleted Workload that a finalizer keeps
             {{- else if eq $labels.cause "suspended" }} is suspended, with no Workload that could resume it
             {{- else if eq $labels.cause "admission" }} is not admitted, although it fits

@@ -6,7 +6,7 @@ use super::{
     cluster::{Cluster, JobId, Timelines, Transitions},
     findings::{Alerts, Findings},
     order::Replay,
-    output::{Counter, DeedWriter, PastWaits, Reader, TimelineWriter, UsageLedger},
+    output::{Counter, DeedWriter, IdleQuota, PastWaits, Reader, TimelineWriter, UsageLedger},
     rules::{Context, Rules, Settings},
     undo::{Tables, tables},
 };
@@ -36,6 +36,7 @@ pub struct Layers {
     pub findings: Findings,
     pub timelines: TimelineWriter,
     pub usage: UsageLedger,
+    pub idle_quota: IdleQuota,
     pub deeds: DeedWriter,
     pub past_waits: PastWaits,
     pub counter: Counter,
@@ -46,7 +47,7 @@ pub struct Layers {
     touched: Vec<JobId>,
 }
 
-tables!(Layers { parts { cluster, rules, findings, timelines, usage, deeds, past_waits, counter } });
+tables!(Layers { parts { cluster, rules, findings, timelines, usage, idle_quota, deeds, past_waits, counter } });
 
 impl Layers {
     pub fn new(name: Sym, settings: Arc<Settings>, options: Options) -> Self {
@@ -57,6 +58,7 @@ impl Layers {
             findings: Findings::new(options.verify),
             timelines: TimelineWriter::default(),
             usage: UsageLedger::default(),
+            idle_quota: IdleQuota::default(),
             deeds: DeedWriter::default(),
             past_waits: PastWaits::default(),
             counter: Counter::default(),
@@ -84,6 +86,9 @@ impl Layers {
     }
 
     fn set_clock(&mut self, now: Time) {
+        if self.options.usage && !self.cluster.is_coasting() {
+            self.idle_quota.sample(&self.cluster, now);
+        }
         self.cluster.set_clock(now);
         if !self.cluster.is_coasting() {
             self.cluster.expire();

@@ -16,7 +16,11 @@ mod rules;
 mod tests;
 mod undo;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context as _;
 use foldhash::HashMap;
@@ -37,7 +41,7 @@ pub use self::{
 };
 use crate::model::{
     Answer, DeedRecord, Filter, Finding, InputSummary, JobName, Keyed, NameMatch, ObjectRef, Observation, OwnerName,
-    Report, Sym, Time, TimelineRecord, UsageIncrement, WasteRow, WorkloadPage, WorkloadQuery,
+    Report, Sym, Time, TimelineRecord, UsageIncrement, UsageKey, UsageSeconds, WasteRow, WorkloadPage, WorkloadQuery,
 };
 
 /// Objects to read from the API server. Feed what is found (`Origin::List`; `Verb::Remove` with the UID for what is
@@ -183,6 +187,7 @@ impl Engine {
             self.layers.advance(at);
         }
         self.layers.usage.flush_all(&self.layers.cluster);
+        self.layers.idle_quota.flush(&self.layers.cluster);
     }
 
     pub fn clock(&self) -> Option<Time> {
@@ -242,12 +247,18 @@ impl Engine {
 
     /// Takes the usage that reordering can no longer change. Store it with the next checkpoint, like the timelines.
     pub fn poll_usage(&mut self) -> Vec<UsageIncrement> {
-        self.layers.usage.take_before(self.first_open_step())
+        let (step, mut sums) = (self.first_open_step(), BTreeMap::<UsageKey, UsageSeconds>::new());
+        let mut add = |increment: UsageIncrement| *sums.entry(increment.key).or_default() += increment.seconds;
+        self.layers.usage.take_before(step, &mut add);
+        self.layers.idle_quota.take_before(step, &mut add);
+        sums.into_iter().map(|(key, seconds)| UsageIncrement { key, seconds }).collect()
     }
 
     /// Visits the usage up to the last observation that `poll_usage` has not given yet.
     pub fn recent_usage(&self, mut visit: impl FnMut(UsageIncrement)) {
-        self.layers.usage.recent(&self.layers.cluster, self.window.clock().unwrap_or_default(), &mut visit);
+        let (cluster, to) = (&self.layers.cluster, self.window.clock().unwrap_or_default());
+        self.layers.usage.recent(cluster, to, &mut visit);
+        self.layers.idle_quota.recent(cluster, to, &mut visit);
     }
 
     /// The owner's records that `poll_timeline` has not given yet.
@@ -262,8 +273,7 @@ impl Engine {
 
     /// Like `poll_timeline`, for what `top` counts.
     pub fn poll_deeds(&mut self) -> Vec<DeedRecord> {
-        let settled = if self.layers.options.sorted { u64::MAX } else { self.window.first_step() };
-        self.layers.deeds.take_before(settled)
+        self.layers.deeds.take_before(self.first_open_step())
     }
 
     /// What `poll_deeds` has not given yet.

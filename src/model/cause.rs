@@ -62,13 +62,14 @@ named!(
         NoWorkload = "no-workload",
         FinishedWorkload = "finished-workload",
         BeyondQuota = "beyond-quota",
+        Unqueued = "unqueued",
         Finalizer = "finalizer",
         Suspended = "suspended",
         Admission = "admission",
         Inadmissible = "inadmissible",
- QueueInactive = "queue-inactive",
- Starved = "starved",
- AdmissionCheck = "admission-check",
+        QueueInactive = "queue-inactive",
+        Starved = "starved",
+        AdmissionCheck = "admission-check",
         Controller = "controller",
     }
 );
@@ -106,7 +107,7 @@ named!(
 named!(Confidence { #[default] Suspected = "suspected", Confirmed = "confirmed" });
 
 /// Every pair of kind and cause. `docs/findings.md` has a section for each, with the anchor `<kind>-<cause>`.
-pub const CAUSES: [(FindingKind, Cause); 25] = [
+pub const CAUSES: [(FindingKind, Cause); 26] = [
     (FindingKind::Churn, Cause::Recreated),
     (FindingKind::Churn, Cause::EvictedRepeatedly),
     (FindingKind::Churn, Cause::RestartedRepeatedly),
@@ -124,6 +125,7 @@ pub const CAUSES: [(FindingKind, Cause); 25] = [
     (FindingKind::Unadmitted, Cause::FinishedWorkload),
     (FindingKind::Unadmitted, Cause::NoWorkload),
     (FindingKind::Unadmitted, Cause::BeyondQuota),
+    (FindingKind::Unadmitted, Cause::Unqueued),
     (FindingKind::Stalled, Cause::Finalizer),
     (FindingKind::Stalled, Cause::Suspended),
     (FindingKind::Stalled, Cause::Admission),

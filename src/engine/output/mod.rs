@@ -2,6 +2,7 @@
 
 mod blind_spots;
 mod deeds;
+mod idle_quota;
 mod names;
 mod past_waits;
 mod queues;
@@ -15,6 +16,7 @@ mod workloads;
 pub use self::{
     blind_spots::blind_spots,
     deeds::DeedWriter,
+    idle_quota::IdleQuota,
     names::search,
     past_waits::PastWaits,
     report::Reader,

@@ -1,6 +1,6 @@
 //! The usage ledger: each job's quota, integrated over time by the state of its pods. No threshold changes it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
@@ -40,6 +40,8 @@ pub struct Rate {
     held: Charged,
     beyond: u32,
     waiting: u32,
+    idle: u32,
+    idle_while_waiting: u32,
 }
 
 record!(Rate as UsageRateForm {
@@ -48,9 +50,15 @@ record!(Rate as UsageRateForm {
     "held" held: Charged,
     "beyond" beyond: u32,
     "waiting" waiting: u32,
+    "idle" idle: u32,
+    "idleWhileWaiting" idle_while_waiting: u32,
 });
 
 impl Rate {
+    pub(super) fn idle(unheld: &[Amount], has_waiters: bool) -> Self {
+        Self { unit: unheld.into(), idle: 1, idle_while_waiting: has_waiters.into(), ..Self::default() }
+    }
+
     /// Divides a stretch of time. What was held while no source showed the pods was used in a way that is unknown.
     fn spread(&self, cluster: &Cluster, from: Time, to: Time) -> SmallVec<[(Self, Time, Time); 1]> {
         let (mut parts, mut next) = (SmallVec::new(), from);
@@ -86,6 +94,8 @@ impl Rate {
             unknown: times(unknown),
             beyond_quota: times(self.beyond),
             waited: times(self.waiting),
+            idle: times(self.idle),
+            idle_while_waiting: times(self.idle_while_waiting),
             ..UsageSeconds::default()
         }
     }
@@ -111,7 +121,7 @@ record!(Meter as UsageMeterForm {
 });
 
 /// Usage that is complete, in a form that is smaller than its increments.
-struct Entry {
+pub(super) struct Entry {
     /// Its day, flavor and resource are still to be filled in.
     key: UsageKey,
     rate: Rate,
@@ -122,7 +132,11 @@ struct Entry {
 }
 
 impl Entry {
-    fn expand(&self, visit: &mut dyn FnMut(UsageIncrement)) {
+    pub(super) fn new(key: UsageKey, rate: Rate, from: Time, to: Time) -> Self {
+        Self { key, rate, from, to, discarded: 0.0 }
+    }
+
+    pub(super) fn expand(&self, visit: &mut dyn FnMut(UsageIncrement)) {
         let mut from = self.from.max(self.to - LONGEST);
         loop {
             let into_day = Duration::from_micros(from.micros().rem_euclid(DAY.as_micros() as i64) as u64);
@@ -190,7 +204,7 @@ impl UsageLedger {
             let mut one_pod = Amounts::new();
             add_share(&mut one_pod, line.pod_set, 1);
             let (queue, held) = (line.workload.cluster_queue.clone(), line.states(job.sees_pods_of(line.workload)));
-            rates.push(Rate { queue, unit: self.unit(&one_pod), held, beyond: line.beyond, waiting: 0 });
+            rates.push(Rate { queue, unit: self.unit(&one_pod), held, beyond: line.beyond, ..Rate::default() });
         }
         for workload in job.cluster.workloads_of(job.id).filter(|workload| workload.object.was_read()) {
             let mut rate = Rate::default();
@@ -257,7 +271,7 @@ impl UsageLedger {
                 None => {}
             }
             let key = key_of(cluster, id, &rate.queue);
-            self.entries.push(Entry { key, rate, from, to, discarded: 0.0 });
+            self.entries.push(Entry::new(key, rate, from, to));
         }
     }
 
@@ -294,12 +308,8 @@ impl UsageLedger {
     }
 
     /// Takes the usage of the steps before `step`.
-    pub fn take_before(&mut self, step: u64) -> Vec<UsageIncrement> {
-        let mut sums = BTreeMap::<UsageKey, UsageSeconds>::new();
-        for entry in self.entries.take_before(step) {
-            entry.expand(&mut |increment| *sums.entry(increment.key).or_default() += increment.seconds);
-        }
-        sums.into_iter().map(|(key, seconds)| UsageIncrement { key, seconds }).collect()
+    pub fn take_before(&mut self, step: u64, visit: &mut dyn FnMut(UsageIncrement)) {
+        self.entries.take_before(step).for_each(|entry| entry.expand(visit));
     }
 
     /// Hands out what every job has used up to now.
@@ -315,7 +325,7 @@ impl UsageLedger {
         for (id, meter) in self.meters.iter().filter(|(_, meter)| meter.since < to) {
             for (rate, from, to) in meter.rates.iter().flat_map(|rate| rate.spread(cluster, meter.since, to)) {
                 let key = key_of(cluster, *id, &rate.queue);
-                Entry { key, rate, from, to, discarded: 0.0 }.expand(visit);
+                Entry::new(key, rate, from, to).expand(visit);
             }
         }
     }

@@ -67,3 +67,17 @@ impl Explain for Detail {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::tests::scene::*;
+
+    #[test]
+    fn a_check_that_stays_pending_is_a_stall_unless_it_is_multikueues() {
+        for (check, gist) in [("provision", &["admission-check"][..]), ("multikueue", &[])] {
+            let mut scene = Scene::admitted_job(1);
+            scene.edit_workload("wl", |wl| (wl.admitted, wl.pending_checks) = (None, vec![check.into()]));
+            scene.wait(119 * 60).expect(&[]).wait(70).expect(gist);
+        }
+    }
+}

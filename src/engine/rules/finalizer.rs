@@ -99,3 +99,19 @@ impl Explain for Detail {
         KnownBug::matching([(self.elastic && has_kueue_finalizer(&self.finalizers), &REPLACED_SLICE)])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::tests::scene::*;
+
+    #[test]
+    fn a_deleted_workload_is_stalled_only_if_it_holds_no_quota() {
+        for (is_finished, gist) in [(true, &["finalizer"][..]), (false, &[])] {
+            let mut scene = Scene::admitted_job(1);
+            scene.running_pod("pod", "train").edit_owner("train", |job| job.ended = is_finished);
+            scene.edit_workload("wl", |wl| wl.finished = condition("Succeeded").filter(|_| is_finished));
+            scene.delete_keeping("wl", "example.com/keep").wait(290).expect(&[]).wait(20).expect(gist);
+            assert!(scene.findings().iter().all(|finding| finding.summary.contains("example.com/keep")));
+        }
+    }
+}

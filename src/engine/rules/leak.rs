@@ -1,8 +1,8 @@
 //! `quota-leak`: a Workload holds quota that it should have given back, or for which there is no pod at all.
 
 use super::{
-    CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, is_disproved,
-    leak_outcome, leak_summary, reason,
+    CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, is_disproved, leak_outcome,
+    leak_summary, reason,
 };
 use crate::{
     engine::{

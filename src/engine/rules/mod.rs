@@ -21,6 +21,7 @@ rules! {
     "stuckGate" stuck_gate: StuckGate,
     "unadmitted" unadmitted: Unadmitted,
     "beyondQuota" beyond_quota: BeyondQuota,
+    "unqueued" unqueued: Unqueued,
     "finalizer" finalizer: Finalizer,
     "suspended" suspended: Suspended,
     "admission" admission: Admission,
@@ -47,6 +48,7 @@ pub mod starved;
 pub mod stuck_gate;
 pub mod suspended;
 pub mod unadmitted;
+pub mod unqueued;
 pub mod write_storm;
 pub mod writes_refused;
 
@@ -72,6 +74,7 @@ thresholds! {
         restart_window = minutes(30),
         stuck_gate = minutes(2),
         unadmitted = minutes(2),
+        unqueued = minutes(5),
         finalizer = minutes(5),
         suspended = minutes(5),
         suspended_under_deletion = minutes(2),

@@ -265,3 +265,25 @@ impl Explain for Detail {
         ])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{engine::tests::scene::*, model::*};
+
+    #[test]
+    fn a_gate_is_stuck_only_if_it_is_kueues_and_the_workload_has_room() {
+        let cases = [(Gates::TOPOLOGY, 2, &["not-removed"][..]), (Gates::TOPOLOGY, 1, &[]), (Gates::FOREIGN, 2, &[])];
+        for (gates, charged, gist) in cases {
+            let mut scene = Scene::admitted_job(charged);
+            scene.running_pod("first", "train").pod("second", "train", |pod| pod.gates = gates);
+            scene.wait(110).expect(&[]).wait(20).expect(gist);
+        }
+    }
+
+    #[test]
+    fn a_pod_that_its_controller_gives_up_behind_a_copied_gate_was_killed_while_stuck() {
+        let mut scene = Scene::new();
+        scene.job("clean-up").pod("pod", "clean-up", |pod| pod.gates = Gates::ELASTIC).wait(130).expect(&["inherited"]);
+        scene.remove("pod").expect(&["inherited killed-while-stuck"]);
+    }
+}

@@ -184,3 +184,19 @@ impl Explain for Detail {
         format!("{writes} that changed nothing of substance hit {object} in {}{last}.", spoken(self.span))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{engine::tests::scene::*, model::*};
+
+    #[test]
+    fn writes_are_a_storm_if_they_go_back_and_forth_and_not_if_they_go_on() {
+        for (states, gist) in [(2, &["write-storm"][..]), (1000, &[])] {
+            let mut scene = Scene::admitted_job(1);
+            for write in 0..130 {
+                scene.write("wl", Verb::Update, |meta, _| meta.digest = 1 + write % states);
+            }
+            scene.expect(gist);
+        }
+    }
+}

@@ -4,6 +4,7 @@ mod actors;
 mod alerts;
 mod chaos;
 mod outage;
+mod pod_properties;
 mod properties;
 pub mod queues;
 pub mod scene;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json, value::RawValue};
+use wildmatch::WildMatch;
 
 use crate::support::{CANARY, recordings};
 
@@ -44,9 +45,17 @@ impl Line<'_> {
     }
 
     /// A queue's status holds the totals that the ledger has to work out for itself.
-    fn gives_away_totals(&self) -> bool {
-        self.object["resource"].as_str().is_some_and(|name| name.ends_with("queues"))
-            && self.object["subresource"] == "status"
+    fn without_totals(&self) -> String {
+        if !text(&self.object["resource"]).ends_with("queues") {
+            return self.text.into();
+        }
+        let mut record: Value = serde_json::from_str(self.text).unwrap();
+        for body in ["requestObject", "responseObject"] {
+            if let Some(Value::Object(status)) = record.pointer_mut(&format!("/{body}/status")) {
+                status.retain(|key, _| !key.starts_with("flavor"));
+            }
+        }
+        record.to_string()
     }
 }
 
@@ -59,57 +68,82 @@ fn same_amounts(a: &Value, b: &Value) -> bool {
     positive(a) == positive(b)
 }
 
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether the finding is of this kind, and its owner matches the pattern.
+fn is_about(found: &Value, kind: &str, owner: &str) -> bool {
+    let name = format!("{}/{}", text(&found["owner"]["kind"]), text(&found["owner"]["name"]));
+    found["kind"] == kind && WildMatch::new_case_insensitive(owner).matches(&name)
+}
+
 fn is_match(found: &Value, want: &Value, complete: bool) -> bool {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let time = |value: &Value| chrono::DateTime::parse_from_rfc3339(&text(value)).unwrap();
+    let time = |value: &Value| chrono::DateTime::parse_from_rfc3339(text(value)).unwrap();
     let unless_absent = |key: &str, test: &dyn Fn(&Value) -> bool| want.get(key).is_none_or(test);
+    let blocks = |part: &Value| list(&found["blocked"]).iter().any(|name| text(name).contains(text(part)));
     let in_full = || {
-        want["cause"].as_array().unwrap().contains(&found["cause"])
+        list(&want["cause"]).contains(&found["cause"])
             && found["confidence"] == "confirmed"
             && ["summary", "remedy"].iter().all(|key| !text(&found[key]).is_empty())
             && found["evidence"] != json!([])
-            && unless_absent("outcome", &|outcome| found["outcome"] == *outcome)
-            && (want["kind"] == "churn" || found["state"] == want["state"])
-            && time(&found["firedAt"]) <= time(&want["firedBy"])
+            && ["outcome", "severity"].iter().all(|key| unless_absent(key, &|value| found[key] == *value))
+            && (want["kind"] == "churn" || [text(&found["state"]), "pending", "any"].contains(&text(&want["state"])))
+            && unless_absent("firedBy", &|limit| time(&found["firedAt"]) <= time(limit))
     };
-    found["kind"] == want["kind"]
-        && format!("{}/{}", text(&found["owner"]["kind"]), text(&found["owner"]["name"])) == text(&want["owner"])
-        && text(&found["actor"]).contains(&text(&want["actor"]))
+    is_about(found, text(&want["kind"]), text(&want["owner"]))
+        && (found["state"] != "pending" || want["state"] == "pending")
+        && text(&found["actor"]).contains(text(&want["actor"]))
         && unless_absent("held", &|held| same_amounts(&found["held"], held))
-        && unless_absent("blocks", &|count| found["blocked"].as_array().unwrap().len() == *count)
+        && unless_absent("blocks", &|count| list(&found["blocked"]).len() == *count)
+        && !list(&want["notBlocked"]).iter().any(blocks)
         && (!complete || in_full())
+}
+
+/// Whether the case expects or allows the finding. Without bodies the top of an owner chain may be hidden.
+fn is_fair(found: &Value, case: &Value, complete: bool) -> bool {
+    let due =
+        list(&case["must"]).iter().map(|want| (text(&want["kind"]), if complete { text(&want["owner"]) } else { "*" }));
+    let allowed = list(&case["may"]).iter().map(|entry| text(entry).split_once(' ').unwrap_or((text(entry), "*")));
+    due.chain(allowed).any(|(kind, owner)| is_about(found, kind, owner))
 }
 
 fn problems(view: &str, report: &Value, expected: &Value) -> Vec<String> {
     let complete = matches!(view, "full" | "disordered");
-    let fired: Vec<_> =
-        report["findings"].as_array().unwrap().iter().filter(|found| found["state"] != "pending").collect();
-    let (cases, mut problems) = (expected["cases"].as_object().unwrap(), vec![]);
+    let (cases, findings, mut problems) = (expected["cases"].as_object().unwrap(), list(&report["findings"]), vec![]);
+    let queue_of = |name: &String| cases[name]["queue"].as_str().unwrap_or(name).to_owned();
+    // A finding belongs to its namespace's case, one about a queue to that queue's, and any other to `cluster`.
+    let case_of = |found: &Value| match text(&found["owner"]["kind"]) {
+        "ClusterQueue" => {
+            cases.keys().find(|name| found["owner"]["name"] == queue_of(name)).cloned().unwrap_or_default()
+        }
+        _ => found["namespace"].as_str().unwrap_or("cluster").to_owned(),
+    };
     let mut seen = BTreeSet::new();
-    for found in &fired {
-        let case = found["namespace"].as_str().and_then(|name| cases.get(name));
-        let allows = |case: &Value| {
-            let must = case["must"].as_array().unwrap().iter().map(|want| &want["kind"]);
-            must.chain(case["may"].as_array().unwrap()).any(|kind| *kind == found["kind"])
-        };
+    for found in findings.iter().filter(|found| found["state"] != "pending") {
         let cause = if found["kind"] == "quota-leak" { &found["kind"] } else { &found["cause"] };
         let is_first =
             seen.insert(json!([found["namespace"], found["kind"], cause, found["owner"]["name"]]).to_string());
-        if !(is_first && case.map_or(found["cause"] == "controller" && cases.contains_key("kueue-outage"), allows)) {
+        let is_the_outage = found["cause"] == "controller" && cases.contains_key("kueue-outage");
+        if !(is_first && cases.get(&case_of(found)).map_or(is_the_outage, |case| is_fair(found, case, complete))) {
             problems.push(format!("false alarm: {}", found["summary"]));
         }
     }
     for (name, case) in cases {
-        for want in case["must"].as_array().unwrap() {
-            let due = complete || want["seen"].as_array().unwrap().contains(&json!(view));
-            if due && !fired.iter().any(|found| found["namespace"] == *name && is_match(found, want, complete)) {
+        for want in list(&case["must"]).iter().filter(|want| complete || list(&want["seen"]).contains(&json!(view))) {
+            if !findings.iter().any(|found| case_of(found) == *name && is_match(found, want, complete)) {
                 problems.push(format!("missed in {name}: {want}"));
             }
         }
-        let queue = report["queues"].as_array().unwrap().iter().find(|queue| queue["name"] == *name);
+        let queue = list(&report["queues"]).iter().find(|queue| queue["name"] == queue_of(name));
         let held = queue.map_or(&Value::Null, |queue| &queue["held"]);
-        if (complete || view.ends_with("snapshot")) && !same_amounts(held, &case["queueHeld"]) {
-            problems.push(format!("{name} holds {held}, and Kueue says {}", case["queueHeld"]));
+        let total = case.get("queueHeld").filter(|_| complete || view.ends_with("snapshot"));
+        if let Some(total) = total.filter(|total| !same_amounts(held, total)) {
+            problems.push(format!("{name} holds {held}, and Kueue says {total}"));
         }
     }
     if matches!(view, "managed" | "metadata") && report["blindSpots"] == json!([]) {
@@ -130,8 +164,7 @@ fn check(recording: &str) {
         Line { text, object: serde_json::from_str(record["objectRef"].get()).unwrap(), record }
     };
     let lines: Vec<_> = log.lines().map(parse).collect();
-    let blind: Vec<_> = lines.iter().filter(|line| !line.gives_away_totals()).collect();
-    let texts = |lines: &[&Line<'_>]| lines.iter().map(|line| line.text.to_owned()).collect::<Vec<_>>();
+    let blind: Vec<_> = lines.iter().map(Line::without_totals).collect();
     let mut batches: Vec<_> = blind.chunks(100).chain(blind.chunks(100).step_by(3)).collect();
     fastrand::Rng::with_seed(1).shuffle(&mut batches);
 
@@ -146,14 +179,14 @@ fn check(recording: &str) {
         }
         found.extend(problems(view, &recordings::analyze(arguments), &expected));
     };
-    view("full", texts(&blind));
-    view("disordered", texts(&batches.concat()));
+    view("full", blind.clone());
+    view("disordered", batches.concat());
     for percent in [15, 30, 45, 60] {
         view("late-start", lines[lines.len() * percent / 100..].iter().map(|line| line.text.into()).collect());
     }
     view("managed", lines.iter().filter_map(Line::on_a_managed_cluster).collect());
     view("metadata", lines.iter().map(Line::at_metadata_level).collect());
-    view("managed+snapshot", blind.iter().filter_map(|line| line.on_a_managed_cluster()).collect());
+    view("managed+snapshot", lines.iter().filter_map(Line::on_a_managed_cluster).collect());
     view("snapshot", vec![]);
     assert!(found.is_empty(), "{recording}:\n{}", found.join("\n"));
 }

@@ -31,12 +31,13 @@ fn evict_and_readmit(lab: &mut Lab, workload: Obj) {
     lab.admit(workload);
 }
 
-fn event(lab: &mut Lab, about: Obj, reason: &str) {
+fn event(lab: &mut Lab, about: Obj, reason: &str, fields: Value) {
     let (mut involved, time) = (lab.reference(about, false), now(lab).to_rfc3339_opts(SecondsFormat::Secs, true));
     involved["namespace"] = json!("team");
-    let event = json!({
+    let mut event = json!({
         "involvedObject": involved, "reason": reason, "type": "Normal", "source": {"component": "kueue-admission"},
         "count": 1, "firstTimestamp": time, "lastTimestamp": time});
+    event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     lab.create(KUEUE, "v1", "Event", &format!("{}.1", reason.to_lowercase()), event);
 }
 
@@ -120,7 +121,7 @@ pub fn everything() -> Script {
 
     // Healthy: a Job, a Deployment under Kueue, one that is not, a Job that waits, and one that waits for a check.
     let (busy, busy_workload, _) = lab.running_job("busy");
-    event(&mut lab, busy_workload, "Admitted");
+    event(&mut lab, busy_workload, "Admitted", json!({}));
     let (_, replica_set) = lab.deployment("serve", 1);
     lab.served_pod(replica_set);
     let web = lab.create(USER, "apps/v1", "Deployment", "web", json!({"spec": {"replicas": 1}}));
@@ -159,6 +160,14 @@ pub fn everything() -> Script {
         }
     }
     lab.finish(ended, "Failed");
+
+    // A pod that fails once, and whose replacement is refused at first.
+    let (job, _, pod) = lab.running_job("unlucky");
+    lab.patch(KUBERNETES, pod, json!({"status": {"phase": "Failed"}}));
+    let warning =
+        json!({"type": "Warning", "message": "exceeded quota: gpus,", "source": {"component": "job-controller"}});
+    event(&mut lab, job, "FailedCreate", warning);
+    lab.running_pod(job, "main");
 
     // Writes that change nothing, too seldom to be a storm.
     for _ in 0..60 {
