@@ -62,7 +62,8 @@ fn the_commands_print_what_the_pages_say() {
         assert!(!fresh.lines().any(|line| line.starts_with("error: ") && !page.contains(line)), "{path:?}:\n{fresh}");
         if env::var_os("UPDATE_DOCS").is_some() {
             fs::write(&path, &fresh).unwrap();
-        } else if let Some((old, new)) = page.lines().zip(fresh.lines()).find(|(old, new)| old != new) {
+        } else if page != fresh {
+            let (old, new) = page.lines().zip(fresh.lines()).find(|(old, new)| old != new).unwrap_or_default();
             panic!(
                 "{path:?} says\n{old}\nand the program\n{new}\nRun UPDATE_DOCS=1 cargo test --test integration manual"
             );

@@ -7,6 +7,7 @@ import {
   counted,
   figure,
   gpus,
+  hundredths,
   instant,
   qualified,
   resourceTime,
@@ -89,8 +90,8 @@ function filtered(findings, ...skipped) {
 }
 
 /** A figure that a blind spot may have made too low is marked with a plus, and a zero becomes a question mark. @param {number} value @param {string} label @param {string} tone @param {string} link @param {BlindSpot[]} spots */
-function tile(value, label, tone, link, spots = []) {
-  const text = !spots.length ? figure(value) : value ? `${figure(value)}+` : "?";
+function tile(value, label, tone, link, spots = [], say = figure) {
+  const text = !spots.length ? say(value) : value ? `${say(value)}+` : "?";
   const title = spots.length > 0 && `There may be more. ${spots[0].why}`;
   return h("a", { class: `tile ${value ? tone : ""}`, href: link, title }, h("b", {}, text), label);
 }
@@ -106,7 +107,7 @@ function tiles({ findings, queues }) {
   const blocked = leaks.reduce((most, { blockedCount }) => Math.max(most, blockedCount), named.size);
   const blind = blindTo("quota-leak");
   const hasGpus =
-    chosen.some(({ held }) => gpus(held)) || queues.some(({ held, nominal }) => gpus({ ...nominal, ...held }));
+    chosen.some(({ held }) => gpus(held)) || queues.some(({ held, nominal }) => gpus(held) || gpus(nominal ?? {}));
   const [unit, part] =
     hasGpus || !queues.length ? ["GPU", gpus] : ["CPU", (/** @type {Quantities} */ all) => all.cpu ?? 0];
   /** @param {Params} params */
@@ -126,7 +127,7 @@ function tiles({ findings, queues }) {
       blind,
     ),
     tile(blocked, "Waiting behind leaks", "warning", leaking, blind),
-    tile(lost, `${unit}-hours that these findings cost`, "", link({ sort: "cost" }), blind),
+    tile(lost, `${unit}-hours that these findings cost`, "", link({ sort: "cost" }), blind, hundredths),
   );
 }
 

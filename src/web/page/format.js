@@ -50,6 +50,18 @@ export function figure(value) {
   return (Math.abs(value) >= 100 ? LARGE : SMALL).format(value);
 }
 
+const HUNDREDTHS = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+
+/** Hours or money, rounded as the commands round them. @param {number} value */
+export function hundredths(value) {
+  return value > 0 && value < 0.005 ? "<0.01" : HUNDREDTHS.format(value);
+}
+
+/** A text whose RFC 3339 times are written like the page's own. @param {string} text */
+export function withStamps(text) {
+  return text.replace(/\b(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?Z/g, "$1 $2 UTC");
+}
+
 /** @param {number} count @param {string} noun */
 export function counted(count, noun) {
   return `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -111,11 +123,10 @@ export function chiefAmount(quantities, say = amount) {
   return gpus(quantities) > 0 ? say(ALL_GPUS, gpus(quantities)) : (amounts(quantities, say)[0] ?? "");
 }
 
-/** `1.5 GPU-hours`, `12 CPU-seconds` @param {string} resource @param {number} seconds */
+/** `1.50 GPU-hours` @param {string} resource @param {number} seconds */
 export function resourceTime(resource, seconds) {
   const { unit, size } = unitOf(resource);
-  const [period, length] = seconds / size >= 360 ? ["hours", 3600] : ["seconds", 1];
-  return `${figure(seconds / size / length)} ${unit}-${period}`;
+  return `${hundredths(seconds / size / 3600)} ${unit}-hours`;
 }
 
 /** An actor in a few words, for where the full name does not fit. @param {Entry} entry */

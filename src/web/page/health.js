@@ -1,7 +1,7 @@
 // How far the findings can be trusted: blind spots, sources, receivers and the store.
 
 import { h } from "./dom.js";
-import { figure, spoken, stamp } from "./format.js";
+import { figure, spoken, stamp, withStamps } from "./format.js";
 import { clusterTag } from "./links.js";
 import { causeNames } from "./runbook.js";
 import { isSound, receiverTrouble } from "./sight.js";
@@ -24,7 +24,7 @@ function blindSpotsCard({ blindSpots, input }) {
     h(
       "div",
       { class: "blind-spot" },
-      h("p", {}, h("b", {}, inline(why)), " ", cluster && clusterTag(cluster)),
+      h("p", {}, h("b", {}, inline(withStamps(why))), " ", cluster && clusterTag(cluster)),
       h("p", {}, h("span", { class: "muted" }, "Fix: "), inline(fix)),
       causes.length > 0 &&
         h("div", { class: "headline" }, h("span", { class: "muted" }, "May miss:"), causeLinks(causes)),

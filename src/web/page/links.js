@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { qualified } from "./format.js";
 import { href, state } from "./state.js";
-import { chooser, inline } from "./widgets.js";
+import { chooser, inline, unbroken } from "./widgets.js";
 
 const LONG_CLUSTER_NAME = 24;
 
@@ -53,7 +53,8 @@ export function timelineHref(cluster, namespace, { kind, name }) {
 
 /** @param {string} cluster @param {string | null} namespace @param {Owner} owner */
 export function ownerLink(cluster, namespace, owner) {
-  return h("a", { href: timelineHref(cluster, namespace, owner) }, `${owner.kind} ${qualified(namespace, owner.name)}`);
+  const text = `${owner.kind} ${qualified(namespace, owner.name)}`;
+  return h("a", { href: timelineHref(cluster, namespace, owner) }, unbroken(text));
 }
 
 /** @param {string} cluster @param {string} workload as `namespace/name` */

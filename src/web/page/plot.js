@@ -1,7 +1,7 @@
 // Stacked bars by day, and the choices of period and resource that go with them.
 
 import { h, svg } from "./dom.js";
-import { ALL_GPUS, byWorth, DAY, date, figure, isGpu } from "./format.js";
+import { ALL_GPUS, byWorth, DAY, date, figure, hundredths, isGpu } from "./format.js";
 import { embedded, param, setParams, state } from "./state.js";
 import { button, chooser, swatch } from "./widgets.js";
 
@@ -83,7 +83,7 @@ export function dayChart(stacks, series, unit) {
     const bars = (stacks.get(day) ?? []).map((value, rank) => {
       below += value;
       const box = { x: middle - barWidth / 2, width: barWidth, y: y(below), height: bottom - y(value) };
-      const tip = `${day}, ${series[rank].name}: ${figure(value)} ${unit}`;
+      const tip = `${day}, ${series[rank].name}: ${hundredths(value)} ${unit}`;
       return value > 0 && svg("rect", { class: `bar ${series[rank].colour}`, ...box }, svg("title", {}, tip));
     });
     const named = (days.length - 1 - index) % Math.ceil(64 / slot) === 0;

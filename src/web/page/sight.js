@@ -1,7 +1,7 @@
 // How far what the page shows can be trusted: whether it is current, and what the input cannot show.
 
 import { h } from "./dom.js";
-import { counted, instant, stamp } from "./format.js";
+import { counted, instant, stamp, withStamps } from "./format.js";
 import { clusterNames, shortCluster } from "./links.js";
 import { embedded, href, param, state } from "./state.js";
 import { inline } from "./widgets.js";
@@ -78,7 +78,7 @@ export function blindNote(lead, spots) {
     .slice(0, 2)
     .map(({ cluster, why }) => [
       clusterNames().length > 1 && cluster && `In ${shortCluster(cluster)}: `,
-      inline(why),
+      inline(withStamps(why)),
       " ",
     ]);
   const details = h(

@@ -2,7 +2,7 @@
 
 import { ask } from "./data.js";
 import { h } from "./dom.js";
-import { figure, isChosen, total, unitOf } from "./format.js";
+import { hundredths, isChosen, total, unitOf } from "./format.js";
 import { clusterChooser, shortCluster } from "./links.js";
 import { dayChart, longerPeriod, meter, period, periodChooser, periodText, resourceChoice } from "./plot.js";
 import { blindNote, blindTo } from "./sight.js";
@@ -59,14 +59,14 @@ function usageTiles(rows, { unit, of }, isMoney) {
   const [held, running, unknown] = [of(rows, "held"), of(rows, "running"), of(rows, "unknown")];
   const isBlind = held > 0 && unknown >= held * 0.999;
   /** @param {number | null} value @param {string} label */
-  const tile = (value, label) => h("div", { class: "tile" }, h("b", {}, value === null ? "?" : figure(value)), label);
+  const tile = (value, label) => h("div", { class: "tile" }, h("b", {}, value === null ? "?" : hundredths(value)), label);
   return h(
     "div",
     { class: "tiles" },
     tile(held, `${unit} held`),
     tile(isBlind ? null : running, `running${held && !isBlind ? ` (${Math.round((100 * running) / held)}%)` : ""}`),
     tile(isBlind ? null : Math.max(held - running - unknown, 0), "held with no working pod"),
-    tile(isBlind ? null : of(rows, "discarded"), "ran, then evicted or recreated"),
+    tile(isBlind ? null : of(rows, "discarded"), "ran, but was discarded"),
     !isMoney && tile(of(rows, "waited"), "asked for while waiting"),
     !isMoney && of(rows, "idle") > 0 && tile(of(rows, "idle"), "of quota that nobody held"),
   );
@@ -85,18 +85,19 @@ function usageChart(rows, { unit, of }) {
 
 /** @param {UsageRow} row @param {string} by */
 function groupOf(row, by) {
-  return String(row[by] ?? "unknown");
+  return String(row[by] ?? "(none)");
 }
 
-/** @param {UsageRow[]} rows @param {string} by @param {Measure} measure */
-function usageTable(rows, by, { unit, of }) {
+/** @param {UsageRow[]} rows @param {string} by @param {Measure} measure @param {boolean} isMoney */
+function usageTable(rows, by, { unit, of }, isMoney) {
   const groups = [...Map.groupBy(rows, (row) => groupOf(row, by))].map(([name, some]) => ({
     name,
     some,
     held: of(some, "held"),
   }));
-  const used = groups.filter(({ some, held }) => held || of(some, "waited")).sort((a, b) => b.held - a.held);
+  const used = groups.filter(({ some, held }) => held || (!isMoney && of(some, "waited"))).sort((a, b) => b.held - a.held);
   const states = USAGE_STATES.filter(([field]) => of(rows, field) > 0);
+  const columns = isMoney ? states : [...states, /** @type {const} */ (["waited", "waited"])];
   const { shown, pager } = paged(used, 50);
   const lines = shown.map(({ name, some, held }) => [
     button(
@@ -111,10 +112,10 @@ function usageTable(rows, by, { unit, of }) {
       states.map(([field, , colour]) => [colour, of(some, field)]),
       used[0].held,
     ),
-    h("b", {}, figure(held)),
-    ...states.map(([field]) => h("span", { class: !of(some, field) && "zero" }, figure(of(some, field)))),
+    h("b", {}, hundredths(held)),
+    ...columns.map(([field]) => h("span", { class: !of(some, field) && "zero" }, hundredths(of(some, field)))),
   ]);
-  const headings = [by === "ownerKind" ? "owner kind" : by, unit, ">Held", ...states.map(([, name]) => `>${name}`)];
+  const headings = [by === "ownerKind" ? "owner kind" : by, unit, ">Held", ...columns.map(([, name]) => `>${name}`)];
   return h("section", { class: "card usage" }, table(headings, lines), pager);
 }
 
@@ -164,7 +165,7 @@ export function usageView() {
       title,
       whenLoaded(days, ({ rows }) => chosen(rows).length > 0 && usageChart(chosen(rows), measure)),
     ),
-    usageTable(all, by, measure),
+    usageTable(all, by, measure, isMoney),
     unpriced.size > 0 &&
       h("p", { class: "note" }, `These have no price, and are left out: ${[...unpriced].join(", ")}.`),
   ];

@@ -2,7 +2,7 @@
 
 import { ask } from "./data.js";
 import { h } from "./dom.js";
-import { figure, isChosen, resourceTime, total, unitOf } from "./format.js";
+import { hundredths, isChosen, resourceTime, total, unitOf } from "./format.js";
 import { clusterChooser, shortCluster } from "./links.js";
 import { dayChart, longerPeriod, period, periodChooser, periodText, resourceChoice } from "./plot.js";
 import { blindNote, blindTo } from "./sight.js";
@@ -19,7 +19,7 @@ function wasteCards(rows, resource, by, when) {
   const secondsOf = (/** @type {WasteRow[]} */ some) => total(some, ({ seconds }) => seconds);
   const groups = [...Map.groupBy(rows, (row) => row[by])].map(([name, some]) => ({ name, seconds: secondsOf(some) }));
   groups.sort((a, b) => b.seconds - a.seconds);
-  const labelOf = (/** @type {string} */ name) => (by === "cluster" ? shortCluster(name) : name || "unknown");
+  const labelOf = (/** @type {string} */ name) => (by === "cluster" ? shortCluster(name) : name || "(none)");
   const rankOf = new Map(groups.map(({ name }, rank) => [name, Math.min(rank, SERIES)]));
   const series = groups
     .slice(0, SERIES + 1)
@@ -38,7 +38,7 @@ function wasteCards(rows, resource, by, when) {
         `series-${rankOf.get(name)}`,
         name && by !== "flavor" ? h("a", { href: findings }, labelOf(name)) : labelOf(name),
       ),
-      figure(seconds / size / 3600),
+      hundredths(seconds / size / 3600),
       `${((100 * seconds) / lost).toFixed(1)}%`,
     ];
   });

@@ -201,7 +201,7 @@ export function command(text) {
 export function inline(text) {
   return text.split(/(`[^`]+`|\*\*[^*]+\*\*)/).map(
     /** @returns {Child} */ (part, index) => {
-      if (index % 2 === 0) return part;
+      if (index % 2 === 0) return unbroken(part);
       return part.startsWith("`") ? h("code", {}, part.slice(1, -1)) : h("strong", {}, inline(part.slice(2, -2)));
     },
   );
