@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { qualified } from "./format.js";
-import { href, state } from "./state.js";
+import { findingById, href, state } from "./state.js";
 import { chooser, inline, unbroken } from "./widgets.js";
 
 const LONG_CLUSTER_NAME = 24;
@@ -65,14 +65,25 @@ export function workloadLink(cluster, workload) {
 
 /** @param {string} cluster @param {string} queue */
 export function queueLink(cluster, queue) {
-  return h("a", { href: href("queues", { cluster, queue }) }, queue);
+  return h("a", { href: href("queues", { cluster, queue }) }, unbroken(queue));
 }
 
-/** A sentence in which each `Kind namespace/name` is a link, but for the owner that it is about. @param {string} text @param {Owned} about @returns {Child} */
+/** A job as `Kind namespace/name`, a ClusterQueue, or a finding's ID. */
+const NAME_IN_PROSE =
+  /\b([A-Z]\w+ [a-z0-9-]+\/[a-z0-9.-]*[a-z0-9]|(?<=(?:in|of) (?:ClusterQueue|queue) )[a-z0-9.-]*[a-z0-9]|(?<=finding )[0-9a-f]{16})/;
+
+/** @param {string} name @param {Owned} about @returns {Child} */
+function linkInProse(name, { cluster, namespace: own, owner }) {
+  const finding = findingById(name);
+  if (finding) return h("a", { href: href("finding", {}, name) }, `${finding.kind}/${finding.cause}`);
+  const [kind, namespace, job] = name.split(/[ /]/);
+  if (job) return !(namespace === own && job === owner.name) && ownerLink(cluster, namespace, { kind, name: job });
+  return (
+    state.report?.queues.some((queue) => queue.cluster === cluster && queue.name === name) && queueLink(cluster, name)
+  );
+}
+
+/** A sentence in which each name is a link, but for the owner that it is about. @param {string} text @param {Owned} about @returns {Child} */
 export function withLinks(text, about) {
-  return text.split(/\b([A-Z]\w+ [a-z0-9-]+\/[a-z0-9.-]*[a-z0-9])/).map((part, index) => {
-    const [kind, namespace, name] = part.split(/[ /]/);
-    const isOther = index % 2 === 1 && !(namespace === about.namespace && name === about.owner.name);
-    return isOther ? ownerLink(about.cluster, namespace, { kind, name }) : inline(part);
-  });
+  return text.split(NAME_IN_PROSE).map((part, index) => (index % 2 === 1 && linkInProse(part, about)) || inline(part));
 }

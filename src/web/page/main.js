@@ -184,7 +184,9 @@ function draw() {
 
 /** `/` searches, and `j` and `k` move through the findings. @param {KeyboardEvent} event */
 function pageKey(event) {
-  const typing = event.target instanceof Element && event.target.matches("select, input:not([type=checkbox])");
+  // A drop-down list keeps the focus after a choice. It takes letters, but has no use for the slash.
+  const takers = `input:not([type=checkbox])${event.key === "/" ? "" : ", select"}`;
+  const typing = event.target instanceof Element && event.target.matches(takers);
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   ownerKey(event);
   const rows = [...root.querySelectorAll("a.finding")];

@@ -2,13 +2,24 @@
 
 import { ask } from "./data.js";
 import { h } from "./dom.js";
-import { figure, unitOf } from "./format.js";
+import { ALL_GPUS, amount, byWorth, figure, isChosen, isGpu, unitOf } from "./format.js";
 import { clusterChooser, clusterTag } from "./links.js";
 import { meter, resourceChoice } from "./plot.js";
 import { blindNote, blindTo, inChosenCluster } from "./sight.js";
 import { currentParams, href, param, setParams } from "./state.js";
 import { queuePaths } from "./tree.js";
-import { badge, emptyState, filterChips, paged, searchTest, swatch, table, viewTitle, whenLoaded } from "./widgets.js";
+import {
+  badge,
+  button,
+  emptyState,
+  filterChips,
+  paged,
+  searchTest,
+  swatch,
+  table,
+  viewTitle,
+  whenLoaded,
+} from "./widgets.js";
 import { HOLDING_STATES, workloadAge, workloadDetail, workloadName, workloadSize } from "./workloads.js";
 
 const QUEUES_PER_PAGE = 40;
@@ -53,8 +64,18 @@ function shareCells({ flavor, nominal, held, working, leaked, borrowed, lent }, 
   ];
 }
 
-/** @param {Branch} branch @param {boolean} isOpen */
-function branchName({ cluster, name, queue, cohort }, isOpen) {
+/** Says that a queue leaks something other than the resource on show, and leads there. @param {Queue} queue @param {string} shown */
+function otherLeak({ cluster, name, leaked }, shown) {
+  const resources = Object.keys(leaked).filter((resource) => leaked[resource] > 0);
+  if (!resources.length || resources.some((resource) => isChosen(shown, resource))) return null;
+  const [resource] = resources.sort(byWorth);
+  const show = () => setParams({ resource: isGpu(resource) ? ALL_GPUS : resource });
+  const attributes = { class: "badge critical other-leak", "data-key": `leak ${cluster}/${name}` };
+  return button(`leaks ${amount(resource, leaked[resource])}`, show, attributes);
+}
+
+/** @param {Branch} branch @param {boolean} isOpen @param {string} resource */
+function branchName({ cluster, name, queue, cohort }, isOpen, resource) {
   if (!queue) {
     const link = h("a", { href: href("queues", { ...currentParams("resource"), cluster, cohort: name }) }, name);
     return [
@@ -79,6 +100,7 @@ function branchName({ cluster, name, queue, cohort }, isOpen) {
     ),
     " ",
     queue.active === false && h("span", { title: queue.inactiveReason }, badge("inactive", "critical")),
+    otherLeak(queue, resource),
   ];
 }
 
@@ -125,7 +147,7 @@ function branchRows(branch, depth, isOpen, resource, scale) {
   const name = h(
     "th",
     { scope: "row", rowspan, style: `padding-left: ${10 + 20 * depth}px` },
-    branchName(branch, isOpen),
+    branchName(branch, isOpen, resource),
     " ",
     !depth && !param("cluster") && clusterTag(branch.cluster),
   );

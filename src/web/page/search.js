@@ -54,6 +54,13 @@ function reportResults({ findings, queues, cohorts }, text) {
       link: href("queues", { cluster, cohort }),
       label: [h("span", { class: "grow" }, cohort), clusterTag(cluster)],
     })),
+    ...first([...new Set(queues.flatMap(({ namespaces }) => namespaces ?? []))], (name) => `Namespace/${name}`).map(
+      (namespace) => ({
+        group: "Namespaces",
+        link: href("workloads", { namespace }),
+        label: namespace,
+      }),
+    ),
     ...first(clusterNames(), String).map((cluster) => ({
       group: "Clusters",
       link: href("", { cluster }),
@@ -68,7 +75,7 @@ function reportResults({ findings, queues, cohorts }, text) {
           { class: "grow" },
           qualified(finding.namespace, finding.owner.name),
           " ",
-          h("code", {}, `${finding.kind}/${finding.cause}`),
+          h("code", { class: "muted" }, `${finding.kind}/${finding.cause}`),
         ),
         clusterTag(finding.cluster),
         findingBadge(finding),

@@ -59,7 +59,8 @@ function usageTiles(rows, { unit, of }, isMoney) {
   const [held, running, unknown] = [of(rows, "held"), of(rows, "running"), of(rows, "unknown")];
   const isBlind = held > 0 && unknown >= held * 0.999;
   /** @param {number | null} value @param {string} label */
-  const tile = (value, label) => h("div", { class: "tile" }, h("b", {}, value === null ? "?" : hundredths(value)), label);
+  const tile = (value, label) =>
+    h("div", { class: "tile" }, h("b", {}, value === null ? "?" : hundredths(value)), label);
   return h(
     "div",
     { class: "tiles" },
@@ -95,7 +96,9 @@ function usageTable(rows, by, { unit, of }, isMoney) {
     some,
     held: of(some, "held"),
   }));
-  const used = groups.filter(({ some, held }) => held || (!isMoney && of(some, "waited"))).sort((a, b) => b.held - a.held);
+  const used = groups
+    .filter(({ some, held }) => held || (!isMoney && of(some, "waited")))
+    .sort((a, b) => b.held - a.held);
   const states = USAGE_STATES.filter(([field]) => of(rows, field) > 0);
   const columns = isMoney ? states : [...states, /** @type {const} */ (["waited", "waited"])];
   const { shown, pager } = paged(used, 50);
