@@ -7,7 +7,6 @@ mod cause;
 mod filter;
 mod id;
 mod kind;
-#[allow(dead_code, reason = "the engine does not read all the facts yet")]
 mod object;
 mod observation;
 mod owners;

@@ -17,6 +17,8 @@ pub struct TrackedPod {
     /// The job in which it is counted, which may since have been merged into another.
     pub job: Option<JobId>,
     pub state: PodState,
+    /// Since when its state has been an idle one. It is `None` for a pod that was first seen before it started.
+    pub idle_since: Option<Time>,
     /// Empty if the pod does not say.
     pub pod_set: Sym,
     pub phase: Phase,
@@ -39,6 +41,7 @@ pub struct TrackedPod {
 record!(TrackedPod as TrackedPodForm {
     "job" job: Option<JobId>,
     "state" state: PodState,
+    "idleSince" idle_since: Option<Time>,
     "podSet" pod_set: Sym,
     "phase" phase: Phase,
     "gates" gates: Gates,

@@ -171,13 +171,13 @@ fn lacks<'a>(job: &JobView<'a>) -> SmallVec<[(Line<'a>, Lack); 2]> {
     account.lines.iter().map(|line| (*line, lack(job, line, account.is_certain))).collect()
 }
 
-/// The PodSet's pods that have never started, with their creation times, oldest first.
-fn unstarted_pods(job: &JobView<'_>, line: &Line<'_>) -> impl Iterator<Item = (Time, ObjectId)> {
+/// The PodSet's pods that do not work, with the time since when. The longest idle come first.
+fn idle_pods(job: &JobView<'_>, line: &Line<'_>) -> impl Iterator<Item = (Time, ObjectId)> {
     let is_anothers =
         |name: &Sym| *name != line.pod_set.name && line.workload.pod_sets.iter().any(|it| it.name == *name);
     job.cluster.jobs().idle_pods(job.id).take(SEARCHED).filter(move |(_, id)| {
         let pod = job.cluster.objects().get(*id).and_then(|object| object.pod());
-        pod.is_some_and(|pod| pod.phase == Phase::Pending && !is_anothers(&pod.pod_set))
+        pod.is_some_and(|pod| !is_anothers(&pod.pod_set))
     })
 }
 
@@ -202,7 +202,7 @@ impl IdlePods {
         let shortfall = |(line, lack): (Line<'a>, Lack)| {
             let clock = clocks.iter().find(|clock| clock.is_of(&line))?;
             let lacking = clock.lacking_since.filter(|_| !is_disproved(job, line.workload))?;
-            let slowest = unstarted_pods(job, &line).next().map(|(created, id)| (created.max(lacking), id));
+            let slowest = idle_pods(job, &line).next().map(|(since, id)| (since.max(lacking), id));
             let slow = slowest.map(|(since, _)| since + limits.pods_not_running);
             if lack == Lack::Starting {
                 let ((since, id), due) = slowest.zip(slow)?;
@@ -243,6 +243,9 @@ impl Rule for IdlePods {
         let old = self.clocks.get(&job.id).map_or(&[][..], Vec::as_slice);
         let mut clocks = if job.has_unfinished_workload() { old.to_vec() } else { vec![] };
         let known = clocks.len();
+        // Pods that name no PodSet move between the lines as others come and go, so a lack is the whole job's.
+        let shared_lack =
+            old.iter().filter_map(|clock| clock.lacking_since).min().filter(|_| !job.account().is_certain);
         for (line, _) in lacks.iter().filter(|(_, lack)| !matches!(lack, Lack::Nothing | Lack::Excused)) {
             if !clocks.iter().any(|clock| clock.is_of(line)) {
                 clocks.push(Clock {
@@ -263,7 +266,7 @@ impl Rule for IdlePods {
             index += 1;
             clock.idle.set(is_idle, at);
             clock.failing.set(is_idle && failing > 0, at);
-            clock.lacking_since = clock.lacking_since.or(Some(at)).filter(|_| lack != Lack::Excused);
+            clock.lacking_since = shared_lack.or(clock.lacking_since).or(Some(at)).filter(|_| lack != Lack::Excused);
             lack != Lack::Nothing && (found.is_some() || !clock.is_duplicate)
         });
         if clocks != old {
@@ -291,13 +294,11 @@ impl Rule for IdlePods {
         let as_bad =
             |it: &&Shortfall<'_>| it.due <= now.max(first.due) || it.lack == Lack::Whole && first.lack == Lack::Whole;
         for Shortfall { line, lack, .. } in shortfalls.iter().filter(as_bad) {
-            let is_slow = |(created, _): &(Time, ObjectId)| now.since(*created) >= job.limits.pods_not_running;
+            let is_slow = |(since, _): &(Time, ObjectId)| now.since(*since) >= job.limits.pods_not_running;
             let pods = match lack {
                 Lack::Whole => line.charged,
                 Lack::Part(pods) => *pods,
-                Lack::Starting => {
-                    (unstarted_pods(job, line).filter(is_slow).count() as u32).clamp(1, line.pods.pending)
-                }
+                Lack::Starting => (idle_pods(job, line).filter(is_slow).count() as u32).clamp(1, line.pods.pending),
                 Lack::Nothing | Lack::Excused => continue,
             };
             add_share(&mut held, line.pod_set, pods);

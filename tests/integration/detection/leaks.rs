@@ -80,13 +80,15 @@ fn only_the_pod_set_that_does_not_run_is_waste() {
         let workload = lab.workload(job, 0, json!({"spec": {"podSets": [pod_set("master", 1), pod_set("worker", 3)]}}));
         lab.admit(workload);
         lab.running_pod(job, "master");
-        if !never_made {
-            lab.pod(job, json!({"metadata": {"labels": kueue_keys(&[("podset", "worker")])}}));
-        }
+        let worker = json!({"metadata": {"labels": kueue_keys(&[("podset", "worker")])}});
+        let pending = (!never_made).then(|| lab.pod(job, worker));
         let found = lab.expect_after(1200, "quota-leak/pods-not-running PyTorchJob/train");
         assert_eq!(found["held"], json!({"nvidia.com/gpu": 3.0}));
         assert!(!found["remedy"].as_str().unwrap().contains("/workloads/"));
-        lab.running_pod(job, "worker");
+        match pending {
+            Some(pod) => lab.phase(pod, "Running"),
+            None => _ = lab.running_pod(job, "worker"),
+        }
         lab.expect(&["quota-leak/pods-not-running PyTorchJob/train recovered"]);
     }
 }

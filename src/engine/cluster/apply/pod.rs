@@ -136,6 +136,10 @@ impl Cluster {
         let (state, is_gone) = (PodState::of(object, self.now), object.is_gone());
         let pod = object.pod_mut();
         (pod.job, pod.state) = (Some(job), state);
+        if state.is_idle() != old.state.is_idle() {
+            let is_idle_since_creation = old.job.is_none() && pod.phase == Phase::Pending;
+            pod.idle_since = (state.is_idle() && !is_idle_since_creation).then_some(act.time);
+        }
         let new = pod.clone();
         if is_gone {
             (pod.job, pod.devices) = (None, None);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Jobs;
 use crate::{
     engine::cluster::{JobId, ObjectId, Objects, PodState, TrackedPod},
-    model::{Amount, Sym},
+    model::{Amount, Sym, Time},
 };
 
 /// Where and how a pod is counted.
@@ -14,12 +14,14 @@ pub struct Counted {
     pub job: JobId,
     pub pod_set: Sym,
     pub state: PodState,
+    pub idle_since: Option<Time>,
     pub devices: Option<Arc<[Amount]>>,
 }
 
 impl Counted {
     pub fn of(pod: &TrackedPod) -> Option<Self> {
-        Some(Self { job: pod.job?, pod_set: pod.pod_set.clone(), state: pod.state, devices: pod.devices.clone() })
+        let (pod_set, devices) = (pod.pod_set.clone(), pod.devices.clone());
+        Some(Self { job: pod.job?, pod_set, state: pod.state, idle_since: pod.idle_since, devices })
     }
 }
 
@@ -75,7 +77,8 @@ impl Jobs {
         if let Some(devices) = counted.devices.as_ref().filter(|_| counted.state.is_started()) {
             job.add_devices(devices, change.into());
         }
-        let entry = || (id, (objects.get(pod).and_then(|pod| pod.created).unwrap_or_default(), pod));
+        let since = || counted.idle_since.or_else(|| objects.get(pod)?.created).unwrap_or_default();
+        let entry = || (id, (since(), pod));
         if counted.state == PodState::Gated {
             self.gated_pods.set(entry(), change > 0);
         } else if counted.state.is_idle() {

@@ -21,7 +21,7 @@ pub struct Jobs {
     by_named_workload: Set<(NameId, JobId)>,
     /// Each job's gated pods, oldest first.
     gated_pods: Set<(JobId, (Time, ObjectId))>,
-    /// Each job's pods that are past their gates and do not work, oldest first.
+    /// Each job's pods that are past their gates and do not work, by since when.
     idle_pods: Set<(JobId, (Time, ObjectId))>,
     /// Each job's suspended Jobs, oldest first.
     suspended_jobs: Set<(JobId, (Time, ObjectId))>,
@@ -62,7 +62,7 @@ impl Jobs {
         self.gated_pods.under(&id).copied()
     }
 
-    /// The job's pods that are past their gates and do not work, with their creation times, oldest first.
+    /// The job's pods that are past their gates and do not work, with the time since when. The longest idle come first.
     pub fn idle_pods(&self, id: JobId) -> impl Iterator<Item = (Time, ObjectId)> {
         self.idle_pods.under(&id).copied()
     }

@@ -4,8 +4,6 @@
 //! from both what is available. `fit` and `wait` say why a Workload has no quota, `lines` keeps that for every waiting
 //! Workload, and `review` keeps it true as the tree changes. `preemption` says who took whose quota.
 
-#![allow(dead_code, reason = "the Workload rows and usage do not read all of it yet")]
-
 mod amounts;
 mod fit;
 mod ledger;

@@ -147,7 +147,8 @@ fn a_namespace_is_selected_by_its_labels_or_by_kueues_word() {
 
 #[test]
 fn what_holds_a_workload_back_comes_before_quota() {
-    let reason = |edit: fn(&mut WorkloadBody)| Scene::with_queue(0).submit_as("x", 1, edit).wait_of("x").reason;
+    let reason =
+        |edit: fn(&mut WorkloadBody)| Scene::with_queue(1).run("a", 1).submit_as("x", 1, edit).wait_of("x").reason;
     assert_eq!(reason(|body| body.inactive = true), WaitReason::Deactivated);
     assert_eq!(reason(|body| body.facts.as_mut().unwrap().admission_gated = true), WaitReason::Gated);
     assert_eq!(reason(|body| body.facts.as_mut().unwrap().not_requeued = condition("")), WaitReason::BackOff);
@@ -170,15 +171,13 @@ fn a_preemptor_is_still_named_once_it_is_gone() {
 }
 
 #[test]
-fn holders_are_those_within_reach_the_largest_first() {
-    let mut scene = Scene::with_queue(4);
-    scene.queue("open", "to-open", 8).queue("closed", "to-closed", 8);
-    scene.edit_terms("closed", |terms| terms.groups[0].quotas[0].lending_limit = Some(0));
-    ["gpu", "open", "closed"].iter().for_each(|queue| _ = scene.join(queue, "all"));
-    let engine = scene.run("own", 4).hold("a", ("open", "to-open"), 7).hold("b", ("closed", "to-closed"), 8).engine();
+fn a_queues_largest_holders_come_first() {
+    let mut scene = Scene::with_queue(8);
+    scene.queue("other", "to-other", 8).run("small", 1).run("large", 4).hold("a", ("other", "to-other"), 7);
+    let engine = scene.engine();
     let holders = engine.layers.cluster.holders(&"gpu".into(), &gpus_of("default", 0));
     let holders: Vec<_> = holders.iter().map(|(workload, value)| (workload.object.name.as_str(), *value)).collect();
-    assert_eq!(holders, [("wl-a", 7), ("wl-own", 4)]);
+    assert_eq!(holders, [("wl-large", 4), ("wl-small", 1)]);
 }
 
 #[test]
