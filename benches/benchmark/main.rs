@@ -27,7 +27,7 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_kueuewatch");
 /// Takes a folder for its files, which is emptied afterwards.
 type Scenario = fn(&Path, &mut Verdicts) -> Result<()>;
 
-const SCENARIOS: [(&str, Scenario); 13] = [
+const SCENARIOS: [(&str, Scenario); 14] = [
     ("dense", analyze::dense),
     ("typical", analyze::typical),
     ("rotated", analyze::rotated),

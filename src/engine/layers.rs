@@ -178,6 +178,7 @@ impl Layers {
         touched.clear();
         touched.shrink_to(64);
         self.touched = touched;
+        self.findings.take_resized().into_iter().for_each(|queue| self.cluster.review_tree_of(queue));
         for (root, due) in self.findings.weigh_new_leaks(Context { cluster: &self.cluster, settings: &self.settings }) {
             self.cluster.review_tree_by(root, due);
         }

@@ -10,7 +10,7 @@ use crate::model::{PodSet, Sym};
 /// Stands in for the PodSet of pods that no PodSet is meant for. Kueue allows no such name.
 pub const HELPERS: &str = "(helpers)";
 /// A RayJob's submitter has a PodSet of this name in some modes, and is a helper in the others.
-const RAY_SUBMITTER: &str = "submitter";
+pub const RAY_SUBMITTER: &str = "submitter";
 
 /// One PodSet of a Workload that holds quota.
 #[derive(Clone, Copy)]

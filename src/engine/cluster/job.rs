@@ -36,9 +36,11 @@ pub struct PodSetPods {
     pub counts: PodCounts,
     /// One of its pods has run.
     pub ran: bool,
+    /// How many of its pods have failed by themselves with no new pod since.
+    pub unreplaced: u32,
 }
 
-record!(PodSetPods as PodSetPodsForm { "name" name: Sym, "ran" ran: bool } unstored { counts });
+record!(PodSetPods as PodSetPodsForm { "name" name: Sym, "ran" ran: bool, "unreplaced" unreplaced: u32 } unstored { counts });
 
 /// What has happened to a job, as far as it was seen.
 #[derive(Clone, Copy, Default)]
@@ -63,6 +65,8 @@ pub struct JobHistory {
     pub grace_ends: Time,
     /// When a pod whose controller backs off last failed or was deleted, since the admission.
     pub pod_failed: Option<Time>,
+    /// When a container of one of its pods was last restarted.
+    pub container_restarted: Option<Time>,
     /// When Kueue finished its latest Workload because the owner had ended.
     pub ended_by_kueue: Option<Time>,
 }
@@ -79,6 +83,7 @@ record!(JobHistory as JobHistoryForm {
     "lastUngate" last_ungate: Time,
     "graceEnds" grace_ends: Time,
     "podFailed" pod_failed: Option<Time>,
+    "containerRestarted" container_restarted: Option<Time>,
     "endedByKueue" ended_by_kueue: Option<Time>,
 });
 

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 pub(super) use self::id::identifier;
 pub use self::{
-    account::{Account, Charged, HELPERS, Line},
+    account::{Account, Charged, HELPERS, Line, RAY_SUBMITTER},
     apply::{EventCount, EventId},
     coverage::{
         Coverage, Feed, KindCoverage, Knowledge, LogLevel, Overflow, SILENCE, ScopeId, SourceLiveness, UnnamedWrites,

@@ -28,6 +28,8 @@ pub struct TrackedPod {
     pub redis_cleanup: bool,
     /// Its status, unless there is nothing wrong in it.
     pub status: Option<Box<PodStatus>>,
+    /// How often its containers have been restarted.
+    pub restarts: u32,
     /// A container has been in `CrashLoopBackOff`, and has not run for long since.
     pub crash_loops: bool,
     /// When the crash loop will be over, if the container that runs now goes on.
@@ -48,6 +50,7 @@ record!(TrackedPod as TrackedPodForm {
     "managed" managed: bool,
     "redisCleanup" redis_cleanup: bool,
     "status" status: Option<Box<PodStatus>>,
+    "restarts" restarts: u32,
     "crashLoops" crash_loops: bool,
     "recoversAt" recovers_at: Option<Time>,
     "overdueAt" overdue_at: Option<Time>,
@@ -81,9 +84,10 @@ impl TrackedPod {
         } else if containers().any(|containers| containers.down_again) {
             self.recovers_at = None;
         } else if self.crash_loops {
-            let is_same_run = self.status.as_ref().is_some_and(|old| old.restarts() == status.restarts());
+            let is_same_run = self.restarts == status.restarts();
             self.recovers_at = self.recovers_at.filter(|_| is_same_run).or(Some(time + RECOVERY));
         }
+        self.restarts = status.restarts();
         let is_notable =
             trouble.is_some() || self.crash_loops || status.failure().is_some() || !status.stopped_by_kueue.is_empty();
         self.status = is_notable.then(|| Box::new(status.clone()));

@@ -214,6 +214,12 @@ impl Findings {
         by_root.into_iter().filter_map(|(root, ids)| self.weigh(cx, &root, &ids).map(|again| (root, again))).collect()
     }
 
+    /// Takes the ClusterQueues whose leaks have changed their size. That can happen with every record about a pod, so
+    /// they wait for their tree's next review.
+    pub fn take_resized(&mut self) -> Vec<Sym> {
+        std::mem::take(&mut self.resized)
+    }
+
     fn weigh(&mut self, cx: Context<'_>, root: &Node, ids: &[FindingId]) -> Option<Time> {
         if ids.is_empty() || cx.cluster.coverage().is_listing() {
             return None;

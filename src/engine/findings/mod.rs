@@ -53,8 +53,10 @@ pub struct Findings {
     verifies: bool,
     /// The jobs whose objects are to be read.
     reads: Vec<JobId>,
-    /// The leaks that have just fired or changed, and have not been weighed against who waits.
+    /// The leaks that have just fired, and have not been weighed against who waits.
     unweighed: Vec<FindingId>,
+    /// The ClusterQueues in which a firing leak has just changed its size.
+    resized: Vec<Sym>,
 }
 
 tables!(Findings {

@@ -47,8 +47,9 @@ impl Findings {
         let Some(mut record) = self.records.get(&old.finding).cloned() else { return new };
         if *old != new {
             record.replace_share(cx.cluster, Some(old), Some(&new), draft.since);
-            self.unweighed
-                .extend((record.kind == FindingKind::QuotaLeak && old.held != new.held).then_some(old.finding));
+            if record.kind == FindingKind::QuotaLeak && old.held != new.held {
+                self.resized.push(new.queue.clone());
+            }
             add(&mut record.held, &old.held, -1);
             add(&mut record.held, &new.held, 1);
             record.confirmed_shares =

@@ -46,6 +46,7 @@ impl From<Pulse> for SourceLiveness {
             gap: time(old.gap),
             last_loss: time(old.gap),
             kueue_renewal: None,
+            kueue_period: None,
             kueue_gap: None,
             clocks_differed: None,
             saw_events: old.saw_events,

@@ -93,6 +93,7 @@ impl Unit {
             last_ungate: self.rare(|rare| Time::from(rare.ungated)),
             grace_ends: self.rare(|rare| Time::from(rare.grace)),
             pod_failed: time(self.rare(|rare| rare.failed)),
+            container_restarted: None,
             ended_by_kueue: time(self.rare(|rare| rare.ran_out)),
         }
     }
@@ -102,7 +103,7 @@ impl Unit {
         let (hint, merged_into) = self.rare(|rare| (rare.hint, rare.merged_into));
         let objects = dependencies.iter().filter(|id| Some(**id) != hint && nodes.contains_key(*id));
         let pod_set =
-            |tally: &Tally| PodSetPods { name: tally.pod_set.clone(), counts: Default::default(), ran: tally.ran };
+            |tally: &Tally| PodSetPods { name: tally.pod_set.clone(), ran: tally.ran, ..PodSetPods::default() };
         TrackedJob {
             workload_owner: ObjectId::from_number(self.anchor),
             shape: match self.shape {

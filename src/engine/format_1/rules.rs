@@ -117,7 +117,7 @@ impl From<Rounds> for evicted_repeatedly::Evictions {
             counted: v1::each(old.counted),
             timeouts: old.streak,
             evidence: v1::each(old.moments),
-            preemptors: vec![],
+            ..Self::default()
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
         cluster::{Workload, quota::Place},
         undo::tables,
     },
-    model::{Cause, FindingKind, ObjectRef, Time},
+    model::{Amount, Cause, FindingKind, ObjectRef, Time},
     stored::record,
 };
 
@@ -31,10 +31,16 @@ pub struct Detail {
 
 record!(Detail as AdmissionDetailForm { "workload" workload: ObjectRef });
 
-/// A slice is admitted together with changes to the Workload that it replaces, which only Kueue can judge.
 fn overlooked<'a>(job: &JobView<'a>) -> Option<(Workload<'a>, Time)> {
-    let (workload, _, began) = job.waiting(|_, fits| fits)?;
-    job.holding().next().is_none().then_some((workload, began))
+    let (workload, wait, began) = job.waiting(|_, fits| fits)?;
+    // A slice must keep the flavors of the Workload that it replaces, so its fit is sure only if it has no others.
+    let is_replaced = |held: Workload<'_>| {
+        let is_kept = |want: Amount| held.pod_sets.iter().flat_map(|it| &it.amounts).all(|it| it.flavor == want.flavor);
+        workload.queueing.pending.as_ref().is_some_and(|pending| pending.replaces == held.object.name)
+            && held.evicted.is_none()
+            && wait.demand.as_ref().is_some_and(|demand| demand.options().all(is_kept))
+    };
+    job.holding().all(is_replaced).then_some((workload, began))
 }
 
 impl Rule for Admission {
@@ -103,6 +109,13 @@ mod tests {
         scene.state("next", Verdict::NoFit, Some(Obstacle::Short(8))).wait(600).expect(&[]);
         scene.finish_job("a").wait(290).expect(&[]).wait(20).expect(&["admission"]);
         scene.admit("wl-next").expect(&["admission recovered"]);
+    }
+
+    #[test]
+    fn being_overtaken_explains_a_wait_only_while_another_waits() {
+        let mut scene = Scene::with_queue(8);
+        scene.submit("x", "main", 1).state("x", Verdict::Overtaken, None).submit("large", "main", 9);
+        scene.wait(290).expect(&[]).remove("wl-large").wait(290).expect(&[]).wait(20).expect(&["admission"]);
     }
 
     #[test]

@@ -31,7 +31,9 @@ pub struct Detail {
 record!(Detail as AdmissionCheckDetailForm { "workload" workload: ObjectRef, "check" check: Sym });
 
 fn checked<'a>(job: &JobView<'a>) -> Option<Workload<'a>> {
-    job.holding().find(|held| held.admitted.is_none() && held.evicted.is_none() && !held.pending_check.is_empty())
+    // On MultiKueue's manager, a check that was never seen may be MultiKueue's, whatever its name.
+    let is_local = |check: &Sym| !check.is_empty() && (!job.is_remote() || job.cluster.quota().knows_check(check));
+    job.holding().find(|held| held.admitted.is_none() && held.evicted.is_none() && is_local(&held.pending_check))
 }
 
 impl Rule for AdmissionCheck {
@@ -78,6 +80,8 @@ mod tests {
             let mut scene = Scene::admitted_job(1);
             scene.edit_workload("wl", |wl| (wl.admitted, wl.pending_checks) = (None, vec![check.into()]));
             scene.wait(119 * 60).expect(&[]).wait(70).expect(gist);
+            let gist: Vec<_> = gist.iter().map(|_| "admission-check recovered").collect();
+            scene.edit_owner("train", |job| job.multikueue = true).expect(&gist);
         }
     }
 }

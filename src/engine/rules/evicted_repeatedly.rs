@@ -12,7 +12,7 @@ use crate::{
         },
         undo::{Table, tables},
     },
-    model::{Cause, FindingKind, Kind, Outcome, Role, Sym, Time},
+    model::{Cause, FindingKind, Kind, Outcome, Role, Sym, Time, Trait},
     stored::{choice, record},
 };
 
@@ -77,6 +77,8 @@ pub struct Evictions {
     /// How many of its pods have an unfinished Workload of their own.
     pub pod_jobs: u32,
     pub latest: Option<Round>,
+    /// If it has a Workload for each group, the ones that were evicted last, and when.
+    pub evicted_groups: Vec<(Sym, Time)>,
     /// The rounds that count and have not been reported yet.
     pub counted: Vec<Round>,
     /// The readiness timeouts since it was last ready.
@@ -88,6 +90,7 @@ pub struct Evictions {
 record!(Evictions as EvictionsForm {
     "podJobs" pod_jobs: u32,
     "latest" latest: Option<Round>,
+    "evictedGroups" evicted_groups: Vec<(Sym, Time)>,
     "counted" counted: Vec<Round>,
     "timeouts" timeouts: u32,
     "evidence" evidence: Vec<Evidence>,
@@ -112,6 +115,15 @@ record!(Round as EvictionRoundForm {
 });
 
 impl Evictions {
+    /// Notes the eviction of a group's Workload, and gives when it was evicted before.
+    fn note_group(&mut self, workload: &Sym, time: Time) -> Option<Time> {
+        let index = self.evicted_groups.iter().position(|(name, _)| name == workload);
+        let before = index.map(|index| self.evicted_groups.remove(index).1);
+        self.evicted_groups.drain(..self.evicted_groups.len().saturating_sub(KEPT_ROUNDS));
+        self.evicted_groups.push((workload.clone(), time));
+        before
+    }
+
     /// Adds an eviction to the latest round, or starts a new one. Gives the round, and whether this is a retry in it.
     fn add(&mut self, time: Time, needed: u32, attempt: &Attempt, limits: &Thresholds) -> (Round, bool) {
         self.latest.take_if(|round| time.since(round.time) > limits.eviction_round);
@@ -169,8 +181,16 @@ impl EvictedRepeatedly {
         let replicas = owner.owner().and_then(|facts| facts.replicas);
 
         let evictions = self.evictions.entry(&owner_id);
-        // Where each pod has its own Workload, a round counts only if it takes at least half of them.
-        let needed = if is_per_pod { evictions.pod_jobs.max(replicas.unwrap_or(0)).div_ceil(2).max(1) } else { 1 };
+        // Where each pod or group has its own Workload, a round counts only if it takes at least half of them. A group
+        // that is taken again and again is a loop of its own.
+        let is_again =
+            |before: Time| reason == Reason::PodsReadyTimeout || time.since(before) <= limits.eviction_window;
+        let workloads = match objects.has_trait(owner, Trait::NumbersGroups) {
+            _ if is_per_pod => evictions.pod_jobs.max(replicas.unwrap_or(0)),
+            true if !evictions.note_group(workload, time).is_some_and(is_again) => replicas.unwrap_or(1),
+            _ => 1,
+        };
+        let needed = workloads.div_ceil(2).max(1);
         if evictions.latest.as_ref().is_some_and(|last| time.since(last.time) > limits.eviction_window) {
             evictions.preemptors.clear();
         }
@@ -433,7 +453,7 @@ impl Explain for Detail {
 #[cfg(test)]
 mod tests {
     use crate::{
-        engine::tests::scene::{GPU, Scene},
+        engine::tests::scene::{GPU, Scene, pod_set},
         model::*,
     };
 
@@ -447,6 +467,21 @@ mod tests {
         evict(scene.run("x", 2), "Preempted", 30, 2).expect(&["evicted-repeatedly"]);
         let finding = &scene.findings()[0];
         assert_eq!((finding.count, finding.held[GPU]), (30, 2.0));
+    }
+
+    #[test]
+    fn a_few_groups_of_many_count_only_if_the_same_ones_are_taken_again() {
+        for (step, gist) in [(1, &[][..]), (0, &["evicted-repeatedly"])] {
+            let mut scene = Scene::new();
+            scene.owner(("leaderworkerset.x-k8s.io", "LeaderWorkerSet"), "serve", "");
+            scene.edit_owner("serve", |owner| owner.replicas = Some(30));
+            let names: Vec<_> = (0..6).map(|group| format!("leaderworkerset-serve-{group}-1a2b3")).collect();
+            names.iter().for_each(|name| _ = scene.workload(name, "serve", &[pod_set("main", 1)]).admit(name));
+            for name in (0..6).map(|round| &names[round * step]) {
+                scene.wait(20).evict(name, "Preempted").release(name).admit(name);
+            }
+            scene.expect(gist);
+        }
     }
 
     #[test]

@@ -105,6 +105,23 @@ mod tests {
     use crate::engine::tests::scene::*;
 
     #[test]
+    fn of_many_kept_workloads_the_last_to_go_ends_the_finding() {
+        let mut scene = Scene::new();
+        let names: Vec<_> = (0..20).map(|index| format!("slice-{index}")).collect();
+        scene.job("train");
+        for name in &names {
+            scene.workload(name, "train", &[pod_set("main", 1)]);
+            scene.edit_workload(name, |wl| wl.finished = condition("WorkloadSliceReplaced"));
+            scene.delete_keeping(name, "example.com/keep");
+        }
+        scene.wait(310);
+        for name in names.iter().rev() {
+            scene.expect(&["finalizer"]).remove(name);
+        }
+        scene.expect(&["finalizer recovered"]);
+    }
+
+    #[test]
     fn a_deleted_workload_is_stalled_only_if_it_holds_no_quota() {
         for (is_finished, gist) in [(true, &["finalizer"][..]), (false, &[])] {
             let mut scene = Scene::admitted_job(1);

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     engine::{
         cluster::{
-            Act, Hindrance, JobId, Line, ObjectId, PodChange, Transition,
+            Act, Hindrance, JobId, Line, ObjectId, PodChange, RAY_SUBMITTER, Shape, Transition,
             quota::{Amounts, add_share},
         },
         undo::{Table, tables},
@@ -116,7 +116,7 @@ impl Clock {
 /// How a PodSet falls short of its quota.
 #[derive(Clone, Copy, PartialEq)]
 enum Lack {
-    /// All of its pods work.
+    /// All the pods that it should have work.
     Nothing,
     /// It cannot be told, or the PodSet may rightly be idle. Its clock stands still.
     Excused,
@@ -131,13 +131,30 @@ enum Lack {
 /// any may be meant to wait. A list cannot tell those apart, except for kinds whose PodSets all run from the start.
 fn should_have_pods(job: &JobView<'_>, line: &Line<'_>) -> bool {
     let subject = job.subject;
+    // A RayJob's submitter comes once its cluster is up, and may go before it.
+    let is_like_the_rest = |wanted| job.has_trait(subject, wanted) && line.pod_set.name != RAY_SUBMITTER;
+    let has_run = job.tracked.pod_set(&line.pod_set.name).is_some_and(|pods| pods.ran);
+    let others_have_started = job.pods.staying() == job.pods.running;
     let must_start = subject.is_current()
         && !subject.is_owner_that(|owner| owner.body.scales_to_zero)
         && job.is_in_owner_table(subject)
         && !job.has_trait(subject, Trait::StagesPodSets)
-        && (job.history().creation_witnessed || job.has_trait(subject, Trait::StartsAllPodSets));
-    let has_run = job.tracked.pod_set(&line.pod_set.name).is_some_and(|pods| pods.ran);
-    must_start && (!has_run || job.has_trait(subject, Trait::KeepsAllPodSets))
+        && (is_like_the_rest(Trait::StartsAllPodSets) || job.history().creation_witnessed && others_have_started);
+    must_start && (!has_run || is_like_the_rest(Trait::KeepsAllPodSets))
+}
+
+/// How many of the pods that a PodSet lacks are sure not to have done their work.
+fn missing_pods(job: &JobView<'_>, line: &Line<'_>) -> u32 {
+    let missing = line.charged - line.pods.live();
+    let refusal = job.cluster.reported_hindrance(job.subject, job.history().newest_pod + Duration::from_secs(1));
+    if matches!(refusal, Some(Hindrance::CreateFailed(_))) {
+        return missing;
+    }
+    // Kueue keeps a pod group's quota for its replacements on purpose, and a job that scales itself may want none.
+    let wants_replacements =
+        job.shape() == Shape::Owner && !job.subject.is_owner_that(|owner| owner.body.scales_to_zero);
+    let failed = job.tracked.pod_set(&line.pod_set.name).filter(|_| wants_replacements);
+    failed.map_or(0, |pods| pods.unreplaced.min(missing))
 }
 
 /// `is_certain` says that the line has the right pods.
@@ -147,20 +164,22 @@ fn lack(job: &JobView<'_>, line: &Line<'_>, is_certain: bool) -> Lack {
         return Lack::Nothing;
     }
     let is_admitted = workload.admitted.is_some() && workload.evicted.is_none();
-    if !is_admitted || !job.history().had_pod || pods.foreign_gated > 0 || !job.sees_pods_of(workload) {
+    if !is_admitted || !job.history().had_pod || !job.sees_pods_of(workload) {
         return Lack::Excused;
+    }
+    if pods.foreign_gated > 0 {
+        return if pods.stuck() > 0 { Lack::Part(pods.stuck()) } else { Lack::Excused };
     }
     let nothing_works = job.pods.perhaps_running() + job.pods.foreign_gated == 0;
     let is_due_pods = || pods.live() > 0 || line.is_duplicate || should_have_pods(job, line);
     if nothing_works || is_certain && pods.perhaps_running() == 0 && is_due_pods() {
         return Lack::Whole;
     }
-    // A missing pod may have done its work, unless its controller says that it cannot create pods.
-    let refusal = job.cluster.reported_hindrance(job.subject, job.history().newest_pod + Duration::from_secs(1));
-    let refused = if matches!(refusal, Some(Hindrance::CreateFailed(_))) { line.charged - pods.live() } else { 0 };
-    match pods.stuck() + refused {
+    match pods.stuck() + missing_pods(job, line) {
         0 if pods.pending > 0 => Lack::Starting,
         0 if pods.running > 0 => Lack::Nothing,
+        // The rest of the job works, and its turn has not come or is over.
+        0 if is_certain && pods.live() == 0 && job.pods.running > 0 => Lack::Nothing,
         0 => Lack::Excused,
         stuck => Lack::Part(stuck),
     }
@@ -227,12 +246,16 @@ impl Rule for IdlePods {
     const CAUSES: &'static [CauseInfo] = &[info(Cause::PodsNotRunning), info(Cause::PartlyRunning)];
 
     /// A job that gets work done is not stuck, so a success wipes out the earlier stretches.
-    fn observe(&mut self, cx: Context<'_>, _: Act<'_>, transition: &Transition, _: &mut dyn Reporter) {
+    fn observe(&mut self, cx: Context<'_>, act: Act<'_>, transition: &Transition, _: &mut dyn Reporter) {
         if let Transition::Pod { id, job, change: PodChange::Phase } = transition
-            && cx.cluster.objects().get(*id).and_then(|pod| pod.pod()).is_some_and(|pod| pod.phase == Phase::Succeeded)
+            && let Some(pod) = cx.cluster.objects().get(*id).and_then(|pod| pod.pod())
+            && pod.phase == Phase::Succeeded
         {
             for clock in self.clocks.get_mut(job).into_iter().flatten() {
                 (clock.idle.earlier, clock.failing.earlier) = Default::default();
+                if pod.pod_set.is_empty() || pod.pod_set == clock.pod_set {
+                    clock.idle.running_since = clock.idle.running_since.map(|since| since.max(act.time));
+                }
             }
         }
     }
@@ -431,6 +454,55 @@ mod tests {
             }
             scene.expect(gist);
         }
+    }
+
+    #[test]
+    fn tasks_that_are_too_short_to_be_seen_running_are_healthy() {
+        let mut scene = Scene::admitted_job(2);
+        scene.pod("pod-0", "train", |_| {});
+        for index in 0..50 {
+            scene.wait(30).pod(&format!("pod-{}", index + 1), "train", |_| {});
+            scene.set_phase(&format!("pod-{index}"), Phase::Succeeded);
+        }
+        scene.expect(&[]);
+    }
+
+    #[test]
+    fn failed_pods_count_unless_they_are_replaced() {
+        for (is_replaced, gist) in [(false, &["partly-running"][..]), (true, &[])] {
+            let mut scene = Scene::admitted_job(3);
+            scene.running_pod("a", "train").running_pod("b", "train").set_phase("b", Phase::Failed).wait(600);
+            if is_replaced {
+                scene.running_pod("c", "train");
+            }
+            assert!(scene.wait(620).expect(gist).findings().iter().all(|finding| gpus(&finding.held) == 1.0));
+        }
+    }
+
+    #[test]
+    fn a_pod_set_that_starts_after_others_gets_its_own_time() {
+        let mut scene = Scene::new();
+        let pod_sets = [pod_set("main", 2), pod_set("submitter", 1)];
+        scene.owner(("ray.io", "RayJob"), "ray", "").workload("wl", "ray", &pod_sets).admit("wl");
+        scene.pod("a", "ray", |_| {}).pod("b", "ray", |_| {}).wait(9 * 60).set_phase("a", Phase::Running).wait(8 * 60);
+        scene.set_phase("b", Phase::Running).pod("c", "ray", |pod| pod.pod_set = "submitter".into());
+        scene.wait(19 * 60).expect(&[]).wait(70).expect(&["pods-not-running"]);
+    }
+
+    #[test]
+    fn a_ray_cluster_that_has_lost_its_workers_leaks_their_quota() {
+        let mut scene = Scene::new();
+        let pod_sets = [pod_set("main", 1), pod_set("workers", 1)];
+        scene.owner(("ray.io", "RayCluster"), "ray", "").workload("wl", "ray", &pod_sets).admit("wl");
+        scene.running_pod("head", "ray").pod("a", "ray", |pod| pod.pod_set = "workers".into());
+        scene.set_phase("a", Phase::Running).wait(60).remove("a").wait(21 * 60).expect(&["pods-not-running"]);
+    }
+
+    #[test]
+    fn anothers_gate_excuses_only_the_pods_behind_it() {
+        let mut scene = Scene::admitted_job(2);
+        scene.pod("gated", "train", |pod| pod.gates = Gates::FOREIGN).running_pod("a", "train");
+        scene.set_containers("a", Some(ContainerFault::CrashLoop), 1).wait(310).expect(&["partly-running"]);
     }
 
     #[test]

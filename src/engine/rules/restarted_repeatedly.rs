@@ -12,7 +12,7 @@ use crate::{
         },
         undo::{Expiring, tables},
     },
-    model::{ActorClass, Cause, FindingKind, Phase, Reason, Sym, Time},
+    model::{ActorClass, Cause, FindingKind, Phase, Reason, Sym, Time, Trait},
     stored::record,
 };
 
@@ -93,8 +93,15 @@ impl PodEvent<'_> {
             _ if self.is_cut_short(change) && by_kueue && !was_pruned => {
                 Some(Detail { deleted_by_kueue: true, word: facts.stopped_by_kueue().unwrap_or_default() })
             }
+            // Some operators replace a whole gang as soon as one container is restarted, so that no pod ever fails.
+            _ if self.is_cut_short(change) && !was_pruned && self.follows_restart() => Some(Detail::default()),
             _ => None,
         }
+    }
+
+    fn follows_restart(&self) -> bool {
+        let restarted = self.cx.cluster.jobs().get(self.job).and_then(|job| job.history.container_restarted);
+        restarted.is_some_and(|at| Some(at) >= self.pod.created && self.act.time.since(at) <= REACTION)
     }
 
     fn is_cut_short(&self, change: &PodChange) -> bool {
@@ -104,10 +111,16 @@ impl PodEvent<'_> {
     /// How many lost pods make a round: half of the owner's.
     fn needed(&self) -> i64 {
         let cluster = self.cx.cluster;
-        let charged = self.workload.map_or(1, |workload| workload.pod_sets.iter().map(pods_charged).sum());
-        let has_many_jobs = cluster.jobs().get(self.job).is_some_and(|job| job.shape == Shape::Pod);
-        let replicas = cluster.objects().get(self.owner).and_then(|owner| owner.owner()?.replicas);
-        replicas.filter(|_| has_many_jobs).unwrap_or(charged).div_ceil(2).max(1).into()
+        let charged: u32 = self.workload.map_or(1, |workload| workload.pod_sets.iter().map(pods_charged).sum());
+        let (owner, shape) = (cluster.objects().get(self.owner), cluster.jobs().get(self.job).map(|job| job.shape));
+        let replicas = owner.and_then(|owner| owner.owner()?.replicas);
+        let has_groups = owner.is_some_and(|owner| cluster.objects().has_trait(owner, Trait::NumbersGroups));
+        let pods = match shape {
+            Some(Shape::Pod) => replicas.unwrap_or_else(|| cluster.jobs().live_under(self.owner)),
+            _ if has_groups => charged.saturating_mul(replicas.unwrap_or(1)),
+            _ => charged,
+        };
+        pods.div_ceil(2).max(1).into()
     }
 }
 
@@ -140,7 +153,7 @@ impl RestartedRepeatedly {
     /// A new pod completes a round, if enough were lost.
     fn count_round(&mut self, event: &PodEvent<'_>, findings: &mut dyn Reporter) -> Option<()> {
         let PodEvent { cx, act, job, owner, workload, .. } = *event;
-        self.restarts.get(&owner).filter(|restarts| restarts.lost >= event.needed())?;
+        self.restarts.get(&owner).filter(|restarts| restarts.lost > 0 && restarts.lost >= event.needed())?;
         let restarts = self.restarts.get_mut(&owner)?;
         let held = workload.filter(|workload| workload.holds());
         let attempt = held.and_then(|held| {
@@ -256,6 +269,33 @@ mod tests {
             });
             assert!(scene.expect(gist).findings().iter().all(|it| it.count == 10 && gpus(&it.held) == 8.0));
         }
+    }
+
+    #[test]
+    fn a_gang_that_is_replaced_whenever_a_container_restarts_counts() {
+        let mut scene = Scene::admitted_job(2);
+        rounds(&mut scene, 11, 2, |scene, name, index| {
+            if index == 0 {
+                scene.set_containers(name, None, 1);
+            }
+            scene.remove(name);
+        });
+        scene.expect(&["restarted-repeatedly"]);
+    }
+
+    #[test]
+    fn a_few_steps_of_a_workflow_that_fail_are_not_half_of_its_pods() {
+        let mut scene = Scene::new();
+        scene.owner(("argoproj.io", "Workflow"), "flow", "");
+        for step in 0..42 {
+            let (pod, workload) = (format!("pod-{step}"), format!("wl-{step}"));
+            scene.pod(&pod, "flow", |pod| pod.managed = true).workload(&workload, &pod, &[pod_set("main", 1)]);
+            scene.admit(&workload).set_phase(&pod, Phase::Running).wait(2);
+            if step >= 30 {
+                scene.set_phase(&pod, Phase::Failed).edit_workload(&workload, |wl| wl.finished = condition("Failed"));
+            }
+        }
+        scene.expect(&[]);
     }
 
     #[test]

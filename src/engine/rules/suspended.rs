@@ -214,6 +214,15 @@ mod tests {
     }
 
     #[test]
+    fn an_owner_of_another_kind_counts_unless_its_user_suspended_it() {
+        for ((user, agent), gist) in [(("kueue", "kueue/v0.19.2"), &["suspended"][..]), (("dana", "kubectl"), &[])] {
+            let mut scene = Scene::new();
+            scene.owner(("kubeflow.org", "PyTorchJob"), "train", "").by(user, agent);
+            scene.edit_owner("train", |job| job.suspended = true).wait(310).expect(gist);
+        }
+    }
+
+    #[test]
     fn a_missing_priority_class_is_the_reason() {
         let mut scene = Scene::new();
         scene.job("train").edit_owner("train", |job| job.suspended = true);

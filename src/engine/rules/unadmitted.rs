@@ -3,7 +3,7 @@
 use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words, counted};
 use crate::{
     engine::{
-        cluster::{Object, Workload},
+        cluster::{HELPERS, Object, Workload},
         undo::tables,
     },
     model::{Cause, FindingKind, Trait},
@@ -31,6 +31,11 @@ pub struct Detail {
 
 record!(Detail as UnadmittedDetailForm { "pods" pods: u32 });
 
+/// Helpers, such as the pod that cleans up after a deleted RayCluster, never had quota to lose.
+fn started_pods(job: &JobView<'_>) -> u32 {
+    job.tracked.pod_sets.iter().filter(|pods| pods.name != HELPERS).map(|pods| pods.counts.started()).sum()
+}
+
 /// Whether pods may rightly run on without quota, or it cannot be seen whether they may.
 fn is_excused(job: &JobView<'_>) -> bool {
     let (subject, history) = (job.subject, job.history());
@@ -56,7 +61,7 @@ impl Rule for Unadmitted {
         let has_quota = |workload: &Workload<'_>| {
             workload.holds() || workload.variant_parent && workload.reserved.is_some() && workload.finished.is_none()
         };
-        if job.pods.started() == 0
+        if started_pods(job) == 0
             || !job.history().had_workload
             || job.workloads.iter().any(has_quota)
             || is_excused(job)
@@ -70,7 +75,7 @@ impl Rule for Unadmitted {
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {
         let state = Some(Evidence::state(job.subject, "has running pods and holds no quota"));
-        Some(Description { state, ..Description::new(job, Detail { pods: job.pods.started() }) })
+        Some(Description { state, ..Description::new(job, Detail { pods: started_pods(job) }) })
     }
 }
 
@@ -101,6 +106,15 @@ mod tests {
         scene.edit_workload("wl", |wl| wl.finished = condition("OwnerNotFound"));
         scene.wait(110).expect(&[]).wait(20).expect(&["finished-workload"]);
         scene.remove("train").expect(&["finished-workload removed"]);
+    }
+
+    #[test]
+    fn the_clean_up_after_a_deleted_owner_needs_no_quota() {
+        let mut scene = Scene::admitted_job(1);
+        scene.delete_keeping("train", "example.com/keep");
+        scene.edit_workload("wl", |wl| wl.finished = condition("OwnerNotFound"));
+        scene.pod("clean-up", "train", |pod| (pod.redis_cleanup, pod.phase) = (true, crate::model::Phase::Running));
+        scene.wait(600).expect(&[]);
     }
 
     #[test]

@@ -117,13 +117,18 @@ impl Cluster {
         }
     }
 
-    /// Counts a suspended Job in the tracked job whose Workload could resume it.
+    /// Counts a suspended Job, or a suspended owner of another kind, in the tracked job whose Workload could resume it.
     fn count_if_suspended(&mut self, id: ObjectId, at: Time) {
         let Some((object, facts)) = self.objects.get(id).and_then(|object| Some((object, object.owner()?))) else {
             return;
         };
         let waits = facts.body.suspended && object.is_current() && !object.has_ended() && !object.is_deleted();
-        let (old, waits) = (facts.suspended_in, waits && self.objects.has_trait(object, Trait::BatchJob));
+        let on_its_own = object.controller.is_none() && object.queued;
+        let is_resumed_by_kueue = self.objects.kinds().get(&object.kind).is_some_and(|kind| {
+            let is_kueues = !kind.has(Trait::CannotSuspend) && !kind.has(Trait::WritesOwnWorkload);
+            kind.has(Trait::BatchJob) || is_kueues && on_its_own && !facts.paused
+        });
+        let (old, waits) = (facts.suspended_in, waits && is_resumed_by_kueue);
         if waits == old.is_some() {
             return;
         }
@@ -132,7 +137,6 @@ impl Cluster {
         // Kueue may suspend a helper just after its first pod was created, which then never runs.
         let has_run = facts.body.facts.as_ref().is_some_and(|facts| facts.started && facts.helper.is_none());
         let died = object.is_deleted() && by_controller && !has_run;
-        let on_its_own = object.controller.is_none() && object.queued;
         let new = waits.then(|| match on_its_own {
             true => self.jobs.own_job(&mut self.objects, id),
             false => self.jobs.job_under(&mut self.objects, id, None),

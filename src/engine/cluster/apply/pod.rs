@@ -156,6 +156,12 @@ impl Cluster {
         } else if new.trouble() != old.trouble() {
             self.jobs.touch(resolved);
         }
+        if old.job.is_some()
+            && new.restarts > old.restarts
+            && let Some(job) = self.jobs.get_mut(resolved)
+        {
+            job.history.container_restarted = Some(act.time);
+        }
         if is_gone {
             self.jobs.leave(job);
         }
@@ -182,7 +188,13 @@ impl Cluster {
         let (Some(object), Some(job)) = (self.objects.get(pod), self.jobs.get_mut(id)) else { return };
         let (was, is) = (old.state, new.state);
         let has_run = matches!(is, PodState::Running | PodState::Unknown) || new.phase == Phase::Succeeded;
-        job.pod_set_mut(&new.pod_set).ran |= has_run || is == PodState::Stopping && new.phase == Phase::Running;
+        let pod_set = job.pod_set_mut(&new.pod_set);
+        pod_set.ran |= has_run || is == PodState::Stopping && new.phase == Phase::Running;
+        if old.job.is_none() {
+            pod_set.unreplaced = pod_set.unreplaced.saturating_sub(1);
+        } else if was.is_staying() && new.phase == Phase::Failed && !object.is_deleted() {
+            pod_set.unreplaced += 1;
+        }
         if is == PodState::Running {
             job.last_hindrance = None;
         } else if let Some(hindrance) = Hindrance::of_pod(object).filter(|_| !is.is_live()) {

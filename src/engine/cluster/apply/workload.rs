@@ -4,7 +4,7 @@ use super::Write;
 use crate::{
     engine::cluster::{
         Act, Cluster, Finish, JobId, NameId, Object, ObjectId, Reservation, Shape, TrackedWorkload, Transition,
-        Workload, WorkloadChange, has_kueue_finalizer, quota::Booking,
+        WorkloadChange, has_kueue_finalizer, quota::Booking,
     },
     model::{ActorClass, Condition, Detail, Meta, Origin, OwnerLink, Role, Sym, Time, Verb, WorkloadBody},
 };
@@ -114,7 +114,7 @@ impl Cluster {
         if write.gone {
             self.jobs.drop_workload(job, id);
         }
-        self.drop_finished_workloads(job);
+        self.jobs.drop_finished_workloads(&self.objects, job);
         let is_rebooked =
             self.objects.workload(id).is_some_and(|workload| self.quota.rebook(workload, booked, act.time));
         self.note_own_wait(id, act);
@@ -128,19 +128,6 @@ impl Cluster {
 
     fn tell(&mut self, job: JobId, id: ObjectId, act: Act<'_>, change: WorkloadChange) {
         self.transitions.push(act, Transition::Workload { id, job, change });
-    }
-
-    /// Takes the Finished Workloads other than the newest off a job's list, so that they cost nothing. One that is
-    /// being deleted stays, since a finalizer may keep it.
-    fn drop_finished_workloads(&mut self, job: JobId) {
-        let listed = || self.workloads_of(job);
-        if self.jobs.get(job).is_some_and(|job| job.workloads.len() > 2) {
-            let newest = listed().max_by_key(|workload| workload.object.created).map(|workload| workload.id);
-            let is_spent =
-                |it: &Workload<'_>| it.finished.is_some() && !it.object.is_deleted() && Some(it.id) != newest;
-            let spent: Vec<_> = listed().filter(is_spent).map(|workload| workload.id).collect();
-            spent.into_iter().for_each(|id| self.jobs.drop_workload(job, id));
-        }
     }
 
     /// Makes sure that the job lists the Workload. A new Workload starts a new attempt.

@@ -12,7 +12,7 @@ use crate::{
 pub const SILENCE: Duration = Duration::from_secs(60);
 /// API servers renew their leases every ten seconds.
 const HEARTBEAT: Duration = Duration::from_secs(10);
-/// Kueue renews its lease every two seconds.
+/// Kueue renews its lease this often, unless it is configured otherwise.
 const KUEUE_RENEWAL: Duration = Duration::from_secs(2);
 /// Kueue's silence for longer than this is its own. A loss of that length also takes a heartbeat.
 const KUEUE_DOWN: Duration = Duration::from_secs(25);
@@ -44,6 +44,8 @@ pub struct SourceLiveness {
     pub last_loss: Option<Time>,
     /// When Kueue last renewed its lease, and how long after the renewal before.
     pub kueue_renewal: Option<(Time, Option<Duration>)>,
+    /// The usual time between its renewals, once two in a row have agreed.
+    pub kueue_period: Option<Duration>,
     /// The end of the latest stretch in which a renewal is missing, and other records of Kueue's may be.
     pub kueue_gap: Option<Time>,
     /// When an object's versions last showed that two API servers' clocks differ.
@@ -63,6 +65,7 @@ record!(SourceLiveness as SourceLivenessForm {
     "gap" gap: Option<Time>,
     "lastLoss" last_loss: Option<Time>,
     "kueueRenewal" kueue_renewal: Option<(Time, Option<Duration>)>,
+    "kueuePeriod" kueue_period: Option<Duration>,
     "kueueGap" kueue_gap: Option<Time>,
     "clocksDiffered" clocks_differed: Option<Time>,
     "sawEvents" saw_events: bool,
@@ -80,14 +83,19 @@ impl SourceLiveness {
     /// Kueue renews its lease so often that hardly a batch with a write of Kueue's is without a renewal.
     fn note_kueue_renewal(&mut self, time: Time) {
         let silence = self.kueue_renewal.map(|(last, _)| time.since(last)).filter(|silence| *silence <= KUEUE_DOWN);
-        let usual = self.kueue_renewal.and_then(|(_, interval)| interval);
-        if silence.zip(usual).is_some_and(|(silence, usual)| silence > usual.max(KUEUE_RENEWAL).mul_f32(ONE_MISSED)) {
-            (self.kueue_gap, self.last_loss) = (Some(time), Some(time));
+        let before = self.kueue_renewal.and_then(|(_, before)| before);
+        match silence {
+            // Kueue may have come back with another configuration.
+            None => self.kueue_period = None,
+            Some(silence) if before.is_some_and(|before| silence.abs_diff(before) <= before / 5) => {
+                self.kueue_period = Some(silence.max(KUEUE_RENEWAL));
+            }
+            Some(silence) if self.kueue_period.is_some_and(|period| silence > period.mul_f32(ONE_MISSED)) => {
+                (self.kueue_gap, self.last_loss) = (Some(time), Some(time));
+            }
+            Some(_) => {}
         }
-        // A long silence raises the usual one only by a tenth, so that a second loss is noticed too.
-        let interval =
-            silence.map(|silence| usual.map_or(silence, |usual| silence.min(usual.mul_f32(1.1).max(KUEUE_RENEWAL))));
-        self.kueue_renewal = Some((time, interval));
+        self.kueue_renewal = Some((time, silence));
     }
 }
 
@@ -183,5 +191,24 @@ impl Sources {
                 self.heartbeats.remove(lease);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn has_gap(renewals: &[i64]) -> bool {
+        let mut sources = SourceLiveness::default();
+        renewals.iter().for_each(|second| sources.note_kueue_renewal(Time::from_micros(second * 1_000_000)));
+        sources.kueue_gap.is_some()
+    }
+
+    #[test]
+    fn a_renewal_is_missed_by_the_period_that_kueue_really_has() {
+        assert!(has_gap(&[0, 2, 4, 6, 10]));
+        // A new leader renews at once, and only then keeps its period.
+        assert!(!has_gap(&[0, 0, 10, 20, 30, 40]));
+        assert!(has_gap(&[0, 0, 10, 20, 30, 50]));
     }
 }

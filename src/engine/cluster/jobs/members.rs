@@ -8,6 +8,9 @@ use crate::{
     model::{Amount, Sym, Time},
 };
 
+/// How many Finished Workloads that are being deleted a job lists.
+const LISTED_DELETED: usize = 4;
+
 /// Where and how a pod is counted.
 #[derive(Clone, PartialEq)]
 pub struct Counted {
@@ -47,9 +50,38 @@ impl Jobs {
     }
 
     pub(in crate::engine::cluster) fn drop_workload(&mut self, id: JobId, workload: ObjectId) {
+        self.unlisted.remove(&(id, workload));
         if self.get(id).is_some_and(|job| job.workloads.contains(&workload)) {
             self.rows.entry(&id).workloads.retain(|other| *other != workload);
             self.touch(id);
+        }
+    }
+
+    /// Takes the Finished Workloads other than the newest off a job's list, so that they cost nothing. A few of those
+    /// that are being deleted stay, since a finalizer may keep them, and the others take their places when they go.
+    pub(in crate::engine::cluster) fn drop_finished_workloads(&mut self, objects: &Objects, id: JobId) {
+        let Some(job) = self.get(id) else { return };
+        let (mut spent, mut deleted) = (vec![], 0);
+        if job.workloads.len() > 2 {
+            let listed = || job.workloads.iter().filter_map(|id| objects.workload(*id));
+            let newest = listed().max_by_key(|workload| workload.object.created).map(|workload| workload.id);
+            for workload in listed().filter(|it| it.finished.is_some() && Some(it.id) != newest) {
+                let is_deleted = workload.object.is_deleted();
+                deleted += usize::from(is_deleted);
+                spent.extend((!is_deleted || deleted > LISTED_DELETED).then_some((workload.id, is_deleted)));
+            }
+        }
+        for (workload, is_deleted) in spent {
+            self.drop_workload(id, workload);
+            self.unlisted.set((id, workload), is_deleted);
+        }
+        let next = self.unlisted.under(&id).next().copied();
+        if let Some(next) = next.filter(|_| deleted < LISTED_DELETED) {
+            self.unlisted.remove(&(id, next));
+            let workloads = &mut self.rows.entry(&id).workloads;
+            if !workloads.contains(&next) {
+                workloads.insert(0, next);
+            }
         }
     }
 

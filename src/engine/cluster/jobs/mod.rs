@@ -27,11 +27,13 @@ pub struct Jobs {
     suspended_jobs: Set<(JobId, (Time, ObjectId))>,
     /// Each namespace's unattached jobs that have live pods.
     unattached: Set<(Sym, JobId)>,
+    /// Each job's Finished Workloads that a finalizer keeps, beyond the few that it lists.
+    unlisted: Set<(JobId, ObjectId)>,
     /// The jobs that are due to be judged.
     touched: Vec<JobId>,
 }
 
-tables!(Jobs { stored { "jobs" rows } derived { dependents, by_named_workload, gated_pods, idle_pods, suspended_jobs, unattached } });
+tables!(Jobs { stored { "jobs" rows } derived { dependents, by_named_workload, gated_pods, idle_pods, suspended_jobs, unattached, unlisted } });
 
 impl Jobs {
     pub fn get(&self, id: JobId) -> Option<&TrackedJob> {
@@ -55,6 +57,12 @@ impl Jobs {
     pub fn under(&self, owner: ObjectId) -> SmallVec<[JobId; 2]> {
         let own = [JobId::owned_by(owner), JobId::unattached(owner)].into_iter().filter(|id| self.rows.contains(id));
         own.chain(self.dependents.under(&owner).copied()).collect()
+    }
+
+    /// How many of the jobs below an owner have a live pod. Only the first few hundred jobs are looked at.
+    pub fn live_under(&self, owner: ObjectId) -> u32 {
+        let jobs = self.dependents.under(&owner).take(512).filter_map(|id| self.get(*id));
+        jobs.filter(|job| job.pods().live() > 0).count() as u32
     }
 
     /// The job's gated pods with their creation times, oldest first.
@@ -132,6 +140,13 @@ impl Jobs {
         for (id, object) in objects.iter() {
             if let Some(counted) = object.pod().and_then(Counted::of) {
                 self.count_pod(objects, id, &counted, 1);
+            }
+            if let Some(job) = object.workload().filter(|it| it.finished.is_some()).and_then(|it| it.job)
+                && object.is_deleted()
+                && !object.is_gone()
+                && self.get(job).is_some_and(|job| !job.workloads.contains(&id))
+            {
+                self.unlisted.insert((job, id));
             }
             if let Some(job) = object.owner().and_then(|owner| owner.suspended_in) {
                 self.suspended_jobs.insert((self.resolve(job), (object.created.unwrap_or_default(), id)));

@@ -151,6 +151,10 @@ impl Quota {
         self.held_by_namespace.iter()
     }
 
+    pub fn knows_check(&self, check: &Sym) -> bool {
+        self.checks.contains(check)
+    }
+
     /// Without the AdmissionCheck itself, its name is all there is to go by.
     pub(super) fn is_multikueue_check(&self, check: &Sym) -> bool {
         self.checks.get(check).copied().unwrap_or_else(|| check.contains("multikueue"))

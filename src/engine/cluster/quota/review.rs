@@ -246,6 +246,11 @@ impl Cluster {
         }
     }
 
+    /// Has a ClusterQueue's tree reviewed, as after a change in its use.
+    pub fn review_tree_of(&mut self, queue: Sym) {
+        self.quota.review_use(&Node::Queue(queue));
+    }
+
     /// Has a tree reviewed at this time, or sooner.
     pub fn review_tree_by(&mut self, root: Node, due: Time) {
         self.quota.reviews.schedule(root, due.max(self.now), None);

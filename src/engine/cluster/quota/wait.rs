@@ -383,7 +383,9 @@ impl Inquiry<'_> {
         match stated.reason {
             WaitReason::Topology => return Waiting::new(WaitReason::Topology),
             // While a preemptor waits for its victims, Kueue tries nothing else in its queue.
-            reason if reason == WaitReason::Order || is_second || lines.has_preemptor(&self.queue, id) => {
+            _ if is_second || lines.has_preemptor(&self.queue, id) => return Waiting::new(WaitReason::Order),
+            // With nobody left who could go first, the statement is stale.
+            WaitReason::Order if is_unseen || is_shared() || others().next().is_some() => {
                 return Waiting::new(WaitReason::Order);
             }
             _ if *self.cluster.quota.waiting_for_ready_pods > 0 => return Waiting::new(WaitReason::Blocked),
@@ -401,6 +403,9 @@ impl Inquiry<'_> {
                     && is_as_old
                     && key(other) != key(self.workload)
             };
+            // A Workload that waits for leave to preempt stays at the head.
+            let mut firsts = lines.of_queue(&self.queue).filter_map(|line| lines.first(line));
+            certain &= !firsts.any(|(other, wait)| wait.reason == WaitReason::Gated && is_behind(other));
             certain &= !others()
                 .take(RIVALS_FOR_HEAD)
                 .filter_map(|other| self.cluster.objects.workload(other))
