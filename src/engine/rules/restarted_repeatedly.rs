@@ -1,8 +1,8 @@
 //! `churn/restarted-repeatedly`: under one admission, an owner's pods fail and are replaced round after round.
 
 use super::{
-    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, Need, Occurrences, Reporter, Rule, Subject, Words,
-    counted,
+    Attempt, CauseInfo, Context, Culprit, Draft, Evidence, Explain, JobView, Need, Occurrences, Reporter, Rule,
+    Subject, Words, counted,
 };
 use crate::{
     engine::{
@@ -10,7 +10,7 @@ use crate::{
             Act, DeletionStep, JobId, Object, ObjectId, PodChange, REACTION, Shape, Transition, Workload,
             WorkloadChange, quota::pods_charged,
         },
-        undo::{Expiring, tables},
+        undo::{Expiring, Table, tables},
     },
     model::{ActorClass, Cause, FindingKind, Phase, Reason, Sym, Time, Trait},
     stored::record,
@@ -28,9 +28,15 @@ const KEPT_EVIDENCE: usize = 8;
 pub struct RestartedRepeatedly {
     /// By owner.
     restarts: Expiring<ObjectId, Restarts>,
+    /// The owner of each live pod that has a Workload of its own, where the owner states no number of replicas.
+    steps: Table<JobId, ObjectId>,
+    /// How many of those each owner has.
+    step_counts: Table<ObjectId, u32>,
 }
 
-tables!(RestartedRepeatedly { stored { "restarts" restarts } });
+tables!(RestartedRepeatedly {
+    stored { "restarts" restarts, "restart-steps" steps, "restart-step-counts" step_counts }
+});
 
 /// How the latest pod was lost.
 #[derive(Clone, Default, PartialEq)]
@@ -72,6 +78,8 @@ struct PodEvent<'a> {
     owner: ObjectId,
     /// The newest of the job's Workloads.
     workload: Option<Workload<'a>>,
+    /// The owner's entry in `step_counts`.
+    steps: u32,
 }
 
 impl PodEvent<'_> {
@@ -116,7 +124,7 @@ impl PodEvent<'_> {
         let replicas = owner.and_then(|owner| owner.owner()?.replicas);
         let has_groups = owner.is_some_and(|owner| cluster.objects().has_trait(owner, Trait::NumbersGroups));
         let pods = match shape {
-            Some(Shape::Pod) => replicas.unwrap_or_else(|| cluster.jobs().live_under(self.owner)),
+            Some(Shape::Pod) => replicas.unwrap_or(self.steps),
             _ if has_groups => charged.saturating_mul(replicas.unwrap_or(1)),
             _ => charged,
         };
@@ -196,7 +204,8 @@ impl Rule for RestartedRepeatedly {
         match *transition {
             Transition::Pod { id, job, ref change } if act.is_witnessed() => {
                 let Some((pod, owner)) = cluster.objects().get(id).zip(cluster.owner_of_job(job)) else { return };
-                let event = PodEvent { cx, act, pod, job, owner, workload: cluster.workloads_of(job).next_back() };
+                let (workload, steps) = (cluster.workloads_of(job).next_back(), self.step_counts.get(&owner).copied());
+                let event = PodEvent { cx, act, pod, job, owner, workload, steps: steps.unwrap_or(0) };
                 match change {
                     PodChange::Created => _ = self.count_round(&event, findings),
                     PodChange::Phase | PodChange::Deletion(_) => self.count_loss(&event, change),
@@ -207,6 +216,27 @@ impl Rule for RestartedRepeatedly {
                 cluster.owner_of_job(job).into_iter().for_each(|owner| self.restarts.remove(&owner));
             }
             _ => {}
+        }
+    }
+
+    fn follow(&mut self, job: &JobView<'_>) {
+        if job.shape() != Shape::Pod {
+            return;
+        }
+        let is_step = job.pods.live() > 0 && job.owner().owner().is_none_or(|owner| owner.replicas.is_none());
+        let new = job.cluster.owner_of_job(job.id).filter(|owner| is_step && *owner != job.tracked.workload_owner);
+        if self.steps.get(&job.id).copied() == new {
+            return;
+        }
+        if let Some(old) = self.steps.remove(&job.id) {
+            let left = self.step_counts.remove(&old).unwrap_or(0).saturating_sub(1);
+            if left > 0 {
+                self.step_counts.insert(old, left);
+            }
+        }
+        if let Some(owner) = new {
+            self.steps.insert(job.id, owner);
+            *self.step_counts.entry(&owner) += 1;
         }
     }
 

@@ -150,10 +150,6 @@ impl PodStatus {
         }
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.readiness == Some(Readiness::Ready)
-    }
-
     fn all_containers(&self) -> impl Iterator<Item = &Containers> {
         self.init_containers.iter().chain(&self.containers)
     }

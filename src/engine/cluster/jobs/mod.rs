@@ -59,12 +59,6 @@ impl Jobs {
         own.chain(self.dependents.under(&owner).copied()).collect()
     }
 
-    /// How many of the jobs below an owner have a live pod. Only the first few hundred jobs are looked at.
-    pub fn live_under(&self, owner: ObjectId) -> u32 {
-        let jobs = self.dependents.under(&owner).take(512).filter_map(|id| self.get(*id));
-        jobs.filter(|job| job.pods().live() > 0).count() as u32
-    }
-
     /// The job's gated pods with their creation times, oldest first.
     pub fn gated_pods(&self, id: JobId) -> impl Iterator<Item = (Time, ObjectId)> {
         self.gated_pods.under(&id).copied()

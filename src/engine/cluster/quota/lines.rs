@@ -160,11 +160,6 @@ impl Lines {
         self.lengths.get(&line).copied().unwrap_or(0)
     }
 
-    /// How many Workloads wait for a ClusterQueue, for whatever reason.
-    pub fn count(&self, queue: &Sym) -> u32 {
-        self.of_queue(queue).map(|line| self.length(line)).sum()
-    }
-
     pub(super) fn has_preemptor(&self, queue: &Sym, other_than: ObjectId) -> bool {
         self.preemptors.under(queue).any(|id| *id != other_than)
     }

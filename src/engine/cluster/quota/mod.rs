@@ -117,13 +117,6 @@ impl Quota {
         self.tree.root(&Node::Queue(queue.clone()))
     }
 
-    pub fn root_cohort(&self, queue: &Sym) -> Option<Sym> {
-        match self.root(queue) {
-            Node::Cohort(name) => Some(name),
-            Node::Queue(_) => None,
-        }
-    }
-
     /// The ClusterQueues at or below a node.
     pub fn queues_under(&self, node: &Node) -> impl Iterator<Item = Sym> + use<> {
         self.tree.subtree(node).into_iter().filter_map(|node| match node {

@@ -88,10 +88,15 @@ impl Quota {
         self.tree.subtree(root).iter().map(changed).max().unwrap_or_default()
     }
 
+    fn review_delay(&self, root: &Node) -> Duration {
+        let queues = if matches!(root, Node::Cohort(_)) { self.queues.len() as u32 } else { 0 };
+        LONGEST_DELAY.min(DELAY + DELAY_PER_QUEUE * queues)
+    }
+
     fn schedule(&mut self, node: &Node, redefined: Option<Time>) {
         let root = self.tree.root(node);
-        let queues = if matches!(root, Node::Cohort(_)) { self.queues.len() as u32 } else { 0 };
-        self.reviews.schedule(root, self.now + LONGEST_DELAY.min(DELAY + DELAY_PER_QUEUE * queues), redefined);
+        let due = self.now + self.review_delay(&root);
+        self.reviews.schedule(root, due, redefined);
     }
 
     pub(super) fn review_use(&mut self, node: &Node) {
@@ -264,7 +269,9 @@ impl Cluster {
         if self.coverage.is_listing() {
             return Some(root);
         }
-        let act = Act::unwitnessed(self.quota.last_change(&root).max(redefined.unwrap_or_default()).min(self.now));
+        // A reason can also change because another Workload has stopped waiting, which is what set the timer.
+        let changed = self.quota.last_change(&root).max(self.now - self.quota.review_delay(&root));
+        let act = Act::unwitnessed(changed.max(redefined.unwrap_or_default()).min(self.now));
         let (most_lines, most_moves) =
             if redefined.is_some() { (usize::MAX, usize::MAX) } else { (REVIEWED_LINES, MOVES) };
         for queue in self.quota.queues_under(&root) {

@@ -119,11 +119,14 @@ pub fn everything() -> Script {
     lab.patch(USER, queue, json!({"spec": {"cohortName": "research", "resourceGroups": groups}}));
     lab.cluster_queue("spare", json!({"cohortName": "research"}));
 
-    // Healthy: a Job, a Deployment under Kueue, one that is not, a Job that waits, and one that waits for a check.
+    // Healthy: a Job, a Deployment and a workflow under Kueue, a Deployment that is not,
+    // a Job that waits, and one that waits for a check.
     let (busy, busy_workload, _) = lab.running_job("busy");
     event(&mut lab, busy_workload, "Admitted", json!({}));
     let (_, replica_set) = lab.deployment("serve", 1);
     lab.served_pod(replica_set);
+    let workflow = lab.owner("argoproj.io/v1alpha1", "Workflow", "flow", json!({}));
+    lab.served_pod(workflow);
     let web = lab.create(USER, "apps/v1", "Deployment", "web", json!({"spec": {"replicas": 1}}));
     let replica_set = lab.create(KUBERNETES, "apps/v1", "ReplicaSet", "web-6d4f", lab.under(web));
     lab.running_pod(replica_set, "main");
