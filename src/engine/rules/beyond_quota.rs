@@ -85,8 +85,9 @@ impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
         words.show_pods();
+        words.show_queue(words.finding.queue);
         words.advise("Kueue may give the same machines to others. Deleting a pod only brings another.");
-        words.by_hand("Scale the job back to what it is charged for, or add quota so that Kueue can admit the rest.");
+        words.by_hand("Add quota so that Kueue can admit the rest, or scale the job back to what it is charged for, which stops the other pods.");
         let (owner, has_run, pods) = (words.owner(), words.tense("has run", "ran"), self.charged + self.beyond);
         let lead = format!("{owner} {has_run} {} in PodSet {}", counted(pods, "pod"), self.pod_sets.join(", "));
         format!("{lead} for {} on quota for {}{}.", words.age(), self.charged, words.queue())

@@ -358,6 +358,11 @@ const GROUP_NOT_REPLACED: KnownBug = KnownBug {
     url: "https://github.com/kubernetes-sigs/kueue/issues/12656",
     fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
 };
+const RETRIED_AT_ONCE: KnownBug = KnownBug {
+    title: "An admission check has no way to delay the retry that it asks for",
+    url: "https://github.com/kubernetes-sigs/kueue/issues/3258",
+    fixed_in: &[[0, 15, 0]],
+};
 const REQUEUE_LIMIT: KnownBug = KnownBug {
     title: "A job that reached its limit of retries stays deactivated when nodes come back",
     url: "https://github.com/kubernetes-sigs/kueue/issues/15255",
@@ -368,6 +373,7 @@ impl Detail {
     fn add_remedy(&self, words: &mut Words<'_>) {
         words.show_workloads();
         match self.reason {
+            Reason::Preempted if words.finding.outcome == Some(Outcome::Deactivated) => {}
             Reason::Preempted if words.is_related_to(Cause::Starved) => {
                 return words.advise(
                     "Its preemptor is never admitted. A higher priority does not help: follow the related finding.",
@@ -399,7 +405,7 @@ impl Detail {
                     &["describe", "admissionchecks.kueue.x-k8s.io"],
                 );
                 words.advise(
-                    "The Workload says which check asks for the retries, and why. Its controller can also delay them.",
+                    "The Workload says which check asks for the retries, and why. Its controller can delay them with requeueAfterSeconds.",
                 );
             }
         }
@@ -414,6 +420,7 @@ impl Explain for Detail {
         KnownBug::matching([
             (timed_out && words.finding.subject.is_pod_group && lacks_pods, &GROUP_NOT_REPLACED),
             (timed_out && words.finding.outcome == Some(Outcome::Deactivated), &REQUEUE_LIMIT),
+            (self.reason == Reason::AdmissionCheck, &RETRIED_AT_ONCE),
         ])
     }
 

@@ -69,11 +69,11 @@ impl Detail {
         let kueues: Vec<_> =
             seen.iter().filter(|name| has_kueue_finalizer(std::slice::from_ref(name))).cloned().collect();
         let is_over = words.job().is_some_and(|job| job.subject.is_deleted() || job.subject.has_ended());
-        if kueues.len() < seen.len() {
+        if self.elastic && !is_over {
+            words.advise("Leave this finalizer while the job runs. Before Kueue 0.18.5 and 0.19.1, a job cannot grow once its first slice is gone.");
+        } else if kueues.len() < seen.len() {
             let purpose = "If the controller that the finalizer names is gone for good, remove the finalizer.";
             words.act(purpose, destroys, &[Edit::Finalizers { object, seen, kept: &kueues }]);
-        } else if self.elastic && !is_over {
-            words.advise("Leave this finalizer while the job runs. Before Kueue 0.18.5 and 0.19.1, a job cannot grow once its first slice is gone.");
         } else {
             words.show_kueue_log();
             words.act(

@@ -355,6 +355,10 @@ impl Explain for Detail {
         if self.is_duplicate {
             words.show_kueue_log();
             words.advise("No safe command is known while its pods run. The quota is freed when the job ends.");
+        } else if self.hindrance.is_none()
+            && (words.is_related_to(Cause::NotRemoved) || words.is_related_to(Cause::Inherited))
+        {
+            words.advise("Its pods wait behind a gate of Kueue. Do not delete them, and follow the related finding.");
         } else {
             words.mend(self.hindrance.as_ref());
             words.withdraw_job();

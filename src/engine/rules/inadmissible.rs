@@ -98,6 +98,14 @@ impl Detail {
         }
     }
 
+    /// A job that runs and only asks for more does not count, since deactivating that would stop it.
+    fn holds_up_others(&self, words: &Words<'_>) -> bool {
+        let terms = words.cluster().quota().queue(words.finding.queue).and_then(|queue| queue.facts());
+        matches!(self.reason, WaitReason::TooBig | WaitReason::NoFlavor | WaitReason::Invalid)
+            && terms.is_some_and(|terms| terms.strict_fifo)
+            && words.job().is_some_and(|job| job.pods.in_use() == 0 && job.holding().next().is_none())
+    }
+
     /// Tells of the flavor that comes nearest.
     fn too_big(&self) -> Option<String> {
         let resource = &self.maximum.first()?.resource;
@@ -117,6 +125,9 @@ impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_workloads();
         match self.reason {
+            WaitReason::NoQueue if self.obstacle == Some(QueueObstacle::ClusterQueueMissing) => {
+                words.check_cluster("See which ClusterQueues exist:", &["get", "clusterqueues.kueue.x-k8s.io"])
+            }
             WaitReason::NoQueue => {
                 words.check("See which queues the namespace has:", &["get", "localqueues.kueue.x-k8s.io"])
             }
@@ -139,6 +150,10 @@ impl Explain for Detail {
             }
             _ => "Its QuotaReserved condition says what is wrong. Submit it again with that put right.",
         });
+        if self.holds_up_others(words) {
+            words.advise("Its queue is StrictFIFO, so it holds up every Workload behind it.");
+            words.deactivate();
+        }
         format!(
             "{} {} be admitted{}: {}.",
             words.owner(),

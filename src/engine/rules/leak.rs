@@ -267,15 +267,29 @@ impl Detail {
         words.show_pods();
         let has_own_workload =
             words.job().is_none_or(|job| job.shape() == Shape::Owner) && !words.finding.subject.is_pod_group;
+        // Where Kueue makes the Workload for the owner, and not for the pods, it makes another at once.
+        let is_remade = has_own_workload || words.job().is_some_and(|job| job.subject.queued && !job.history().had_pod);
         match self.why {
+            _ if words.finding.outcome == Some(Outcome::Deactivated) => {
+                words.mend(self.hindrance.as_ref());
+                words.reactivate();
+            }
+            Why::OwnerGone if words.is_related_to(Cause::Inherited) || words.is_related_to(Cause::Suspended) => {
+                words.advise(
+                    "The owner waits for its clean-up, and the Workload goes with it. Follow the related finding.",
+                );
+            }
             _ if self.in_use => {
                 words.advise(
                     "Its pods still run, so do not delete the Workload. Suspending the job alone may free nothing.",
                 );
                 words.stop_and_free();
             }
-            Why::NoPods if has_own_workload || matches!(self.hindrance, Some(Hindrance::CreateFailed(_))) => {
+            Why::NoPods if is_remade || matches!(self.hindrance, Some(Hindrance::CreateFailed(_))) => {
                 words.mend(self.hindrance.as_ref());
+                if self.hindrance.is_none() {
+                    words.by_hand("If the job is still suspended, read the log of Kueue. Otherwise see whether its own controller runs.");
+                }
                 words.advise("Deleting the Workload only brings another of the same name.");
                 words.withdraw_job();
             }

@@ -95,11 +95,26 @@ impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         let queue = &words.finding.owner.name;
         words.show_queue(queue);
-        words.by_hand(match self.reason.as_str() {
-            "Terminating" => "It goes once its admitted Workloads end. Create it again then, or move the waiting jobs.",
-            "CohortCycle" => "Remove or change the parentName of one of these Cohorts.",
-            _ => "Create or mend what the condition names, or take that out of the ClusterQueue.",
-        });
+        let (resource, fix) = match self.reason.as_str() {
+            "Terminating" => (
+                None,
+                "It goes once its admitted Workloads end, so leave its finalizer. Create it again then, or move the waiting jobs.",
+            ),
+            "CohortCycle" => (Some("cohorts"), "Remove or change the parentName of one of these Cohorts."),
+            "FlavorNotFound" => {
+                (Some("resourceflavors"), "Create the flavor, or correct its name in the ClusterQueue.")
+            }
+            "TopologyNotFound" => (Some("topologies"), "Create the Topology that the flavor names."),
+            "AdmissionCheckNotFound" | "AdmissionCheckInactive" => (
+                Some("admissionchecks"),
+                "Create the check, or bring back its controller or its parameters. Taking it out of the ClusterQueue admits jobs unchecked.",
+            ),
+            _ => (None, "Mend what the Active condition of the ClusterQueue names."),
+        };
+        if let Some(resource) = resource {
+            words.check_cluster("Compare that with what exists:", &["describe", &format!("{resource}.kueue.x-k8s.io")]);
+        }
+        words.by_hand(fix);
         let waiting = match words.finding.jobs {
             0 => String::new(),
             jobs => format!("; {} {} in it", counted(jobs, "Workload"), if jobs == 1 { "waits" } else { "wait" }),

@@ -1,15 +1,17 @@
 //! `stalled/starved`: a Workload preempts others round after round, and is never admitted.
 
+use serde_json::json;
+
 use super::{
-    CauseInfo, Context, Culprit, Draft, Evidence, Explain, KnownBug, Need, Occurrences, Reporter, Rule, Words,
+    CauseInfo, Context, Culprit, Draft, Edit, Evidence, Explain, KnownBug, Need, Occurrences, Reporter, Rule, Words,
     add_rival, counted, rival_list,
 };
 use crate::{
     engine::{
-        cluster::{Act, JobId, ObjectId, Transition, WorkloadChange, quota::Rival},
+        cluster::{Act, JobId, NameId, ObjectId, Transition, WorkloadChange, quota::Rival},
         undo::{Table, tables},
     },
-    model::{Cause, FindingKind, Outcome, Time},
+    model::{Cause, FindingKind, Kind, ObjectRef, Outcome, Time},
     stored::record,
 };
 
@@ -135,16 +137,54 @@ const VICTIMS_ALTERNATE: KnownBug = KnownBug {
     fixed_in: &[],
 };
 
+impl Detail {
+    /// The victims' LocalQueues that are still open. `None` unless all are known, and the preemptor waits in none of them.
+    fn victims_queues<'a>(&self, words: &Words<'a>) -> Option<Vec<&'a ObjectRef>> {
+        let (objects, quota) = (words.cluster().objects(), words.cluster().quota());
+        let own = words.job()?.find_workload(|workload| workload.waits())?;
+        let mut queues = vec![];
+        for Rival { namespace, workload, .. } in &self.victims {
+            let victim = objects.workload(objects.find(NameId::new(&Kind::workload(), namespace, workload), None)?)?;
+            if (namespace, &victim.local_queue) == (&own.object.namespace, &own.local_queue) {
+                return None;
+            }
+            let queue = quota.local_queue_object(victim)?;
+            if !quota.local_queue_of(victim)?.stopped && !queues.contains(&queue) {
+                queues.push(queue);
+            }
+        }
+        Some(queues)
+    }
+
+    fn add_remedy(&self, words: &mut Words<'_>) {
+        words.show_workloads();
+        words.advise("Its victims get the quota back before it does, so raising their priority does not help.");
+        words.advise("Never stop a ClusterQueue for this, since Kueue preempts nothing there. A LocalQueue on hold stays so until its stopPolicy is None again.");
+        match self.victims_queues(words) {
+            Some(queues) if queues.is_empty() => {}
+            Some(queues) => {
+                let set = |policy: &str| -> Vec<_> {
+                    queues.iter().map(|queue| Edit::Set(queue, "spec.stopPolicy", json!(policy))).collect()
+                };
+                let purpose = "To let it in, put the LocalQueues of its victims on hold. They then admit no job, and those that run go on until they are preempted.";
+                words.act(purpose, None, &set("Hold"));
+                words.act("Open them again as soon as it is admitted.", None, &set("None"));
+            }
+            None => words.by_hand(
+                "To let it in, deactivate the Workloads of its victims until it is admitted. That stops their pods.",
+            ),
+        }
+        words.withdraw_job();
+    }
+}
+
 impl Explain for Detail {
     fn known_bugs(&self, _: &Words<'_>) -> Vec<&'static KnownBug> {
         KnownBug::matching([(self.victims.len() > 1, &VICTIMS_ALTERNATE)])
     }
 
     fn explain(&self, words: &mut Words<'_>) -> String {
-        words.show_workloads();
-        words.advise("Its victims get the quota back before it does, so raising their priority does not help.");
-        words.by_hand("To let it in, set stopPolicy: Hold on the queue of its victims until it is admitted. Or take it out of the queue.");
-        words.withdraw_job();
+        self.add_remedy(words);
         format!(
             "{} {} {} in {}, and {} admitted{}.",
             words.owner(),

@@ -196,7 +196,7 @@ impl Detail {
         let lift = [Edit::LiftGates(&self.pod, self.gates)];
         let job = words.job();
         let pod = job.as_ref().and_then(|job| job.cluster.objects().get(job.cluster.objects().find_object(&self.pod)?));
-        if self.why == Why::Inherited {
+        if self.why == Why::Inherited || self.redis_cleanup && self.gates == Gates::ELASTIC {
             return words.act("Lift the gate. The pod then runs outside any quota.", None, &lift);
         }
         words.show_workloads();
@@ -206,7 +206,14 @@ impl Detail {
         }
         // Kueue lifts its other gates together with the node selectors of the flavor or the topology.
         let has_quota = job.as_ref().zip(pod).is_some_and(|(job, pod)| has_room_for_pod(job, pod));
-        if self.why == Why::NotRemoved && self.gates == Gates::ELASTIC && has_quota {
+        if self.why == Why::NoWorkload {
+            words
+                .check_cluster("See which priority classes exist:", &["get", "workloadpriorityclasses.kueue.x-k8s.io"]);
+            words.by_hand("Create its priority class if that is missing. The pods of a group must also agree on their queue and their total count.");
+        }
+        if job.as_ref().is_some_and(|job| job.owner().is_deleted()) {
+            words.advise("Its owner is being deleted, so Kueue will never admit it. The pod goes when its owner does.");
+        } else if self.why == Why::NotRemoved && self.gates == Gates::ELASTIC && has_quota {
             words.act(
                 "Lift the gate. The Workload holds quota for this pod. Later pods may need the same.",
                 None,
@@ -214,9 +221,6 @@ impl Detail {
             );
         } else {
             words.restart_kueue("If the log shows no cause, restart Kueue, which then looks at every gated pod again.");
-        }
-        if self.why == Why::NoWorkload {
-            words.advise("The pods of a group must agree on their queue and their total count, and their priority class must exist.");
         }
         words.advise("Do not delete the pod. A Job counts that as a failure, and nothing replaces a plain pod.");
     }

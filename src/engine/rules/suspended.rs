@@ -145,6 +145,11 @@ impl Detail {
             words.mend_priority_class();
         } else if parent.is_some_and(|parent| !makes_independent_jobs(&parent.kind)) {
             words.advise("No safe command is known. Kueue suspends the Job again if it is resumed, and its owner may fail if it is deleted.");
+        } else if let Some(workload) = self.finished_too_soon(words) {
+            words.show(&workload);
+            let purpose =
+                "Its Workload is Finished although the Job is not. Delete the Workload, and Kueue queues the Job anew.";
+            words.act(purpose, Some("the finished Workload"), &[Edit::Delete(&workload)]);
         } else {
             words.advise("Kueue suspends the Job again if it is resumed.");
             let destroys = Some("the Job, with its Workloads and the logs of any pods that it had");
@@ -154,6 +159,15 @@ impl Detail {
                 &[Edit::Delete(&self.job)],
             );
         }
+    }
+
+    /// The Job's own Workload, if Kueue made it and would make another.
+    fn finished_too_soon(&self, words: &Words<'_>) -> Option<ObjectRef> {
+        let job = words.job().filter(|job| job.subject.uid == self.job.uid && job.pods.in_use() == 0)?;
+        let workload = job.find_workload(|workload| {
+            workload.finished.is_some() && !workload.foreign_creator && !workload.object.is_deleted()
+        })?;
+        Some(workload.object.reference())
     }
 
     /// KubeRay's name for the Job, which is all that is left to go by once the Job is forgotten.

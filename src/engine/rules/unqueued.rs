@@ -78,7 +78,7 @@ impl Explain for Detail {
         words.show_pods();
         words.check("See which queues its namespace has:", &["get", "localqueues.kueue.x-k8s.io"]);
         words.by_hand("Ask its submitter to submit it again with the label kueue.x-k8s.io/queue-name.");
-        words.advise("To have Kueue hold back such jobs, turn on manageJobsWithoutQueueName in its configuration.");
+        words.advise("A LocalQueue named default takes the new jobs that name no queue. Turning on manageJobsWithoutQueueName would also stop those that run now.");
         let (owner, has_run, pods) = (words.owner(), words.tense("has run", "ran"), counted(self.pods, "pod"));
         let gpus = counted(gpus(&quantities(&self.devices)) as u32, "GPU");
         format!("{owner} {has_run} {pods} on {gpus} for {} with no queue, so Kueue counts them as free.", words.age())

@@ -8,7 +8,7 @@ use crate::{
         cluster::{Act, ObjectId, Transition, WriteVerb, Written},
         undo::{Expiring, Table, tables},
     },
-    model::{ActorClass, Cause, FindingKind, ObjectRef, Origin, Role, Time, spoken},
+    model::{Actor, ActorClass, Cause, FindingKind, ObjectRef, Origin, Role, Time, spoken},
     stored::record,
 };
 
@@ -173,12 +173,17 @@ impl Rule for WriteStorm {
 impl Explain for Detail {
     fn explain(&self, words: &mut Words<'_>) -> String {
         words.show_writers(&self.object);
-        if words.finding.actor.is_some_and(|actor| matches!(actor.class, ActorClass::Kueue | ActorClass::Kubernetes)) {
-            words.show_pods();
-            words.show_kueue_log();
-            words.advise("These writes may only follow something else. Look for pods that come and go, and at the related findings.");
+        if words.is_related_to(Cause::RestartedRepeatedly) {
+            words.advise("These writes only follow its pods, which keep being replaced. Follow the related finding.");
+        } else {
+            let is_controller = |actor: &Actor| matches!(actor.class, ActorClass::Kueue | ActorClass::Kubernetes);
+            if words.finding.actor.is_some_and(is_controller) {
+                words.show_pods();
+                words.show_kueue_log();
+                words.advise("These writes may only follow something else. Look first for pods that come and go.");
+            }
+            words.by_hand("If a program rewrites a field on every pass, or two undo each other, make it stop. In a GitOps tool, ignore the field.");
         }
-        words.by_hand("If a program rewrites a field on every pass, or two undo each other, make it stop. In a GitOps tool, ignore the field.");
         let last = words.finding.actor.map(|actor| format!(", the last from {}", actor.name)).unwrap_or_default();
         let (writes, object) = (counted(self.writes, "write"), words.object(&self.object));
         format!("{writes} that changed nothing of substance hit {object} in {}{last}.", spoken(self.span))

@@ -22,6 +22,10 @@ fn a_paste_only_reads_and_only_a_finding_that_needs_one_offers_an_action() {
         let remedy = finding["remedy"].as_str().unwrap();
         let pasted: Vec<_> = remedy.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(pasted, commands(finding, "check"));
+        // An interactive zsh takes `#` for a command that it cannot find, and reads the rest of the line.
+        for comment in remedy.lines().filter(|line| line.starts_with('#') && !line.contains("kubectl")) {
+            assert!(!comment.contains(['\'', '"', '`', '$', ';', '&', '|', '<', '>', '(']), "{comment}");
+        }
         for check in pasted {
             let verb = check.split(' ').skip(1).find(|word| !word.starts_with("--")).unwrap();
             assert!(["get", "describe", "logs"].contains(&verb), "{remedy}");
@@ -63,7 +67,7 @@ fn the_action_and_the_known_bug_follow_from_the_reason_and_the_owners_kind() {
         "kueue-0.18-operators",
         &[
             ("crash-loop", "pods-not-running", &[], None),
-            ("preemptor-starved", "starved", &[DEACTIVATE, REACTIVATE], Some(13662)),
+            ("preemptor-starved", "starved", &[r#""Hold""#, r#""None""#, DEACTIVATE, REACTIVATE], Some(13662)),
             ("preemptor-starved-2", "evicted-repeatedly", &[], None),
             ("ray-first-slice-gone", "not-removed", &["schedulingGates"], Some(14129)),
             ("ray-scales-past-quota", "beyond-quota", &[], Some(11977)),

@@ -1,11 +1,13 @@
-//! One fault for each shape of action.
+//! One fault for each remedy that changes something.
 
-use chrono::{SecondsFormat, Utc};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Case, Effect, Stage};
+use super::{
+    Case, Effect,
+    objects::{condition, owned_by, pod_spec, queued},
+};
 use crate::{
-    detection::lab::{KUEUE_API, gated, kueue_keys, merge},
+    detection::lab::{KUEUE_API, gated, kueue_keys},
     support::{
         control_plane::{ADMIN, KUBERNETES, KUEUE},
         eventually,
@@ -14,6 +16,12 @@ use crate::{
 
 const ELASTIC_GATE: &str = "kueue.x-k8s.io/elastic-job";
 const INACTIVE: Option<(&str, &str, &str)> = Some(("workloads", "/spec/active", "false"));
+const DEACTIVATES: Effect = Effect { destroys: &[], leaves: INACTIVE };
+const REACTIVATES: Effect = Effect { destroys: &[], leaves: Some(("workloads", "/spec/active", "true")) };
+const DELETES: &[Effect] = &[
+    Effect { destroys: &[], leaves: Some(("workloads", "/metadata/deletionGracePeriodSeconds", "0")) },
+    Effect { destroys: &[("workloads", "Workload")], leaves: None },
+];
 const UNGATES: &[Effect] = &[Effect { destroys: &[], leaves: Some(("pods", "/spec/schedulingGates", "null")) }];
 
 pub(super) const ALL: &[Case] = &[
@@ -26,19 +34,13 @@ pub(super) const ALL: &[Case] = &[
             stage.plane.set_status(KUBERNETES, &stage.pod(&owner, json!({})), json!({"phase": "Succeeded"}));
             stage.plane.set_status(ADMIN, &owner, json!({"phase": "Succeeded"}));
         },
-        actions: &[
-            Effect { destroys: &[], leaves: Some(("workloads", "/metadata/deletionGracePeriodSeconds", "0")) },
-            Effect { destroys: &[("workloads", "Workload")], leaves: None },
-        ],
+        actions: DELETES,
     },
     Case {
         namespace: "podless",
         cause: "no-pods",
         stage: |stage| stage.admit(&stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({})), &[]),
-        actions: &[
-            Effect { destroys: &[], leaves: INACTIVE },
-            Effect { destroys: &[], leaves: Some(("workloads", "/spec/active", "true")) },
-        ],
+        actions: &[DEACTIVATES, REACTIVATES],
     },
     Case {
         namespace: "evicted-job",
@@ -46,7 +48,7 @@ pub(super) const ALL: &[Case] = &[
         stage: |stage| {
             let workload = stage.workload(&stage.job(json!({}), json!({})), json!({}));
             stage.plane.set_status(KUBERNETES, &stage.one("pods"), json!({"phase": "Running"}));
-            stage.admit(&workload, &[("Evicted", "Preempted")]);
+            stage.admit(&workload, &[condition("Evicted", "Preempted")]);
         },
         actions: &[Effect { destroys: &[("pods", "pods")], leaves: INACTIVE }],
     },
@@ -57,7 +59,7 @@ pub(super) const ALL: &[Case] = &[
             let owner = stage.training();
             let workload = stage.workload(&owner, json!({}));
             stage.plane.set_status(KUBERNETES, &stage.pod(&owner, json!({})), json!({"phase": "Running"}));
-            stage.admit(&workload, &[("Evicted", "Preempted")]);
+            stage.admit(&workload, &[condition("Evicted", "Preempted")]);
         },
         actions: &[Effect { destroys: &[("trainings", "job"), ("pods", "pods")], leaves: INACTIVE }],
     },
@@ -144,6 +146,108 @@ pub(super) const ALL: &[Case] = &[
         actions: &[Effect { destroys: &[("rayclusters", "RayCluster"), ("jobs", "Job")], leaves: None }],
     },
     Case {
+        namespace: "gone",
+        cause: "owner-gone",
+        stage: |stage| {
+            let owner = stage.create(
+                "example.com/v1",
+                "Training",
+                "train",
+                json!({"metadata": {"finalizers": ["example.com/keep"]}}),
+            );
+            stage.admit(&stage.workload(&owner, json!({})), &[]);
+            stage.plane.delete(ADMIN, &owner);
+        },
+        actions: DELETES,
+    },
+    Case {
+        namespace: "finished-too-soon",
+        cause: "suspended",
+        stage: |stage| {
+            let job = stage.job(json!({}), json!({"suspend": true}));
+            let workload = stage.workload(&job, json!({"metadata": {"finalizers": null}}));
+            stage.plane.set_status(KUEUE, &workload, json!({"conditions": [condition("Finished", "OwnerNotFound")]}));
+        },
+        actions: &[Effect { destroys: &[("workloads", "Workload")], leaves: Some(("jobs", "/spec/suspend", "true")) }],
+    },
+    Case {
+        namespace: "half",
+        cause: "partly-running",
+        stage: |stage| {
+            let job = stage.job(json!({}), json!({"parallelism": 2}));
+            let pod_sets = json!([{"name": "main", "count": 2, "template": {"spec": pod_spec("Never")}}]);
+            stage.admit(&stage.workload(&job, json!({"spec": {"podSets": pod_sets}})), &[]);
+            eventually("both pods", || (stage.list("pods").len() == 2).then_some(()));
+            stage.plane.set_status(KUBERNETES, &stage.one("pods"), json!({"phase": "Running"}));
+        },
+        actions: &[DEACTIVATES, REACTIVATES],
+    },
+    Case {
+        namespace: "failing",
+        cause: "restarted-repeatedly",
+        stage: |stage| {
+            stage.admit(&stage.workload(&stage.job(json!({}), json!({"backoffLimit": 6})), json!({})), &[]);
+            stage.plane.set_status(KUBERNETES, &stage.one("pods"), json!({"phase": "Failed"}));
+            eventually("a replacement pod", || (stage.list("pods").len() == 2).then_some(()));
+        },
+        actions: &[DEACTIVATES, REACTIVATES],
+    },
+    Case {
+        namespace: "never-ready",
+        cause: "evicted-repeatedly",
+        stage: |stage| {
+            let workload = stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({}));
+            stage.admit(&workload, &[]);
+            stage.admit(&workload, &[condition("Evicted", "PodsReadyTimeout")]);
+        },
+        actions: &[DEACTIVATES, REACTIVATES],
+    },
+    Case {
+        namespace: "unchecked",
+        cause: "admission-check",
+        stage: |stage| {
+            stage.define("AdmissionCheck", "nodes", json!({"controllerName": "example.com/nodes"}));
+            let workload = stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({}));
+            let (checks, reserved) =
+                (json!([{"name": "nodes", "state": "Pending"}]), condition("QuotaReserved", "QuotaReserved"));
+            stage.reserve(&workload, json!({"admissionChecks": checks, "conditions": [reserved]}));
+        },
+        actions: &[DEACTIVATES, REACTIVATES],
+    },
+    Case {
+        namespace: "too-big",
+        cause: "inadmissible",
+        stage: |stage| {
+            stage.queue(0, "StrictFIFO");
+            stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({}));
+        },
+        actions: &[DEACTIVATES, REACTIVATES],
+    },
+    Case {
+        namespace: "starved",
+        cause: "starved",
+        stage: |stage| {
+            stage.create(KUEUE_API, "LocalQueue", "low", json!({"spec": {"clusterQueue": "gpu"}}));
+            let victim = stage.workload(&stage.training(), json!({"spec": {"queueName": "low"}}));
+            stage.admit(&victim, &[]);
+            let preemptor = stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({}));
+            let mut conditions = [condition("Evicted", "Preempted"), condition("Preempted", "InClusterQueue")];
+            for condition in &mut conditions {
+                let uid = preemptor["metadata"]["uid"].as_str().unwrap();
+                condition["message"] = json!(format!(
+                    "Preempted to accommodate a workload (UID: {uid}, JobUID: UNKNOWN) due to prioritization in the ClusterQueue"
+                ));
+            }
+            stage.admit(&victim, &conditions);
+        },
+        actions: &[
+            Effect { destroys: &[], leaves: Some(("localqueues", "/spec/stopPolicy", r#""Hold""#)) },
+            Effect { destroys: &[], leaves: Some(("localqueues", "/spec/stopPolicy", r#""None""#)) },
+            DEACTIVATES,
+            REACTIVATES,
+        ],
+    },
+    Case {
         namespace: "kueue-system",
         cause: "admission",
         stage: |stage| {
@@ -153,90 +257,9 @@ pub(super) const ALL: &[Case] = &[
                 json!({"selector": {"matchLabels": {"app": "kueue"}}, "strategy": strategy, "template": template});
             stage.create("apps/v1", "Deployment", "kueue-controller-manager", json!({"spec": spec}));
             stage.one("pods");
-            let flavors =
-                json!([{"name": "default", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": "100"}]}]);
-            let groups = json!([{"coveredResources": ["nvidia.com/gpu"], "flavors": flavors}]);
-            let spec = json!({"namespaceSelector": {}, "queueingStrategy": "BestEffortFIFO", "resourceGroups": groups});
-            let everywhere = json!({"namespace": null});
-            stage.create(KUEUE_API, "ResourceFlavor", "default", json!({"metadata": everywhere, "spec": {}}));
-            stage.create(KUEUE_API, "ClusterQueue", "idle", json!({"metadata": everywhere, "spec": spec}));
-            stage.create(KUEUE_API, "LocalQueue", "main", json!({"spec": {"clusterQueue": "idle"}}));
+            stage.queue(100, "BestEffortFIFO");
             stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({}));
         },
         actions: &[Effect { destroys: &[("pods", "pods of Kueue")], leaves: None }],
     },
 ];
-
-fn queued() -> Value {
-    json!({"labels": kueue_keys(&[("queue-name", "main")])})
-}
-
-fn pod_spec(restart: &str) -> Value {
-    let gpu = json!({"nvidia.com/gpu": "1"});
-    json!({"restartPolicy": restart, "containers": [{"name": "main", "image": "trainer", "resources": {"limits": gpu, "requests": gpu}}]})
-}
-
-fn owned_by(owner: &Value) -> Value {
-    let (api, kind, meta) = (&owner["apiVersion"], &owner["kind"], &owner["metadata"]);
-    json!({"ownerReferences": [{"apiVersion": api, "kind": kind, "name": meta["name"], "uid": meta["uid"], "controller": true}]})
-}
-
-impl Stage<'_> {
-    fn create(&self, api: &str, kind: &str, name: &str, rest: Value) -> Value {
-        let mut object =
-            json!({"apiVersion": api, "kind": kind, "metadata": {"namespace": self.namespace, "name": name}});
-        merge(&mut object, rest);
-        self.plane.create(if kind == "Workload" { KUEUE } else { ADMIN }, &object)
-    }
-
-    /// Waits for a controller to make an object.
-    pub(super) fn one(&self, resource: &str) -> Value {
-        eventually(&format!("{resource} in {}", self.namespace), || self.list(resource).pop())
-    }
-
-    pub(super) fn plain_job(&self, name: &str, metadata: Value, more: Value) -> Value {
-        let mut spec = json!({"backoffLimit": 0, "template": {"spec": pod_spec("Never")}});
-        merge(&mut spec, more);
-        self.create("batch/v1", "Job", name, json!({"metadata": metadata, "spec": spec}))
-    }
-
-    fn job(&self, mut metadata: Value, spec: Value) -> Value {
-        merge(&mut metadata, queued());
-        self.plain_job("train", metadata, spec)
-    }
-
-    /// An owner of a kind that the program does not know.
-    fn training(&self) -> Value {
-        self.create("example.com/v1", "Training", "train", json!({"metadata": queued(), "spec": {}}))
-    }
-
-    fn pod(&self, owner: &Value, mut rest: Value) -> Value {
-        merge(&mut rest, json!({"metadata": owned_by(owner), "spec": pod_spec("Never")}));
-        self.create("v1", "Pod", "train-0", rest)
-    }
-
-    fn workload(&self, owner: &Value, rest: Value) -> Value {
-        let pod_sets = json!([{"name": "main", "count": 1, "template": {"spec": pod_spec("Never")}}]);
-        let mut workload =
-            json!({"metadata": owned_by(owner), "spec": {"active": true, "queueName": "main", "podSets": pod_sets}});
-        workload["metadata"]["finalizers"] = json!(["kueue.x-k8s.io/resource-in-use"]);
-        merge(&mut workload, rest);
-        self.create(
-            KUEUE_API,
-            "Workload",
-            &format!("{}-train-1a2b3", owner["kind"].as_str().unwrap().to_lowercase()),
-            workload,
-        )
-    }
-
-    /// `more` are further true conditions, with their reasons.
-    fn admit(&self, workload: &Value, more: &[(&str, &str)]) {
-        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
-        let condition = |(kind, reason): &(&str, &str)| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": now});
-        let conditions: Vec<_> =
-            [("QuotaReserved", "QuotaReserved"), ("Admitted", "Admitted")].iter().chain(more).map(condition).collect();
-        let assignment = json!({"name": "main", "count": 1, "flavors": {"nvidia.com/gpu": "default"}, "resourceUsage": {"nvidia.com/gpu": "1"}});
-        let admission = json!({"clusterQueue": "gpu", "podSetAssignments": [assignment]});
-        self.plane.set_status(KUEUE, workload, json!({"admission": admission, "conditions": conditions}));
-    }
-}

@@ -2,6 +2,7 @@
 //! manager. The test makes Kueue's writes itself.
 
 mod cases;
+mod objects;
 
 use std::{
     collections::BTreeMap,
@@ -27,14 +28,16 @@ rules:
 - {level: RequestResponse}
 ";
 const CONFIG: &str = "{contexts: {default: test}, detection: {evictionStuck: 5s, ownerFinished: 5s, noPods: 5s, \
-    podsNotRunning: 5s, stuckGate: 5s, finalizer: 5s, suspended: 5s, admission: 5s}}";
-const COLLECTIONS: [(&str, &str); 7] = [
+    podsNotRunning: 5s, stuckGate: 5s, finalizer: 5s, suspended: 5s, admission: 5s, ownerGone: 5s, \
+    admissionCheck: 5s, inadmissible: 5s, starvedRounds: 1, readinessTimeouts: 1, restartRounds: 1}}";
+const COLLECTIONS: [(&str, &str); 8] = [
     ("/apis/example.com/v1", "trainings"),
     ("/apis/ray.io/v1", "rayclusters"),
     ("/apis/apps/v1", "deployments"),
     ("/apis/apps/v1", "statefulsets"),
     ("/apis/batch/v1", "jobs"),
     ("/apis/kueue.x-k8s.io/v1beta2", "workloads"),
+    ("/apis/kueue.x-k8s.io/v1beta2", "localqueues"),
     ("/api/v1", "pods"),
 ];
 
@@ -171,6 +174,7 @@ fn each_action_does_what_it_says_and_nothing_to_a_new_object_of_the_same_name() 
     let plane = ControlPlane::start(Options { policy: Some(POLICY.into()), log: true, ..Options::default() });
     plane.install("example.com/v1", "Training", true);
     plane.install("ray.io/v1", "RayCluster", true);
+    plane.install("kueue.x-k8s.io/v1beta2", "AdmissionCheck", false);
     let _controllers = Process::spawn(
         Command::new("kube-controller-manager")
             .arg(format!("--kubeconfig={}", plane.kubeconfig(KUBERNETES).display()))
@@ -214,6 +218,12 @@ fn each_action_does_what_it_says_and_nothing_to_a_new_object_of_the_same_name() 
             );
         }
         assert_eq!(actions.len(), case.actions.len(), "{remedy}");
+        if let [_, strip] = actions[..]
+            && strip["command"].as_str().unwrap().contains("/metadata/finalizers")
+        {
+            let output = stage.shell(strip["command"].as_str().unwrap());
+            assert!(!output.status.success(), "a Workload that nobody deleted lost its finalizers:\n{remedy}");
+        }
         for (step, effect) in actions.iter().zip(case.actions) {
             assert!(remedy.contains(step["command"].as_str().unwrap()));
             stage.follow(step, effect);

@@ -39,7 +39,7 @@ use self::{review::Reviews, shapes::Shapes, tree::Tree, versions::Versions};
 use super::{Key, ObjectId, Objects, Workload};
 use crate::{
     engine::undo::{Cell, Expiring, Set, Table, Timers, tables},
-    model::{Label, PodSet, Sym, Time},
+    model::{Label, ObjectRef, PodSet, Sym, Time},
 };
 
 #[derive(Default)]
@@ -131,6 +131,12 @@ impl Quota {
 
     pub fn local_queue_of(&self, workload: Workload<'_>) -> Option<&LocalQueue> {
         self.local_queues.get(&DefinitionId::of_local_queue(&workload.object.namespace, &workload.local_queue))
+    }
+
+    /// The LocalQueue object that a Workload names, if that was seen itself.
+    pub fn local_queue_object(&self, workload: Workload<'_>) -> Option<&ObjectRef> {
+        let id = DefinitionId::of_local_queue(&workload.object.namespace, &workload.local_queue);
+        self.versions.get(id).map(|stamp| &stamp.object)
     }
 
     /// The ClusterQueue that a Workload is in, or is bound for. It is empty if that is unknown.

@@ -23,6 +23,10 @@ fn is_run_by_kueue(job: &JobView<'_>) -> bool {
         && !job.workloads.iter().any(|workload| workload.foreign_creator)
 }
 
+fn is_whole_and_gated(job: &JobView<'_>) -> bool {
+    job.pods.in_use() == 0 && job.pods.live() >= job.tracked.group_size.max(1)
+}
+
 fn unfinished(job: &JobView<'_>, test: impl Fn(&Workload<'_>) -> bool) -> Vec<ObjectRef> {
     let workloads =
         job.workloads.iter().filter(|workload| workload.finished.is_none() && !workload.variant && test(workload));
@@ -65,9 +69,24 @@ impl Words<'_> {
                 &[edit],
             );
         }
+        self.mention_other_jobs();
+    }
+
+    fn mention_other_jobs(&mut self) {
         if self.finding.jobs > 1 {
             self.by_hand("The owner has more such Workloads. This finding gives the commands for each in turn.");
         }
+    }
+
+    /// Whether the job is a MultiKueue manager's copy, which the manager would put back. If so, the remedy says that.
+    fn defers_to_manager(&mut self) -> bool {
+        let is_copy = self.job().is_some_and(|job| job.workloads.iter().any(|workload| workload.multikueue_copy));
+        if is_copy {
+            self.by_hand(
+                "This is a copy that MultiKueue made. To free the quota, deactivate the Workload on the manager.",
+            );
+        }
+        is_copy
     }
 
     fn groups_pods(&self) -> bool {
@@ -76,6 +95,9 @@ impl Words<'_> {
 
     /// Takes a job out of its queue and frees its quota, in the gentlest way that its kind has.
     pub fn withdraw_job(&mut self) {
+        if self.defers_to_manager() {
+            return;
+        }
         if self.finding.owner.api_group == "apps" && self.finding.owner.kind == "Deployment" {
             return self.by_hand(FEWER_REPLICAS);
         }
@@ -87,11 +109,15 @@ impl Words<'_> {
             _ if self.finding.outcome == Some(Outcome::Deactivated) => self.reactivate(),
             Shape::Pod if job.subject.controller.is_none() => {
                 let destroys = "the pod with its logs and unsaved work, and its Workload. Nothing replaces the pod";
-                self.act("To free the quota, delete the pod.", Some(destroys), &[Edit::Delete(&subject)]);
+                let purpose = "If the cause cannot be fixed soon, delete the pod to free the quota.";
+                self.act(purpose, Some(destroys), &[Edit::Delete(&subject)]);
             }
+            // Kueue knows nothing of the replicas of a StatefulSet whose user declared the group, and keeps its quota.
+            Shape::Group if subject.kind.is("apps", "StatefulSet") && !job.subject.queued => self.deactivate(),
             Shape::Group if subject.kind.is("apps", "StatefulSet") => {
-                let purpose = "To free the quota, scale it to zero. Scale it up again once the cause is fixed.";
-                self.act(purpose, Some(PODS), &[Edit::Set(&subject, "spec.replicas", json!(0))]);
+                let purpose = "If the cause cannot be fixed soon, scale it to zero to free the quota. Scale it up again afterwards.";
+                let destroys = "its pods with their logs and unsaved work, and their volume claims if its retention policy has whenScaled: Delete";
+                self.act(purpose, Some(destroys), &[Edit::Set(&subject, "spec.replicas", json!(0))]);
             }
             Shape::Pod | Shape::Group if !job.subject.is_pod_group() => self.by_hand(FEWER_REPLICAS),
             Shape::Owner if job.pods.in_use() > 0 && !is_run_by_kueue(&job) => self.stop_and_free(),
@@ -101,31 +127,36 @@ impl Words<'_> {
 
     /// Deactivates the job's Workloads. Kueue frees their quota at once, and makes no others in their place.
     pub fn deactivate(&mut self) {
+        if self.defers_to_manager() {
+            return;
+        }
         let Some(job) = self.job() else { return self.advise("No safe command is known for this job as it is now.") };
         let workloads = unfinished(&job, |workload| !workload.inactive);
         if workloads.is_empty() {
             return self.reactivate();
         }
-        let are_deleted = matches!(job.shape(), Shape::Pod | Shape::Group);
+        // Kueue stops a pod by deleting it, and leaves one alone that is still gated.
+        let are_deleted = matches!(job.shape(), Shape::Pod | Shape::Group) && !is_whole_and_gated(&job);
         let destroys = match are_deleted {
             true => "all of its pods, with their logs and unsaved work. Kueue does not make them again",
-            false => "any pods that it has by then, with their logs and unsaved work",
+            false => "any pods that have started by then, with their logs and unsaved work",
         };
         self.act(
-            "Deactivate the Workload. It then holds no quota, and stays out of the queue.",
+            "If the cause cannot be fixed soon, deactivate the Workload. It then holds no quota, and stays out of the queue.",
             Some(destroys),
             &set_active(&workloads, false),
         );
         if !are_deleted {
             self.act("Reactivate it once the cause is fixed.", None, &set_active(&workloads, true));
         }
+        self.mention_other_jobs();
     }
 
     /// Puts a deactivated job back in its queue.
     pub fn reactivate(&mut self) {
         let Some(job) = self.job() else { return };
         let workloads = unfinished(&job, |workload| workload.inactive);
-        if job.subject.is_pod_group() && !workloads.is_empty() {
+        if job.subject.is_pod_group() && !workloads.is_empty() && !is_whole_and_gated(&job) {
             self.by_hand("Kueue has deleted its pods. Delete the Workload, and submit the group again.");
         } else if !workloads.is_empty() {
             self.act(
@@ -138,6 +169,9 @@ impl Words<'_> {
 
     /// Frees the quota of a job whose controller does not stop its pods. They are stopped only once the quota is free.
     pub fn stop_and_free(&mut self) {
+        if self.defers_to_manager() {
+            return;
+        }
         let Some(job) = self.job().filter(|job| job.shape() == Shape::Owner && !job.subject.is_deleted()) else {
             return self.by_hand(
                 "No safe command is known. Find out why its pods do not stop. The quota can be freed once they have.",

@@ -15,7 +15,7 @@ pub enum Edit<'a> {
     Delete(&'a ObjectRef),
     /// Sets the field at a dotted path.
     Set(&'a ObjectRef, &'a str, Value),
-    /// Leaves only the finalizers `kept`. It fails if the object's finalizers are no longer those `seen`.
+    /// Leaves only the finalizers `kept`. It fails unless the object is being deleted and its finalizers are those `seen`.
     Finalizers {
         object: &'a ObjectRef,
         seen: &'a [Sym],
@@ -77,7 +77,11 @@ impl Words<'_> {
                 ("merge", patch)
             }
             Edit::Finalizers { seen, kept, .. } => {
-                ("json", json!([is_same, test(all, json!(seen)), {"op": "replace", "path": all, "value": kept}]))
+                let is_deleted = test("/metadata/deletionGracePeriodSeconds", json!(0));
+                (
+                    "json",
+                    json!([is_same, is_deleted, test(all, json!(seen)), {"op": "replace", "path": all, "value": kept}]),
+                )
             }
             Edit::FirstFinalizer(_, name) => {
                 ("json", json!([is_same, test(first, json!(name)), {"op": "remove", "path": first}]))
