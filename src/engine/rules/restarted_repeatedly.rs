@@ -228,8 +228,8 @@ impl Rule for RestartedRepeatedly {
         if self.steps.get(&job.id).copied() == new {
             return;
         }
-        if let Some(old) = self.steps.remove(&job.id) {
-            let left = self.step_counts.remove(&old).unwrap_or(0).saturating_sub(1);
+        if let Some(old) = self.steps.remove(&job.id).map(|old| *old) {
+            let left = self.step_counts.remove(&old).map_or(0, |count| *count).saturating_sub(1);
             if left > 0 {
                 self.step_counts.insert(old, left);
             }
