@@ -129,15 +129,24 @@ impl ObjectWrites {
             return vec![request.index];
         }
         let near = &self.unversioned[around(&self.unversioned, change.time, NEAR)];
+        let request = change.trace.request;
         // An object is created and deleted once, but may be updated by requests that the log leaves out or has lost.
-        if !matches!(change.trace.request, Some(RequestKind::Create | RequestKind::Delete)) {
-            let changes = self.watched[around(&self.watched, change.time, NEAR / 2)].iter();
-            let unproven = changes.filter(|other| self.proven_request(&other.trace).is_none());
-            if unproven.filter_map(|other| other.trace.version).collect::<BTreeSet<_>>().len() > near.len() {
-                return vec![];
-            }
+        if !matches!(request, Some(RequestKind::Create | RequestKind::Delete))
+            && (self.lacks_request(change.time, near, |kind| kind != Some(RequestKind::Create))
+                || request.is_some() && self.lacks_request(change.time, near, |kind| kind == request))
+        {
+            return vec![];
         }
         near.iter().filter(|request| change.trace.could_be_made_by(&request.trace)).map(|entry| entry.index).collect()
+    }
+
+    /// Whether more changes of some kinds were watched around `time` than the requests in `near` can have made.
+    fn lacks_request(&self, time: Time, near: &[TracedEntry], counts: impl Fn(Option<RequestKind>) -> bool) -> bool {
+        let changes = self.watched[around(&self.watched, time, NEAR / 2)].iter().map(|change| change.trace);
+        let unproven = changes.filter(|change| counts(change.request) && self.proven_request(change).is_none());
+        let versions: BTreeSet<_> = unproven.filter_map(|change| change.version).collect();
+        // A request that removed the object is proven to have made that change, and so made none of these.
+        versions.len() > near.iter().filter(|request| counts(request.trace.request) && !request.trace.removes).count()
     }
 }
 

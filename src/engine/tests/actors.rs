@@ -5,6 +5,9 @@ use std::time::Duration;
 use super::scene::{Scene, at, condition, pod_set};
 use crate::model::*;
 
+/// As Kueue names it, since a record without a body tells the owner only by this name.
+const WORKLOAD: &str = "job-train-1a2b3";
+
 /// Adds what a watch would deliver of each logged write, so many milliseconds after the write's record.
 fn add_watch(scene: &mut Scene, delay: i64) {
     for logged in scene.observations.clone() {
@@ -41,7 +44,7 @@ fn lose_records_of(scene: &mut Scene, user: &str) {
 fn actors(scene: &Scene) -> String {
     let name = OwnerName::new("team", "Job", "train");
     let timeline = Timeline::assemble(&"test".into(), &name, scene.engine().poll_timeline(), &[], None).unwrap();
-    let changes = timeline.entries.iter().filter(|entry| entry.name == "wl" && entry.weight == Weight::Change);
+    let changes = timeline.entries.iter().filter(|entry| entry.name == WORKLOAD && entry.weight == Weight::Change);
     changes.map(|entry| entry.actor.as_deref().unwrap_or("-")).collect::<Vec<_>>().join(" ")
 }
 
@@ -51,21 +54,21 @@ type Step = fn(&mut Scene) -> &mut Scene;
 fn busy_workload() -> Scene {
     let mut scene = Scene::new();
     let steps: [(&str, Step); 5] = [
-        ("creator", |scene| scene.workload("wl", "train", &[pod_set("main", 1)])),
-        ("admitter", |scene| scene.admit("wl")),
+        ("creator", |scene| scene.workload(WORKLOAD, "train", &[pod_set("main", 1)])),
+        ("admitter", |scene| scene.admit(WORKLOAD)),
         ("stopper", |scene| {
-            scene.write("wl", Verb::Update, |_, detail| {
+            scene.write(WORKLOAD, Verb::Update, |_, detail| {
                 if let Detail::Workload(body) = detail {
                     body.inactive = true;
                 }
             })
         }),
         ("evictor", |scene| {
-            scene.edit_workload("wl", |body| {
+            scene.edit_workload(WORKLOAD, |body| {
                 (body.quota_reserved, body.admitted, body.evicted) = (None, None, condition("Stopped"));
             })
         }),
-        ("deleter", |scene| scene.remove("wl")),
+        ("deleter", |scene| scene.remove(WORKLOAD)),
     ];
     scene.job("train");
     for (user, step) in steps {
