@@ -199,8 +199,8 @@ impl Cluster {
         if let Some(id) = self.objects.reviews.pop_due(self.now) {
             self.review_pod(id);
             self.forget_if_unneeded(id);
-        } else if let Some(kind) = self.coverage.list_limits.pop_due(self.now) {
-            self.abandon_list(kind);
+        } else if self.coverage.list_limits.pop_due(self.now).is_some() {
+            self.go_on_without_overdue_lists();
         } else {
             self.run_quota_deadline();
         }

@@ -84,6 +84,7 @@ impl From<Sight> for KindCoverage {
             statuses_logged: old.statuses,
             owns_workloads: old.owns,
             listing: time(old.listing),
+            is_overdue: false,
             unswept: time(old.unswept),
             listed: time(old.listed),
             namespaces: old.namespaces.map(Arc::new),

@@ -15,7 +15,9 @@ fn leak_in_an_outage(lead: u64) -> Scene {
     scene.running_pod("pod", "train");
     with_kueue_running(&mut scene, 30);
     scene.set_phase("pod", Phase::Succeeded).edit_owner("train", |job| job.ended = true);
-    scene.wait(lead).push(What::KueueLease(None)).wait(600);
+    // A renewal that is left out would be a lost batch, and the leak would be only suspected.
+    with_kueue_running(&mut scene, lead);
+    scene.wait(lead % 10).push(What::KueueLease(None)).wait(600);
     scene
 }
 

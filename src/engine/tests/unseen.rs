@@ -87,6 +87,31 @@ fn what_fires_while_a_watch_has_lapsed_is_retracted_and_wastes_nothing() {
 }
 
 #[test]
+fn a_slow_list_of_another_kind_holds_back_no_finding() {
+    let mut scene = watched();
+    list(&mut scene, Kind::new("apps", "Deployment"));
+    tick(&mut scene, 280);
+    scene.push(What::Listing { kind: Kind::new("apps", "Deployment") });
+    tick(&mut scene, 25);
+    assert_eq!(as_watched(&mut scene).0, [(Confidence::Confirmed, None)]);
+}
+
+#[test]
+fn a_list_that_ends_after_the_engine_has_gone_on_removes_only_what_it_lacks() {
+    let mut scene = watched();
+    scene.running_pod("train-0", "train");
+    admitted_job(&mut scene, "podless");
+    scene.running_pod("podless-0", "podless").push(What::Listing { kind: Kind::pod() });
+    scene.set_phase("train-0", Phase::Running);
+    tick(&mut scene, 1000);
+    scene.push(What::Listed { kind: Kind::pod(), namespaces: None, watched: true });
+    // A Job gets eleven minutes to replace a pod.
+    tick(&mut scene, 700);
+    assert_eq!(as_watched(&mut scene).0, [(Confidence::Confirmed, None)]);
+    assert_eq!(after(&scene).report().findings[0].owner.name, "podless");
+}
+
+#[test]
 fn a_record_that_a_burst_has_overtaken_is_used_and_one_that_is_not_blinds_only_for_a_time() {
     for (delay, is_used) in [(2, true), (HOUR, false)] {
         let mut scene = Scene::new();

@@ -17,9 +17,9 @@ impl Cluster {
         }
     }
 
-    pub(in crate::engine::cluster) fn abandon_list(&mut self, kind: u64) {
-        if let Some(kind) = self.coverage.overdue_list(kind) {
-            self.apply_lapsed(&kind, &"its list never ended".into());
+    pub(in crate::engine::cluster) fn go_on_without_overdue_lists(&mut self) {
+        if self.coverage.stop_awaiting_overdue_lists() {
+            self.sweep();
         }
     }
 

@@ -1,11 +1,16 @@
 //! Where the knowledge of one kind comes from.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use crate::{
-    model::{Kind, Sym, Time},
+    model::{Kind, Role, Sym, Time},
     stored::{choice, record},
 };
+
+/// How long the engine waits for a kind's first list, and for any list of Workloads or pods.
+const LIST_PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// How long it waits for any other list. The findings that do not rest on that kind must not be held back for long.
+const RELIST_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct KindCoverage {
@@ -19,6 +24,8 @@ pub struct KindCoverage {
     pub owns_workloads: bool,
     /// When the list that is in progress began.
     pub listing: Option<Time>,
+    /// That list is taking so long that the engine has gone on without it.
+    pub is_overdue: bool,
     /// When a list began that has ended, while the objects that it did not have are still to be dealt with.
     pub unswept: Option<Time>,
     /// When the latest list ended.
@@ -35,6 +42,7 @@ record!(KindCoverage as KindCoverageForm {
     "statusesLogged" statuses_logged: bool,
     "ownsWorkloads" owns_workloads: bool,
     "listing" listing: Option<Time>,
+    "isOverdue" is_overdue: bool,
     "unswept" unswept: Option<Time>,
     "listed" listed: Option<Time>,
     "namespaces" namespaces: Option<Arc<BTreeSet<Sym>>>,
@@ -42,6 +50,17 @@ record!(KindCoverage as KindCoverageForm {
 });
 
 impl KindCoverage {
+    /// Until when the engine waits for the list that is in progress. `None` if it waits for none.
+    pub(super) fn awaited_until(&self) -> Option<Time> {
+        let is_vital = self.listed.is_none() || matches!(self.kind.role(), Role::Workload | Role::Pod);
+        let began = self.listing.filter(|_| !self.is_overdue)?;
+        Some(began + if is_vital { LIST_PATIENCE } else { RELIST_PATIENCE })
+    }
+
+    pub(super) fn lapse(&mut self, why: Sym) {
+        self.feed = Feed::Lapsed { was_watched: self.feed.follows_list(), why };
+    }
+
     /// Whether the latest list covered the namespace.
     pub fn lists(&self, namespace: &str) -> bool {
         self.listed.is_some()

@@ -21,8 +21,6 @@ use crate::{
 const UNNAMED_MEMORY: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Times are doubted for this long after two clocks were seen to differ.
 const CLOCK_DOUBT: Duration = Duration::from_secs(15 * 60);
-/// A list that has not ended after this long never will.
-const LIST_LIMIT: Duration = Duration::from_secs(15 * 60);
 
 /// What is known about the objects of one kind in one namespace. [`Coverage::knowledge`] is the one way to ask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,9 +87,9 @@ pub struct Coverage {
     unnamed: Expiring<ScopeId, UnnamedWrites>,
     overflow: Cell<Overflow>,
     unseen: Cell<UnseenTime>,
-    /// When to give up on each kind's list.
+    /// When to stop waiting for each kind's list.
     pub(super) list_limits: Timers<u64>,
-    /// How many lists are in progress.
+    /// How many lists are waited for.
     listings: Cell<u32>,
     pub(super) now: Time,
 }
@@ -205,7 +203,7 @@ impl Coverage {
         &self.overflow
     }
 
-    /// Whether a list is in progress. Half a list would read as objects gone missing.
+    /// Whether a list is waited for. Half a list would read as objects gone missing.
     pub fn is_listing(&self) -> bool {
         *self.listings > 0
     }
@@ -297,10 +295,10 @@ impl Coverage {
 
     pub(super) fn begin_list(&mut self, kind: &Kind) {
         let now = self.now;
-        if self.entry(kind).listing.replace(now).is_none() {
-            *self.listings.get_mut() += 1;
-        }
-        self.list_limits.set(now + LIST_LIMIT, kind.key());
+        let coverage = self.entry(kind);
+        (coverage.listing, coverage.is_overdue) = (Some(now), false);
+        coverage.awaited_until().into_iter().for_each(|until| self.list_limits.set(until, kind.key()));
+        self.count_listings();
     }
 
     pub(super) fn end_list(&mut self, kind: &Kind, namespaces: Option<&[Sym]>, watched: bool) {
@@ -316,24 +314,36 @@ impl Coverage {
 
     /// Notes that the kind cannot be read. Gives whether that ends a list.
     pub(super) fn lapse(&mut self, kind: &Kind, why: &Sym) -> bool {
-        let coverage = self.entry(kind);
-        coverage.feed = Feed::Lapsed { was_watched: coverage.feed.follows_list(), why: why.clone() };
+        self.entry(kind).lapse(why.clone());
         self.update_unseen(self.now, false);
         self.stop_listing(kind)
     }
 
     fn stop_listing(&mut self, kind: &Kind) -> bool {
         let was_listing = self.entry(kind).listing.take().is_some();
-        if was_listing {
-            *self.listings.get_mut() -= 1;
-        }
+        self.count_listings();
         was_listing
     }
 
-    /// The kind whose list has run past its limit.
-    pub(super) fn overdue_list(&self, kind: u64) -> Option<Kind> {
-        let coverage = self.kinds.get(&kind)?;
-        coverage.listing.is_some_and(|began| began + LIST_LIMIT <= self.now).then(|| coverage.kind.clone())
+    /// Takes the kinds whose lists are overdue for lapsed until those end. Gives whether there were any.
+    pub(super) fn stop_awaiting_overdue_lists(&mut self) -> bool {
+        let is_overdue = |coverage: &&KindCoverage| coverage.awaited_until().is_some_and(|until| until <= self.now);
+        let overdue: Vec<_> = self.kinds().filter(is_overdue).map(|coverage| coverage.kind.key()).collect();
+        for kind in &overdue {
+            // The list's start is kept, since at its end that tells which objects it lacked.
+            let coverage = self.kinds.entry(kind);
+            coverage.is_overdue = true;
+            coverage.lapse("its list has not ended yet".into());
+        }
+        if !overdue.is_empty() {
+            self.update_unseen(self.now, false);
+            self.count_listings();
+        }
+        !overdue.is_empty()
+    }
+
+    fn count_listings(&mut self) {
+        *self.listings.get_mut() = self.kinds().filter_map(KindCoverage::awaited_until).count() as u32;
     }
 
     /// Whether a list that has just ended should have had an object that was last seen at `seen`.
@@ -353,6 +363,6 @@ impl Coverage {
     }
 
     pub(super) fn rebuild(&mut self) {
-        *self.listings.get_mut() = self.kinds().filter(|coverage| coverage.listing.is_some()).count() as u32;
+        self.count_listings();
     }
 }
