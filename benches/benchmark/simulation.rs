@@ -219,11 +219,13 @@ impl Simulation {
                 r#""admission":{{"clusterQueue":"{namespace}","podSetAssignments":[{{"name":"main","count":1,"flavors":{{"nvidia.com/gpu":"default"}},"resourceUsage":{{"nvidia.com/gpu":"1"}}}}]}},"conditions":[{{"type":"QuotaReserved","status":"True"}},{{"type":"Admitted","status":"True"}}{also}]"#
             )
         };
+        let suspended = r#""ready":0,"conditions":[{"type":"Suspended","status":"True"}]"#;
         let protected = r#""finalizers":["kueue.x-k8s.io/resource-in-use"],"#;
         let next = |stage| Happening::Job(job, stage);
         match stage {
             Stage::Submit => {
                 self.write(any_server, USER, "create", as_job, &job_with(true, ""));
+                self.write(1, CONTROLLERS, "status", as_job, &job_with(true, suspended));
                 self.write(0, KUEUE, "create", as_workload, &workload_with(protected, ""));
                 self.after(10..300, next(Stage::Admit));
                 if job + 1 < self.jobs {
@@ -233,7 +235,7 @@ impl Simulation {
             }
             Stage::Admit => {
                 self.write(0, KUEUE, "status", as_workload, &workload_with(protected, &admitted("")));
-                self.write(0, KUEUE, "patch", as_job, &job_with(false, ""));
+                self.write(0, KUEUE, "patch", as_job, &job_with(false, suspended));
                 self.held[queue as usize] += 1;
                 self.after(900..1100, Happening::Total(queue));
                 self.after(50..SECOND, next(Stage::CreatePod));

@@ -16,6 +16,8 @@ use crate::{
 pub const READ_PATIENCE: Duration = Duration::from_secs(30);
 /// A finding names no more than this many of one job's Workloads.
 const NAMED_WORKLOADS: usize = 8;
+/// With more unbooked jobs than this, every queue's ledger is taken to be short.
+const UNBOOKED_CHECKED: usize = 512;
 
 /// What is claimed about one job.
 #[derive(Clone, Default, PartialEq)]
@@ -212,8 +214,10 @@ impl Findings {
         }
     }
 
-    fn is_ledger_short(&self) -> bool {
-        self.unbooked.iter().next().is_some()
+    /// Whether a job that runs with no quota in the ledger may hold some in this ClusterQueue.
+    fn is_ledger_short(&self, cx: Context<'_>, queue: &Sym) -> bool {
+        let mut jobs = self.unbooked.iter().filter_map(|id| JobView::new(cx, *id));
+        jobs.by_ref().take(UNBOOKED_CHECKED).any(|job| job.may_use(queue)) || jobs.next().is_some()
     }
 
     /// With API access, a leak is confirmed only once its objects have been read.
@@ -241,7 +245,7 @@ impl Findings {
         }
         let needs_reading = self.needs_reading(job, &timed);
         let (coverage, testimony) =
-            (cx.cluster.coverage(), job.hear_witnesses(claim, timed.since, self.is_ledger_short()));
+            (cx.cluster.coverage(), job.hear_witnesses(claim, timed.since, &|queue| self.is_ledger_short(cx, queue)));
         let is_borne_out = || !testimony.objects && (testimony.vouches || is_unbroken(job, claim, timed.since));
         // A claim that carries on an earlier one says nothing for it until it has held for its own time.
         let witnessed = timed.share.as_ref().is_some_and(|share| share.witnessed)

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::lab::*;
 
 fn count(lab: &mut Lab, job: Obj, active: u32, ready: u32) {
-    lab.patch(KUBERNETES, job, json!({"status": {"active": active, "ready": ready}}));
+    let start = lab.get(job)["metadata"]["creationTimestamp"].clone();
+    lab.patch(KUBERNETES, job, json!({"status": {"active": active, "ready": ready, "startTime": start}}));
 }
 
 fn total(lab: &mut Lab, gpus: u32) {
@@ -43,6 +44,28 @@ fn the_owners_count_and_pods_ready_each_speak_against_a_leak_whose_pod_was_lost(
         }
         lab.wait(400);
         lab.expect(&["quota-leak/no-pods? Job/train"]);
+    }
+}
+
+#[test]
+fn a_job_whose_status_is_still_that_of_a_suspended_one_has_lost_a_batch_though_no_heartbeat_is_missing() {
+    for (is_lost, expected) in [(true, "quota-leak/no-pods? Job/train"), (false, "quota-leak/no-pods Job/train")] {
+        let mut lab = Lab::new();
+        let job = lab.owner("batch/v1", "Job", "train", json!({"spec": {"suspend": true}}));
+        lab.conditions(KUBERNETES, job, &[("Suspended", true, "JobSuspended")], json!({"ready": 0}));
+        let workload = lab.workload(job, 1, json!({}));
+        lab.admit(workload);
+        lab.patch(KUEUE, job, json!({"spec": {"suspend": false}}));
+        if is_lost {
+            lab.unlogged(|lab| {
+                lab.running_pod(job, "main");
+                count(lab, job, 1, 1);
+            });
+        } else {
+            count(&mut lab, job, 0, 0);
+        }
+        lab.wait(400);
+        lab.expect(&[expected]);
     }
 }
 
@@ -87,6 +110,23 @@ fn a_total_that_agrees_only_because_an_admission_was_lost_too_confirms_nothing()
     total(&mut lab, 1);
     lab.wait(200);
     lab.expect(&["quota-leak/owner-finished? Job/ends"]);
+}
+
+#[test]
+fn an_admission_that_was_lost_in_another_queue_does_not_keep_a_total_from_confirming() {
+    let mut lab = Lab::new();
+    lab.cluster_queue("other", json!({}));
+    lab.create(USER, KUEUE_API, "LocalQueue", "other", json!({"spec": {"clusterQueue": "other"}}));
+    let (job, _, pod) = lab.running_job("leaks");
+    lab.complete(job, pod);
+    lab.unlogged(|lab| lab.wait(10));
+    lab.wait(20);
+    let labelled = json!({"metadata": {"labels": kueue_keys(&[("queue-name", "other")])}});
+    let elsewhere = lab.create(USER, "batch/v1", "Job", "elsewhere", labelled);
+    lab.running_pod(elsewhere, "main");
+    total(&mut lab, 1);
+    lab.wait(200);
+    lab.expect(&["quota-leak/owner-finished Job/leaks"]);
 }
 
 #[test]

@@ -139,6 +139,11 @@ impl Quota {
         self.versions.get(id).map(|stamp| &stamp.object)
     }
 
+    /// The ClusterQueue that a LocalQueue leads to, if that is known.
+    pub fn route(&self, namespace: &str, local_queue: &str) -> Option<Sym> {
+        self.local_queues.get(&DefinitionId::of_local_queue(namespace, local_queue))?.cluster_queue.non_empty()
+    }
+
     /// The ClusterQueue that a Workload is in, or is bound for. It is empty if that is unknown.
     pub fn queue_of(&self, workload: Workload<'_>) -> Sym {
         let bound_for = || self.local_queue_of(workload).map(|local| local.cluster_queue.clone());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Claim, JobView};
 use crate::{
     engine::cluster::{Knowledge, MOMENT, REACTION, Workload, quota::exceeds},
-    model::{Amount, Cause, Census, Counted, FindingKind, Kind, Time, Trait},
+    model::{Amount, Cause, Census, Counted, FindingKind, Kind, Sym, Time, Trait},
 };
 
 /// Kueue writes a queue's total about a second after the change that it reflects.
@@ -46,8 +46,16 @@ impl<'a> JobView<'a> {
             && self.history().ended_by_kueue.is_none()
     }
 
-    /// Hears the witnesses of a claim that began at `since`. `ledger_is_short` says that some job runs unbooked.
-    pub fn hear_witnesses(&self, claim: &Claim, since: Time, ledger_is_short: bool) -> Testimony {
+    /// Whether it may have been admitted to this ClusterQueue.
+    pub fn may_use(&self, queue: &Sym) -> bool {
+        let owner = self.owner();
+        let by_label = || self.cluster.quota().route(&owner.namespace, &owner.owner()?.queue);
+        self.queue.non_empty().or_else(by_label).is_none_or(|own| own == *queue)
+    }
+
+    /// Hears the witnesses of a claim that began at `since`. `ledger_is_short` says whether some job runs unbooked in
+    /// a ClusterQueue.
+    pub fn hear_witnesses(&self, claim: &Claim, since: Time, ledger_is_short: &dyn Fn(&Sym) -> bool) -> Testimony {
         // These stand on the quota being held, and not on what the pods are doing.
         let is_about_quota = matches!(claim.cause, Cause::EvictionStuck | Cause::OwnerFinished | Cause::OwnerGone);
         match claim.kind {
@@ -76,7 +84,7 @@ impl<'a> JobView<'a> {
     }
 
     /// The Workload's own later record, and Kueue's total for its queue.
-    fn on_held_quota(&self, since: Time, ledger_is_short: bool) -> Testimony {
+    fn on_held_quota(&self, since: Time, ledger_is_short: &dyn Fn(&Sym) -> bool) -> Testimony {
         let (coverage, now) = (self.cluster.coverage(), self.cluster.now());
         let Some(workload) = self.holding().min_by_key(|workload| workload.object.seen) else {
             return Testimony::default();
@@ -98,7 +106,7 @@ impl<'a> JobView<'a> {
         // A lost admission cancels a lost release in the total. It shows when its pods start, so they get time for that.
         let settled = loss + REACTION;
         let ask_again = (agrees && settled > now).then_some(settled);
-        Testimony { objects, vouches: agrees && settled <= now && !ledger_is_short, ask_again }
+        Testimony { objects, vouches: agrees && settled <= now && !ledger_is_short(&workload.cluster_queue), ask_again }
     }
 
     /// A watch, or a list since the onset, is a better witness of the pods than any count of them.
@@ -127,6 +135,14 @@ impl<'a> JobView<'a> {
             && [&Kind::pod(), &self.subject.kind].into_iter().all(|kind| coverage.is_unbroken_since(kind, seen))
     }
 
+    /// Whether a Job's status is still that from before it was resumed. Its controller answers a resume at once, even if
+    /// no pod can be made, and that record travels with the pods' own.
+    fn awaits_job_status(&self) -> bool {
+        self.subject.is_owner_that(|owner| {
+            !owner.body.suspended && owner.body.facts.as_ref().is_some_and(|facts| !facts.started)
+        })
+    }
+
     /// Whether the owner or Kueue knows of pods that the log has not shown.
     fn pods_seem_missing(&self, cause: Cause) -> bool {
         // `PodsReady` may stay true after pods fail, so it speaks only of pods that were never seen to run.
@@ -135,7 +151,7 @@ impl<'a> JobView<'a> {
         let is_job = self.has_trait(self.subject, Trait::BatchJob);
         let owner_knows_more = match self.census() {
             // Other kinds than Job count their ended pods as replicas too.
-            Some(Some(census)) if cause == Cause::NoPods && is_job => census.active > 0,
+            Some(Some(census)) if cause == Cause::NoPods && is_job => census.active > 0 || self.awaits_job_status(),
             Some(Some(census)) => census.ready.is_some_and(|ready| ready > self.pods.perhaps_running()),
             // A Job gets a status as soon as it is resumed, even if no pod can be made. So that record was lost too.
             Some(None) => cause == Cause::NoPods && is_job && self.log_has_lost_records(),
