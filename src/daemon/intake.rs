@@ -116,6 +116,11 @@ impl Intake {
         self.daemon.clusters.admit(cluster).is_some()
     }
 
+    /// Whether a batch for the cluster would have to wait for its engine.
+    pub fn is_full_for(&self, cluster: &Sym) -> bool {
+        self.daemon.clusters.room.is_full_for(cluster)
+    }
+
     /// Drops what cannot be used, and encodes the rest. It takes CPU time.
     pub fn pack(&self, mut batches: Vec<Batch>) -> Packed {
         let wall = Time::wall();

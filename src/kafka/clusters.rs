@@ -95,6 +95,25 @@ impl HeldClusters {
         self.iter().filter(|(_, cluster)| cluster.partitions.contains(partition)).map(|(name, _)| name)
     }
 
+    /// The partitions that must rest because a cluster's engine has no room. A cluster that is in one of them rests in
+    /// its other partitions too, or those would run ahead.
+    pub fn resting_partitions(&self) -> BTreeSet<Partition> {
+        let (mut resting, mut others) = (BTreeSet::new(), Vec::from_iter(self.iter()));
+        loop {
+            let before = others.len();
+            others.retain(|(name, cluster)| {
+                let rests = self.intake.is_full_for(name) || !cluster.partitions.is_disjoint(&resting);
+                if rests {
+                    resting.extend(cluster.partitions.iter().cloned());
+                }
+                !rests
+            });
+            if others.len() == before {
+                return resting;
+            }
+        }
+    }
+
     /// Notes a piece that is about to be submitted. `inherited` is the offset that another analyzer had reached.
     pub fn note(&mut self, partition: &Partition, inherited: Option<i64>, shared: bool, piece: &mut Piece) {
         let Some(name) = &piece.cluster else { return };

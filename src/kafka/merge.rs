@@ -34,10 +34,19 @@ pub struct Merge {
 }
 
 impl Merge {
-    /// Hands over the pieces whose turn it is. Gives whether it stopped only for the budget.
-    pub fn take(&mut self, readers: &mut [PartitionReader], unpacker: &Unpacker, mut sink: impl FnMut(&PartitionReader, Piece)) -> bool {
+    /// Hands over the pieces whose turn it is, except from the `resting` partitions. Gives whether it stopped only for
+    /// the budget.
+    pub fn take(
+        &mut self,
+        readers: &mut [PartitionReader],
+        resting: &BTreeSet<Partition>,
+        unpacker: &Unpacker,
+        mut sink: impl FnMut(&PartitionReader, Piece),
+    ) -> bool {
         let share = BUDGET.div_ceil(readers.len().max(1));
-        let (mut merged, mut apart): (Vec<_>, Vec<_>) = readers.iter_mut().partition(|reader| !reader.independent);
+        let (resting, active): (Vec<_>, Vec<_>) =
+            readers.iter_mut().partition(|reader| resting.contains(&reader.partition));
+        let (mut merged, mut apart): (Vec<_>, Vec<_>) = active.into_iter().partition(|reader| !reader.independent);
         if merged.len() == 1 {
             apart.append(&mut merged);
         }
@@ -47,7 +56,7 @@ impl Merge {
         }
         // Each reader fetches its next piece. That shows whether a survey is due, and a reader that only waits for its
         // turn then does not count as stalled.
-        merged.iter_mut().for_each(|reader| _ = reader.peek(unpacker));
+        merged.into_iter().chain(resting).for_each(|reader| _ = reader.peek(unpacker));
         more
     }
 

@@ -1,7 +1,7 @@
 //! The Kafka source: follows the group's assignment, merges the partitions, and submits records with their offsets.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     thread,
     time::{Duration, Instant},
 };
@@ -24,6 +24,8 @@ use crate::{
 };
 
 const IDLE_WAIT: Duration = Duration::from_millis(50);
+/// Short enough that an engine which had no room does not run dry meanwhile.
+const ROOM_WAIT: Duration = Duration::from_millis(10);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_secs(3);
 /// How long a group takes to settle, and how long trouble must last before it counts.
@@ -118,8 +120,11 @@ impl Source {
                 }
             } else {
                 self.release()?;
-                if self.read()? {
+                let resting = self.clusters.resting_partitions();
+                if self.read(&resting)? {
                     wait = Duration::ZERO;
+                } else if !resting.is_empty() {
+                    wait = ROOM_WAIT;
                 }
             }
             if self.committed.elapsed() > COMMIT_INTERVAL {
@@ -229,10 +234,10 @@ impl Source {
     }
 
     /// Submits what can be taken now. Gives whether more is at hand.
-    fn read(&mut self) -> Result<bool> {
+    fn read(&mut self, resting: &BTreeSet<Partition>) -> Result<bool> {
         let mut output = Output::new(self.intake.cluster().clone());
         let mut taken = vec![];
-        let more = self.merge.take(&mut self.readers, &self.unpacker, |reader, piece| {
+        let more = self.merge.take(&mut self.readers, resting, &self.unpacker, |reader, piece| {
             taken.push((reader.partition.clone(), reader.inherited, piece));
         });
         let mut beginnings = BTreeMap::new();

@@ -19,11 +19,11 @@ struct Rig {
 }
 
 impl Rig {
-    async fn start(monitor: &str) -> Self {
-        Self::start_in(tempfile::tempdir().unwrap(), monitor).await
+    async fn start(config: &str) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), config).await
     }
 
-    async fn start_in(state: tempfile::TempDir, monitor: &str) -> Self {
+    async fn start_in(state: tempfile::TempDir, config: &str) -> Self {
         #[expect(deprecated, reason = "it is the provider that the program installs")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let alerts = Arc::<Mutex<Vec<String>>>::default();
@@ -35,8 +35,7 @@ impl Rig {
             }
         };
         let hook = listen(Router::new().route("/", post(record)), &Config::default()).await;
-        let yaml =
-            format!("monitor: {{{monitor}}}\nalerts: {{receivers: [{{name: hook, webhook: {{url: '{hook}'}}}}]}}");
+        let yaml = format!("{config}\nalerts: {{receivers: [{{name: hook, webhook: {{url: '{hook}'}}}}]}}");
         let config =
             Arc::new(Config { state_dir: Some(state.path().into()), ..serde_saphyr::from_str(&yaml).unwrap() });
         let plan = Plan::new(&config.alerts, &AlertArgs::default()).unwrap();
@@ -50,20 +49,8 @@ impl Rig {
         (response.status(), response.text().await.unwrap())
     }
 
-    /// Posts the creations of 1,000 Jobs, numbered from a thousand times `batch`.
     async fn post(&self, cluster: &str, batch: usize) -> StatusCode {
-        let record = |number| {
-            let (name, time) = (format!("job-{number}"), Time::wall());
-            json!({
-                "level": "Metadata", "auditID": name, "stage": "ResponseComplete", "verb": "create",
-                "requestURI": "/apis", "user": {"username": "jo"}, "responseStatus": {"code": 201},
-                "objectRef": {"apiGroup": "batch", "resource": "jobs", "namespace": "data", "name": name},
-                "requestReceivedTimestamp": time, "stageTimestamp": time,
-            })
-        };
-        let items: Vec<_> = (batch * 1000..(batch + 1) * 1000).map(record).collect();
-        let body = json!({"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "items": items});
-        self.client.post(format!("{}/audit/{cluster}", self.url)).json(&body).send().await.unwrap().status()
+        self.client.post(format!("{}/audit/{cluster}", self.url)).json(&jobs(batch)).send().await.unwrap().status()
     }
 
     /// Runs the daemon's checks until the condition holds. The limit only ends a hung test.
@@ -81,6 +68,21 @@ impl Rig {
     }
 }
 
+/// The creations of 1,000 Jobs, numbered from a thousand times `batch`.
+fn jobs(batch: usize) -> Value {
+    let record = |number| {
+        let (name, time) = (format!("job-{number}"), Time::wall());
+        json!({
+            "level": "Metadata", "auditID": name, "stage": "ResponseComplete", "verb": "create",
+            "requestURI": "/apis", "user": {"username": "jo"}, "responseStatus": {"code": 201},
+            "objectRef": {"apiGroup": "batch", "resource": "jobs", "namespace": "data", "name": name},
+            "requestReceivedTimestamp": time, "stageTimestamp": time,
+        })
+    };
+    let items: Vec<_> = (batch * 1000..(batch + 1) * 1000).map(record).collect();
+    json!({"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "items": items})
+}
+
 fn access(config: &Config) -> Access {
     Access::new(&config.access, &AccessArgs::default(), config.listen).unwrap()
 }
@@ -96,7 +98,7 @@ async fn listen(router: Router, config: &Config) -> String {
 
 #[tokio::test]
 async fn a_cluster_that_is_behind_slows_no_other_and_is_reported() {
-    let rig = Rig::start("clusterBehindAfter: 3s").await;
+    let rig = Rig::start("monitor: {clusterBehindAfter: 3s}").await;
     let stalled = rig.started.daemon.stall("slow");
     let mut batch = 0;
     while rig.post("slow", batch).await == 200 {
@@ -124,9 +126,44 @@ async fn a_cluster_that_is_behind_slows_no_other_and_is_reported() {
     assert!(rig.get("/api/v1/findings?cluster=slow").await.1.contains(r#""used":9000"#));
 }
 
+#[cfg(feature = "kafka")]
+#[tokio::test]
+async fn a_cluster_that_is_behind_slows_none_in_another_kafka_partition() {
+    use rdkafka::producer::{FutureProducer, FutureRecord};
+
+    let broker = rdkafka::mocking::MockCluster::new(1).unwrap();
+    broker.create_topic("kueuewatch", 2, 1).unwrap();
+    let address = broker.bootstrap_servers();
+    let producer: FutureProducer = rdkafka::ClientConfig::new()
+        .set("bootstrap.servers", &address)
+        .set("compression.type", "zstd")
+        .create()
+        .unwrap();
+    let send = async |cluster: &str, partition, batch| {
+        let payload = jobs(batch).to_string();
+        let message = FutureRecord::to("kueuewatch").partition(partition).key(cluster).payload(&payload);
+        producer.send(message, Duration::from_secs(120)).await.unwrap();
+    };
+    let rig = Rig::start(&format!("kafka: {{brokers: ['{address}']}}")).await;
+    let stalled = rig.started.daemon.stall("slow");
+    let intake = Intake::new(&rig.started.daemon, SourceKind::Kafka);
+    let reading = tokio::spawn(kafka::run(intake.clone()));
+    for batch in 0..14 {
+        send("slow", 0, batch).await;
+    }
+    rig.until(async || intake.is_full_for(&"slow".into())).await;
+    send("quick", 1, 0).await;
+    rig.until(async || rig.get("/api/v1/findings?cluster=quick").await.1.contains(r#""used":1000,"#)).await;
+
+    drop(stalled);
+    rig.until(async || rig.get("/api/v1/findings?cluster=slow").await.1.contains(r#""used":14000,"#)).await;
+    intake.shutdown().cancel();
+    reading.await.unwrap().unwrap();
+}
+
 #[tokio::test]
 async fn a_writer_that_makes_no_progress_fails_the_liveness_probe_and_does_not_prevent_stopping() {
-    let rig = Rig::start("stuckAfter: 1s").await;
+    let rig = Rig::start("monitor: {stuckAfter: 1s}").await;
     let stalled = rig.started.daemon.stall("slow");
     rig.until(async || rig.get("/healthz").await.1.contains("the engine of cluster slow has made no progress")).await;
     assert_eq!(rig.get("/healthz").await.0, 503);
