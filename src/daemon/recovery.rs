@@ -24,6 +24,8 @@ pub struct Recovered {
     pub store: Store,
     pub log: Option<Log>,
     pub alerts: Option<Arc<dyn notify::Storage>>,
+    /// Some of what the receivers were told may have been lost.
+    pub lost_alerts: bool,
     pub clusters: Clusters,
     /// The log entries that the checkpoint did not cover.
     pub replayed: usize,
@@ -40,6 +42,7 @@ pub fn recover(path: Option<&Path>, engines: &Engines) -> anyhow::Result<Recover
             store,
             log: None,
             alerts: None,
+            lost_alerts: false,
             clusters,
             replayed: 0,
             found_damage: false,
@@ -56,7 +59,8 @@ fn read(folder: &Folder, engines: &Engines) -> store::Result<Recovered> {
         alert_row: notify::migrate_from_format_1,
         after_step: &|| {},
     };
-    let Opened { store, alerts, clusters: records, first_segment, mut incident } = store::open(folder, &migration)?;
+    let Opened { store, alerts, lost_alerts, clusters: records, first_segment, mut incident } =
+        store::open(folder, &migration)?;
     let mut recovery = Recovery { store: &store, engines, clusters: Clusters::new() };
     for record in records {
         let engine = recovery.restore_what_is_sound(&record, &mut incident)?;
@@ -72,7 +76,16 @@ fn read(folder: &Folder, engines: &Engines) -> store::Result<Recovered> {
     clusters
         .retain(|_, (record, engine)| record.records > 0 || engine.clock().is_some() || !record.positions.is_empty());
     let (found_damage, damage) = (incident.happened(), incident.summary(DAMAGE_ALERT));
-    Ok(Recovered { store, log: Some(log), alerts: Some(Arc::new(alerts)), clusters, replayed, found_damage, damage })
+    Ok(Recovered {
+        store,
+        log: Some(log),
+        alerts: Some(Arc::new(alerts)),
+        lost_alerts,
+        clusters,
+        replayed,
+        found_damage,
+        damage,
+    })
 }
 
 struct Recovery<'a> {

@@ -1,6 +1,9 @@
 //! Recovers the stored state, and starts the threads that keep it.
 
-use std::sync::{Arc, Mutex, RwLock};
+use std::{
+    sync::{Arc, Mutex, RwLock},
+    time::Duration,
+};
 
 use tokio::sync::{Semaphore, mpsc};
 
@@ -24,6 +27,9 @@ use crate::{
     notify::{Notifier, Plan},
     telemetry::{self, ReasonCounts},
 };
+
+/// Without the record of what the receivers were told, the resolutions of this much time may still be owed to them.
+const REPEATED_RESOLUTIONS: Duration = Duration::from_secs(3600);
 
 pub struct Started {
     pub daemon: Arc<Daemon>,
@@ -51,7 +57,7 @@ pub fn start(
         durable: config.state_dir.is_some(),
         watched: config.watch.enabled.then(|| (config.cluster.clone(), reads)),
     };
-    let Recovered { store, log, alerts, mut clusters, replayed, found_damage, damage } =
+    let Recovered { store, log, alerts, lost_alerts, mut clusters, replayed, found_damage, damage } =
         recovery::recover(config.state_dir.as_deref(), &engines)?;
     match &config.state_dir {
         Some(path) => tracing::info!(clusters = clusters.len(), replayed, "keeping state in {}", path.display()),
@@ -103,11 +109,12 @@ pub fn start(
         // Another analyzer may hold its partition by now.
         let awaits_kafka =
             daemon.config.kafka.enabled() && record.positions.keys().any(|key| key.starts_with("kafka/"));
+        let resolved_after = engine.clock().filter(|_| lost_alerts).map(|clock| clock - REPEATED_RESOLUTIONS);
         let cluster = daemon.clusters.start(record, engine);
         if awaits_kafka {
             cluster.tell(Writer::begin_handover);
         } else {
-            cluster.tell(|writer| writer.announce(None));
+            cluster.tell(move |writer| writer.announce(resolved_after));
             daemon.sources.presume(name);
         }
     }

@@ -10,7 +10,7 @@ use super::{
 const ALERTS: TableDefinition<Bytes, Bytes> = TableDefinition::new("alerts");
 
 const CONTENTS: Contents = Contents {
-    total_loss: "Alerts that still fire are sent again, and others may stay open at their receivers.",
+    total_loss: "Alerts that still fire are sent again, and so are the last hour's resolutions. Others may stay open at their receivers.",
     prepare: |transaction| Ok(transaction.open_table(ALERTS).map(drop)?),
     salvage,
 };

@@ -15,6 +15,8 @@ use super::{
 pub struct Opened {
     pub store: Store,
     pub alerts: AlertRows,
+    /// Some of what the receivers were told may have been lost.
+    pub lost_alerts: bool,
     /// Those of the last checkpoint.
     pub clusters: Vec<ClusterRecord>,
     /// The log segment that follows the last checkpoint, unless damage has lost its number.
@@ -36,6 +38,7 @@ pub fn open(folder: &Folder, migration: &Migration) -> Result<Opened> {
     folder.install_draft(migration.after_step)?;
 
     let alerts = AlertRows::open(folder, &mut incident)?;
+    let lost_alerts = incident.happened();
     let database = Database::open_or_salvage(&folder.database(), &CONTENTS, &mut incident)?;
     let first_segment = database.read(|transaction| FIRST_SEGMENT.read(transaction))?;
     let mut clusters = vec![];
@@ -48,7 +51,14 @@ pub fn open(folder: &Folder, migration: &Migration) -> Result<Opened> {
             }
         }
     }
-    Ok(Opened { store: Store::new(Some(folder.clone()), database), alerts, clusters, first_segment, incident })
+    Ok(Opened {
+        store: Store::new(Some(folder.clone()), database),
+        alerts,
+        lost_alerts,
+        clusters,
+        first_segment,
+        incident,
+    })
 }
 
 /// Has `write` make all files of the present format. If it fails or is killed, the folder is still what it was.

@@ -71,7 +71,7 @@ struct Dump {
 
 fn dump(path: &Path, migration: &Migration) -> Dump {
     let folder = Folder::claim(path).unwrap();
-    let Opened { store, alerts, clusters, first_segment, mut incident } = open(&folder, migration).unwrap();
+    let Opened { store, alerts, clusters, first_segment, mut incident, .. } = open(&folder, migration).unwrap();
     let mut log = vec![];
     Log::open(&folder, first_segment, &mut incident, &mut |entry, _| {
         log.push(entry);

@@ -244,13 +244,15 @@ fn a_database_that_is_gone_leaves_the_log_and_the_other_database() {
         };
         let restarted = sound.start_after(damage("state.redb"));
         assert_eq!(restarted.lost(), ["east/ended", "east/open", "west/ended", "west/open"]);
-        restarted.assert_says("Every cluster's earlier findings, waste and timelines are lost");
+        restarted.assert_says("Every cluster's earlier findings, usage, waste and timelines are lost");
         restarted.receiver.wait_for("resolved", &[("cluster", "east"), ("owner", "open")]);
         restarted.assert_mended();
 
         let restarted = sound.start_after(damage("alerts.redb"));
         assert_eq!(restarted.lost(), [""; 0]);
         restarted.assert_says("Alerts that still fire are sent again");
+        restarted.receiver.wait_for("firing", &[("cluster", "west"), ("owner", "open")]);
+        restarted.receiver.wait_for("resolved", &[("cluster", "west"), ("owner", "ended")]);
         restarted.assert_mended();
     }
 }
@@ -260,7 +262,13 @@ fn one_damaged_alert_takes_no_other_with_it() {
     let restarted = Sound::write().start_after(|folder| flip_in(&folder.join("alerts.redb"), b"open/east/"));
     restarted.assert_says("The record of some alerts is lost");
     restarted.receiver.wait_for("firing", &[("cluster", "east"), ("owner", "open")]);
-    assert!(restarted.receiver.alerts().iter().all(|alert| alert["labels"]["cluster"] != "west"));
+    assert!(
+        restarted
+            .receiver
+            .alerts()
+            .iter()
+            .all(|alert| alert["labels"]["cluster"] != "west" || alert["status"] == "resolved")
+    );
     assert_eq!((restarted.lost(), restarted.kept(Path::new("alerts.redb"))), (vec![], 1));
 }
 
