@@ -60,7 +60,7 @@ fn a_recreation_and_a_leak_reach_the_alert_webhook() {
     let mut logged: Vec<_> = records(&plane).iter().map(|record| record["objectRef"]["resource"].to_string()).collect();
     logged.sort();
     logged.dedup();
-    assert_eq!(logged, [r#""jobs""#, r#""leases""#, r#""pods""#, r#""workloads""#]);
+    assert_eq!(logged, [r#""jobs""#, r#""leases""#, r#""namespaces""#, r#""pods""#, r#""workloads""#]);
 }
 
 #[test]

@@ -72,9 +72,9 @@ fn messages_are_versioned_small_and_hold_heartbeats_but_no_template() {
     let sidecar = Sidecar::start(&["--to", &destination.url()]);
     sidecar.post_lines(&log.share(0, 1));
     let messages = accepted_messages(&destination);
-    assert!(messages.iter().all(|message| message["kueuewatch"] == 1));
+    assert!(messages.iter().all(|message| message["kueuewatch"] == 2));
     let text = Value::from(messages).to_string();
-    assert!(text.contains("Heartbeat") && !text.contains(CANARY));
+    assert!(text.contains("heartbeat") && !text.contains(CANARY));
     let sent: usize = destination.requests().iter().map(|request| request.body.len()).sum();
     assert_eq!(sidecar.counter("sent_bytes"), sent as u64);
     assert!(sidecar.counter("sent_bytes") * 20 < sidecar.counter("received_bytes"));
