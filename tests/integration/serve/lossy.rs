@@ -21,6 +21,8 @@ fn live_through(plan: Plan) {
             Step::Restart => daemon.restart(),
         }
     }
+    // This waits until the engine has applied all of it.
+    daemon.report();
     let clock = receiver.wait_for("firing", &[("cause", "clock-wrong"), ("subject", &format!("apiserver-{server}"))]);
     assert!(clock["annotations"].to_string().contains(if lead > 0 { "ahead of" } else { "behind" }), "{clock}");
     let paged = eventually("an alert for each planted leak", || {

@@ -158,9 +158,11 @@ impl Daemon {
         serde_json::from_str(&self.text(path)).unwrap()
     }
 
+    /// On a slow machine, the daemon may answer with an earlier report and say so. This waits for the present one.
     #[track_caller]
     pub fn report(&self) -> Value {
-        self.json("/api/v1/findings")
+        let is_current = |report: &Value| !report["blindSpots"].to_string().contains("has not kept up");
+        eventually("the engines to catch up", || Some(self.json("/api/v1/findings")).filter(is_current))
     }
 
     /// The sum of the metric's series whose line holds all these pieces, such as `cause="recreated"`.

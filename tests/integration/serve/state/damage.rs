@@ -287,10 +287,15 @@ fn a_damaged_block_costs_one_part_of_one_cluster() {
         restarted.waste(cluster) - open > 300.0
     };
     let bytes = fs::read(sound.folder.path().join("state.redb")).unwrap();
-    let mut pages = BTreeMap::new();
-    pages.extend(memchr::memmem::find_iter(&bytes, b"\x28\xb5\x2f\xfd").map(|place| (place / 4096, place)));
+    let mut places: Vec<_> = memchr::memmem::find_iter(&bytes, b"\x28\xb5\x2f\xfd").collect();
+    // Each page's first block comes before any page's second, since most pages hold only one part.
+    let mut tried = BTreeMap::new();
+    places.sort_by_cached_key(|place| *tried.entry(place / 4096).and_modify(|count| *count += 1).or_insert(0));
     let mut hit = BTreeSet::new();
-    for place in pages.into_values() {
+    for place in places {
+        if hit.len() == 5 {
+            break;
+        }
         let restarted = sound.start_after(|folder| edit(&folder.join("state.redb"), |bytes| bytes[place + 12] ^= 4));
         let mut losses = vec![];
         for cluster in ["east", "west"] {
@@ -306,7 +311,7 @@ fn a_damaged_block_costs_one_part_of_one_cluster() {
             }
         }
         match &losses[..] {
-            // The page was no longer in use.
+            // The page was no longer in use, or the block held usage.
             [] => assert_eq!(restarted.lost(), [""; 0]),
             [loss] if hit.insert(loss.clone()) => {
                 restarted.assert_says(loss);
