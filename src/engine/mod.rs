@@ -132,6 +132,7 @@ impl Engine {
         let cx = rules::Context { cluster: &self.layers.cluster, settings: &self.layers.settings };
         self.layers.findings.find_unbooked(cx);
         self.window.resume(&mut self.layers);
+        self.layers.counter.start_after(self.window.clock());
         self.layers.alerts.touch(self.layers.findings.iter().map(|(id, _)| id));
     }
 

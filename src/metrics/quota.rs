@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{catalog::*, samples::Samples};
 use crate::{
     daemon::{ClusterView, Measures, WASTE_PERIODS},
-    model::{CohortReport, QueueReport, QuotaRow, Sym},
+    model::{CohortReport, QueueReport, QueueWait, QuotaRow, Sym},
 };
 
 /// The reasons for eviction whose series exist from the start, so that `increase()` sees the first one.
@@ -28,7 +28,11 @@ pub fn add(samples: &mut Samples, cluster: &ClusterView, measures: &Measures) {
     }
     for queue in &view.report.queues {
         flavors(samples, queue, queue.cohort.as_ref().map_or("", |cohort| root(&cohorts, cohort)));
-        waits(samples, cluster, queue);
+        samples.add(&WAITING, &[name, &queue.name], 0);
+        queue.waits.iter().for_each(|wait| waits(samples, cluster, &queue.name, wait));
+    }
+    for (queue, wait) in &view.stats.stray_waits {
+        waits(samples, cluster, queue, wait);
     }
     admissions(samples, cluster);
     waste(samples, name, measures);
@@ -61,15 +65,13 @@ fn flavors(samples: &mut Samples, queue: &QueueReport, cohort: &str) {
     }
 }
 
-fn waits(samples: &mut Samples, ClusterView { name, view, .. }: &ClusterView, queue: &QueueReport) {
-    samples.add(&WAITING, &[name, &queue.name], queue.waiting_count);
-    for wait in &queue.waits {
-        let labels: [&str; 3] = [name, &queue.name, wait.reason.as_str()];
-        samples.add(&WAITS, &labels, wait.count);
-        samples.raise(&OLDEST_WAIT, &labels, view.clock.unwrap_or(wait.since).since(wait.since).as_secs_f64());
-        for (resource, amount) in &wait.requests {
-            samples.add(&WAITING_REQUESTS, &[&labels[..], &[resource]].concat(), *amount);
-        }
+fn waits(samples: &mut Samples, ClusterView { name, view, .. }: &ClusterView, queue: &str, wait: &QueueWait) {
+    let labels: [&str; 3] = [name, queue, wait.reason.as_str()];
+    samples.add(&WAITING, &labels[..2], wait.count);
+    samples.add(&WAITS, &labels, wait.count);
+    samples.raise(&OLDEST_WAIT, &labels, view.clock.unwrap_or(wait.since).since(wait.since).as_secs_f64());
+    for (resource, amount) in &wait.requests {
+        samples.add(&WAITING_REQUESTS, &[&labels[..], &[resource]].concat(), *amount);
     }
 }
 

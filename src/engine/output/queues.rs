@@ -84,6 +84,17 @@ impl Reader<'_> {
         rows.collect()
     }
 
+    /// The waits that are in no queue's report, since their ClusterQueue is not known. Its name may be empty.
+    pub(super) fn stray_waits(&self) -> Vec<(Sym, QueueWait)> {
+        let queues = self.cx.cluster.quota().queues();
+        let unknown = queues.filter(|(name, queue)| !name.is_empty() && queue.spec.is_none() && queue.held.is_empty());
+        let mut all = vec![];
+        for name in unknown.map(|(name, _)| name.clone()).chain([Sym::default()]) {
+            all.extend(self.waits(&name).0.into_iter().map(|wait| (name.clone(), wait)));
+        }
+        all
+    }
+
     /// A queue's waits by reason, and the names of those that have lasted longest.
     fn waits(&self, queue: &Sym) -> (Vec<QueueWait>, Vec<String>) {
         let (objects, lines) = (self.cx.cluster.objects(), self.cx.cluster.quota().lines());

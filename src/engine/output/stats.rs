@@ -10,7 +10,7 @@ use crate::{
         cluster::{Act, Cluster, DeletionStep, PodChange, Transition, WorkloadChange, quota::base_units},
         undo::{Outbox, tables},
     },
-    model::{Actor, ActorClass, Sym},
+    model::{Actor, ActorClass, QueueWait, Sym, Time},
 };
 
 /// Once the Workload counters have this many label sets, further owner kinds are counted as `other`.
@@ -62,6 +62,8 @@ pub struct Stats {
     pub time_to_ungate: Histogram<u64>,
     pub queues: BTreeMap<Sym, QueueCounts>,
     pub quota: Vec<QuotaRow>,
+    /// The waits for ClusterQueues that the report does not list.
+    pub stray_waits: Vec<(Sym, QueueWait)>,
     pub objects: usize,
     /// Observations that were not used, by reason.
     pub dropped: BTreeMap<&'static str, u64>,
@@ -88,6 +90,7 @@ impl Default for Stats {
             time_to_ungate: histogram(),
             queues: BTreeMap::new(),
             quota: vec![],
+            stray_waits: vec![],
             objects: 0,
             dropped: BTreeMap::new(),
         }
@@ -138,12 +141,23 @@ impl Stats {
 pub struct Counter {
     settled: Stats,
     recent: Outbox<Sample>,
+    /// What happened up to this time was counted by the process that saved the state.
+    counted_until: Option<Time>,
 }
 
 tables!(Counter { derived { recent } });
 
 impl Counter {
+    /// Starts again from zero. Restoring applies the latest steps once more, and Prometheus would count them twice.
+    pub fn start_after(&mut self, clock: Option<Time>) {
+        self.recent.take_before(u64::MAX).for_each(drop);
+        (self.settled, self.counted_until) = (Stats::default(), clock);
+    }
+
     pub fn observe(&mut self, cluster: &Cluster, act: Act<'_>, transition: &Transition) -> Option<()> {
+        if Some(cluster.now()) <= self.counted_until {
+            return None;
+        }
         let queue_of = |id| cluster.objects().workload(id).map(|it| cluster.quota().queue_of(it)).unwrap_or_default();
         let (id, job, change) = match transition {
             Transition::Preemption { preemptor, .. } if act.is_witnessed() => {
@@ -189,7 +203,8 @@ impl Counter {
     pub fn stats(&self, reader: Reader<'_>) -> Stats {
         let mut stats = self.settled.clone();
         self.recent.iter().for_each(|sample| stats.add(sample));
-        Stats { quota: quota_rows(reader), objects: reader.cx.cluster.objects().len(), ..stats }
+        let (stray_waits, objects) = (reader.stray_waits(), reader.cx.cluster.objects().len());
+        Stats { quota: quota_rows(reader), stray_waits, objects, ..stats }
     }
 }
 
