@@ -77,7 +77,8 @@ export function ask(route, params, freshMs = POLL_MS - 500) {
       (value) => Object.assign(asked, { value, status: 200, problem: "", dueAt: pauseAfter(start, freshMs) }),
       (error) => {
         const refusal = error instanceof Refusal ? error : new Refusal(503, "It does not answer.");
-        Object.assign(asked, { status: refusal.status, problem: refusal.message, dueAt: POLL_MS - 500 });
+        const dueAt = pauseAfter(start, POLL_MS - 500);
+        Object.assign(asked, { status: refusal.status, problem: refusal.message, dueAt });
       },
     )
     .then(() => {
