@@ -30,14 +30,14 @@ fn hours(rows: &[Value], state: &str) -> f64 {
     rows.iter().map(|row| row["seconds"][state].as_f64().unwrap() / 3600.0).sum()
 }
 
-/// The page rounds to three digits.
+/// The page rounds to hundredths, as the command does. A daemon's figures rise while its clock runs on.
 #[track_caller]
 fn assert_tile(browser: &Browser, label: &str, expected: f64) {
     browser.find(".tile", label);
     let at = browser.texts(".tile").iter().position(|tile| tile.contains(label)).unwrap();
     let shown: f64 = browser.texts(".tile b")[at].parse().unwrap();
     assert!(
-        expected > 0.0 && (shown / expected - 1.0).abs() < 0.01,
+        expected > 0.0 && (shown - expected).abs() < 0.005 + expected / 100.0,
         "{label}: the page has {shown}, the command {expected}"
     );
 }
@@ -69,7 +69,7 @@ fn walk_through(browser: &Browser, report: &Value, input: &[&str]) {
     let why: Value = serde_json::from_slice(&why.stdout).unwrap();
     browser.find(".answer", &why["answers"][0]["sentences"][1].as_str().unwrap().replace('`', ""));
     browser.find(".lane.workload", "");
-    browser.click(".answer dd a", "nlp-cq");
+    browser.click(".answer .summary a", "nlp-cq");
     browser.find(".waiters tr", "larger than its queue can ever give");
 
     // From a victim to its preemptor, and back.
@@ -105,10 +105,12 @@ fn a_shared_cohort_can_be_read_on_the_page() {
     let browser = Browser::open(&daemon.url);
     walk_through(&browser, &daemon.report(), &["--server", &daemon.url]);
 
-    // A pod of a healthy job leads to the job.
+    // A pod of a healthy job leads to the job, although a drop-down list still has the focus.
     browser.press("/Pod/llm-sft");
     browser.click(".results a", "of Job llm-sft");
     browser.find(".answer .badge", "running");
+    browser.press(&format!("/Namespace/speech-dev{ENTER}"));
+    browser.expect(".workloads td:first-child a", &["speech-dev/quota-blocked"]);
     browser.assert_quiet_console();
 }
 

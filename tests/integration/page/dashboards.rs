@@ -9,7 +9,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::prometheus::{Prometheus, filled};
+use super::{
+    prometheus::{Prometheus, filled},
+    scenes,
+};
 use crate::support::{daemon::Daemon, eventually, free_port, receiver::Receiver, recordings};
 
 fn folder() -> PathBuf {
@@ -90,6 +93,7 @@ fn every_query_gets_data_from_a_replay() {
     let args = ["--listen", &address, "--alert-webhook", &receiver.url(), "--replay-speed", "40", "--replay"];
     let daemon = Daemon::launch().durable().args(args).args([log]).start();
     prometheus.wait_for("kueuewatch_build_info");
+    scenes::post(&daemon, "third", &scenes::a_loan_and_a_stop());
     prometheus.watch_shared_cohort(&daemon, "second");
     eventually("the replay to end", || daemon.text("/api/v1/status").contains("\"finished\"").then_some(()));
     prometheus.wait_for_scrape();

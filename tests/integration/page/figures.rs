@@ -57,6 +57,10 @@ impl<'a> Api<'a> {
         Self { daemon, report, status, waste, workloads }
     }
 
+    fn clock(&self, cluster: &Value) -> chrono::DateTime<chrono::Utc> {
+        time(&list(&self.status["clusters"]).iter().find(|each| each["name"] == *cluster).unwrap()["clock"])
+    }
+
     fn wasted(&self, resource: &str) -> Vec<Fact> {
         let rows = list(&self.waste["rows"]).iter().filter(|row| row["resource"] == resource);
         rows.map(|row| (row.clone(), number(&row["seconds"]) / 3600.0)).collect()
@@ -92,6 +96,17 @@ impl<'a> Api<'a> {
         })
     }
 
+    fn cohorts_own_gpus(&self) -> Vec<Fact> {
+        let mut facts = vec![];
+        for cohort in list(&self.report["cohorts"]) {
+            for row in list(&cohort["quota"]).iter().filter(|row| row["resource"] == GPU) {
+                let labels = json!({"cluster": cohort["cluster"], "cohort": cohort["name"], "flavor": row["flavor"]});
+                facts.push((labels, number(&row["nominal"])));
+            }
+        }
+        facts
+    }
+
     fn states(&self) -> Vec<Fact> {
         let by_state = |(row, _): Fact| {
             let states = row["states"].as_object().unwrap().clone();
@@ -117,7 +132,7 @@ impl<'a> Api<'a> {
     fn deeds(&self, deed: &str) -> Vec<Fact> {
         self.queues(|queue| {
             let top = self.daemon.json(&format!(
-                "/api/v1/top?cluster={}&queue={}",
+                "/api/v1/top?since=30d&cluster={}&queue={}",
                 text(&queue["cluster"]),
                 text(&queue["name"])
             ));
@@ -155,7 +170,10 @@ impl<'a> Api<'a> {
                 self.quota(&resource, |row| [in_use(row), number(&row["leaked"]), number(&row["nominal"])][target])
             }
             ("GPUs held against quota, by flavor" | "GPUs held against quota, by cohort", _) => {
-                self.quota(GPU, field(["held", "nominal"][target]))
+                let mut facts = self.quota(GPU, field(["held", "nominal"][target]));
+                facts.extend(self.cohorts_own_gpus().into_iter().filter(|_| target == 1));
+                facts.retain(|(labels, _)| title.ends_with("flavor") || !labels["cohort"].is_null());
+                facts
             }
             ("GPUs borrowed and lent", _) => self.quota(GPU, field(["borrowed", "lent"][target])),
             ("GPUs held, by what their pods do", _) => self.states(),
@@ -164,7 +182,7 @@ impl<'a> Api<'a> {
             ("Waiting" | "Waiting Workloads", _) => self.workloads(true, |_| 1.0),
             ("Waiting GPUs, by reason", _) => self.workloads(true, |row| number(&row["requests"][GPU])),
             ("Oldest wait, by reason", _) => {
-                self.workloads(true, |row| (time(&self.workloads["at"]) - time(&row["since"])).as_seconds_f64())
+                self.workloads(true, |row| (self.clock(&row["cluster"]) - time(&row["since"])).as_seconds_f64())
             }
             ("Evictions" | "Evictions, by queue", _) => self.deeds("evictions"),
             ("Preemptions" | "Preemptions, by the preemptor's queue", _) => self.deeds("preemptions"),
@@ -242,13 +260,16 @@ fn each_figure_is_the_apis_before_and_after_a_restart() {
     let prometheus = Prometheus::scraping(&address);
     let mut daemon =
         Daemon::launch().durable().args(["--listen", &address, "--alert-webhook", &receiver.url()]).start();
+    scenes::post(&daemon, "second", &scenes::a_loan_and_a_stop());
     prometheus.watch_shared_cohort(&daemon, "default");
     let api = Api::read(&daemon);
     for facts in [
         api.wasted(GPU),
         api.quota(GPU, |row| number(&row["leaked"])),
+        api.quota(GPU, |row| number(&row["lent"])),
         api.deeds("preemptions"),
-        api.workloads(true, |_| 1.0),
+        api.workloads(true, |row| f64::from(row["wait"]["reason"] == "no-queue")),
+        api.workloads(true, |row| f64::from(row["wait"]["reason"] == "queue-inactive")),
     ] {
         assert!(facts.iter().any(|(_, value)| *value > 0.0), "the recording at {} has something to show", scenes::BUSY);
     }
@@ -258,5 +279,7 @@ fn each_figure_is_the_apis_before_and_after_a_restart() {
     prometheus.wait_for("up == 0");
     daemon.restart();
     prometheus.wait_for_scrape();
+    // A counter that came back with its latest events would make `increase()` count them twice.
+    assert_eq!(prometheus.series("sum(kueuewatch_queue_evictions_total)")[0].1, 0.0);
     compare_all(&prometheus, &daemon);
 }

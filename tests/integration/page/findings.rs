@@ -125,10 +125,10 @@ fn on_forty_days_the_page_and_the_command_give_one_figure_for_all_gpus() {
     let browser = Browser::open(&format!("{}/#/waste", daemon.url));
     browser.find(".total", "GPU-hours");
     let shown: f64 = browser.texts(".total")[0].split(' ').next().unwrap().parse().unwrap();
-    assert!((shown - hours).abs() <= 0.05, "the page shows {shown}, and the command {hours}");
+    assert!((shown - hours).abs() <= 0.005, "the page shows {shown}, and the command {hours}");
     assert_eq!(browser.texts(".plot .bar").len(), rows.len());
     browser.choose("days", "90");
-    browser.find(".total", "13.3 GPU-hours");
+    browser.find(".total", "13.33 GPU-hours");
     browser.assert_quiet_console();
 }
 

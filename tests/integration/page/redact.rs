@@ -53,10 +53,9 @@ fn names_in(recording: &str) -> BTreeSet<String> {
             );
         }
     }
-    // The last three are also the report's own words: in accounts, as a class of actor, and as a command.
-    for public in
-        ["default", "kueue-system", "kube-system", "kueue-controller-manager", "system", "kubernetes", "serve"]
-    {
+    // Some names are also the report's own words: in accounts, as a class of actor, a command, a reason or in prose.
+    let own_words = ["system", "kubernetes", "serve", "too-big", "first", "next"];
+    for public in ["default", "kueue-system", "kube-system", "kueue-controller-manager"].into_iter().chain(own_words) {
         names.remove(public);
     }
     names

@@ -62,6 +62,8 @@ pub fn nightly_leaks(days: i64) -> Lab {
         lab.wait(60);
         let start = lab.records.len();
         let (job, workload) = lab.started_job("nightly", 2);
+        // After a gap in the log, a Job with no status would mean that its pods' records were lost too.
+        lab.patch(KUBERNETES, job, json!({"status": {"active": 0, "ready": 0}}));
         lab.wait(600);
         lab.delete(USER, job);
         lab.discard(KUBERNETES, workload);
@@ -71,6 +73,28 @@ pub fn nightly_leaks(days: i64) -> Lab {
         }
     }
     lab
+}
+
+/// Two queues of 8 GPUs in one cohort. `borrower` runs on 12 of them, so `lender` has lent 4.
+/// A third queue is stopped, and a Workload waits in it.
+pub fn a_loan_and_a_stop() -> Vec<Value> {
+    let mut lab = Lab::starting_at(Utc::now() - Duration::seconds(640));
+    for name in ["borrower", "lender"] {
+        lab.cluster_queue(name, json!({"cohortName": "pair"}));
+    }
+    let job = lab.owner("batch/v1", "Job", "train", json!({}));
+    let workload = lab.workload(job, 12, json!({}));
+    let mut status = lab.admission(workload, u64::MAX);
+    status["admission"]["clusterQueue"] = json!("borrower");
+    lab.admit_with(workload, status);
+    for _ in 0..12 {
+        lab.running_pod(job, "main");
+    }
+    lab.patch(USER, lab.named("ClusterQueue", "gpu"), json!({"spec": {"stopPolicy": "Hold"}}));
+    let stopped = lab.owner("batch/v1", "Job", "stopped", json!({"spec": {"suspend": true}}));
+    lab.workload(stopped, 2, json!({}));
+    lab.wait(600);
+    lab.records
 }
 
 /// Opens what `analyze --format html` makes of a log. The folder holds the report.

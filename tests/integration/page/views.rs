@@ -57,6 +57,8 @@ fn the_race_can_be_read_from_the_timeline() {
     browser.find(".state-name", "admitted · 534 ms");
 
     browser.click("header a", "Queues");
+    // The queue has GPUs, which are shown first, but it is CPUs that leak.
+    browser.click("[data-name=sts-race-lost] .other-leak", "leaks 3 CPUs");
     browser.expect("[data-name=sts-race-lost] .leaked-figure", &["3"]);
     browser.show("waste?days=400");
     browser.find("td", "sts-race-lost");
