@@ -94,6 +94,7 @@ impl Layers {
             self.cluster.expire();
             self.rules.expire(now);
             self.findings.expire(now);
+            self.past_waits.expire(now);
         }
     }
 

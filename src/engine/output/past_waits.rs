@@ -44,13 +44,16 @@ fn size(workload: Workload<'_>) -> f64 {
 }
 
 impl PastWaits {
+    pub fn expire(&mut self, now: Time) {
+        self.waits.expire(now);
+    }
+
     pub fn observe(&mut self, cluster: &Cluster, act: Act<'_>, transition: &Transition) -> Option<()> {
         let Transition::Workload { id, change: WorkloadChange::Admitted { waited }, .. } = transition else {
             return None;
         };
         let waited = waited.filter(|waited| *waited >= SHORTEST_WAIT && act.is_witnessed())?;
         let workload = cluster.objects().workload(*id)?;
-        self.waits.expire(cluster.now());
         let waits = self.waits.renew(&workload.cluster_queue, cluster.now() + DAY);
         waits.drain(..waits.len().saturating_sub(REMEMBERED - 1));
         let priority = workload.queueing.priority;
