@@ -12,8 +12,16 @@ use crate::model::{ACTION_PREFIX, Answer, Finding, Reach, Report, Sym, Timeline,
 
 const HIDDEN: &str = "(hidden)";
 
+/// The fields that hold the reader's own names or one of the API's fixed words. They stay as they are even if another
+/// team's namespace or queue is called the same, as `batch` or `cpu` may well be.
+const KEPT: &str = "name workloads localQueue localQueues flavor flavors cluster pendingCheck obstacleNames team \
+    apiGroup kind ownerKind resource cause causes state outcome severity confidence reason type waitsFor standing \
+    obstacle unseen role weight actorClass by source";
+
 pub struct Screen {
     reach: Reach,
+    /// The namespaces of Kubernetes and Kueue, which are no team's.
+    public: BTreeSet<Sym>,
     /// The other teams' namespaces, and the ClusterQueues and cohorts that only they use.
     foreign: BTreeSet<Sym>,
 }
@@ -22,7 +30,9 @@ impl Screen {
     /// The reports must be whole.
     pub fn new<'a>(reach: Reach, reports: impl IntoIterator<Item = &'a Report>) -> Self {
         let (mut foreign, mut own) = (BTreeSet::new(), BTreeSet::new());
+        let mut public = BTreeSet::from(["kube-system", "kueue-system"].map(Sym::from));
         for report in reports.into_iter().filter(|_| reach.is_limited()) {
+            public.extend(report.kueue.iter().filter_map(|kueue| kueue.namespace.clone()));
             let used = || report.queues.iter().filter(|queue| queue.namespaces.iter().any(|it| reach.includes(it)));
             own.extend(used().map(|queue| queue.name.clone()));
             own.extend(report.cohorts_above(used()).into_iter().map(|(_, cohort)| cohort));
@@ -35,7 +45,7 @@ impl Screen {
         }
         // Flavors and clusters are often called so too, and it is nobody's own name.
         own.insert("default".into());
-        Self { reach, foreign: &foreign - &own }
+        Self { reach, public, foreign: &foreign - &own }
     }
 
     /// For `namespace/name`, or `Kind namespace/name`.
@@ -94,13 +104,11 @@ impl Screen {
             Value::String(text) => *text = self.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
             Value::Object(fields) => {
-                // The reader's own objects keep their names, even if another team's namespace or queue is called the same.
-                let is_own =
-                    |key: &str| matches!(key, "name" | "workloads" | "localQueue" | "flavor" | "flavors" | "cluster");
                 for (key, value) in fields {
                     let is_name = |value: &Value| value.as_str().is_some_and(|text| !text.contains(':'));
                     let are_names = is_name(value) || value.as_array().is_some_and(|items| items.iter().all(is_name));
-                    if !(is_own(key) && are_names) {
+                    let is_reachable = key == "namespace" && value.as_str().is_some_and(|it| self.reach.includes(it));
+                    if !(is_reachable || are_names && KEPT.split(' ').any(|kept| kept == key)) {
                         self.scrub(value);
                     }
                 }
@@ -113,7 +121,7 @@ impl Screen {
         let line = |line: &str| {
             let is_command = line.trim_start_matches(ACTION_PREFIX).starts_with("kubectl ");
             let mut namespaces = line.split(' ').filter_map(|word| word.strip_prefix("--namespace="));
-            if is_command && namespaces.any(|namespace| self.foreign.contains(namespace)) {
+            if is_command && namespaces.any(|name| !self.reach.includes(name) && !self.public.contains(name)) {
                 return "# A command for another namespace was left out.".to_owned();
             }
             let words: Vec<_> = line.split(' ').collect();
@@ -130,8 +138,8 @@ impl Screen {
             self.foreign.contains(account.split(':').next().unwrap_or_default())
         } else if let Some((first, second)) = core.split_once('/') {
             // After a kind, it is a namespace even if that has since been deleted.
-            let follows_kind =
-                !in_command && before.is_some_and(|word| word == "group" || word.starts_with(char::is_uppercase));
+            let is_kind = |word: &str| word == "group" || word.trim_start_matches('(').starts_with(char::is_uppercase);
+            let follows_kind = !in_command && word.starts_with(core) && before.is_some_and(is_kind);
             let is_label = first.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
             let is_queue = ["clusterqueue", "cohort"].iter().any(|kind| first.to_ascii_lowercase().starts_with(kind));
             let is_namespace = self.foreign.contains(first) || follows_kind && is_label || first == "default";
@@ -170,6 +178,8 @@ mod tests {
             "Job nlp/sweep in queue nlp-cq was preempted by Job <data/etl>, then by Job <deleted-team/etl>.",
             "It loses data, and borrows 1 nvidia.com/gpu from <data-cq> in namespace <data>.",
             "deleted by <system:serviceaccount:data:pruner>, not system:serviceaccount:kueue-system:kueue",
+            "Finding (quota-leak/no-pods): it lost its quota (Job <deleted-team/etl> took it).",
+            "kubectl --namespace=kueue-system logs deployments.apps/kueue",
             "kubectl --namespace=nlp delete pods/sweep-0",
             "kubectl get <clusterqueues.kueue.x-k8s.io/data-cq>",
         ] {
@@ -177,6 +187,21 @@ mod tests {
             let hidden: String = parts.map(|(index, part)| if index % 2 == 0 { part } else { HIDDEN }).collect();
             assert_eq!(screen.text(&expected.replace(['<', '>'], "")), hidden);
         }
-        assert!(!screen.text("kubectl --namespace=data get jobs.batch/etl").contains("etl"));
+        for namespace in ["data", "default", "deleted-team"] {
+            assert!(!screen.text(&format!("kubectl --namespace={namespace} get jobs.batch/etl")).contains("etl"));
+        }
+    }
+
+    #[test]
+    fn fixed_words_stay_although_another_teams_queue_is_called_the_same() {
+        let queue = |name: &str| QueueReport { name: name.into(), ..QueueReport::default() };
+        let report = Report { queues: ["batch", "cpu", "quota", "nlp"].map(queue).into(), ..Report::default() };
+        let row = |queue: &str| {
+            let wait = serde_json::json!({"reason": "quota", "short": [{"resource": "cpu"}]});
+            serde_json::json!({"namespace": "nlp", "owner": {"apiGroup": "batch"}, "wait": wait, "clusterQueue": queue})
+        };
+        let mut document = row("batch");
+        Screen::new(Reach::only(["nlp"]), [&report]).scrub(&mut document);
+        assert_eq!(document, row(HIDDEN));
     }
 }

@@ -1,4 +1,4 @@
-//! `why` and `workloads` against a real API server, as a kubectl plugin and with rights in one namespace.
+//! `why` and `workloads` against a real API server: as a kubectl plugin, and for those who may see only one namespace.
 
 use std::{os::unix::fs::symlink, process::Command};
 
@@ -8,6 +8,7 @@ use super::kueue::Run;
 use crate::support::{
     PROGRAM,
     control_plane::{ADMIN, ALICE, ControlPlane, KUEUE, Options, WATCHER},
+    daemon::Daemon,
     eventually,
 };
 
@@ -72,4 +73,40 @@ fn a_user_with_rights_in_one_namespace_learns_why_from_the_plugin() {
     let answer = ask(WATCHER, &["why", "typo", "--live", "-n", "nlp"]).unwrap();
     assert!(answer.contains("LocalQueue mian does not exist") && answer.contains("queue-name to main"), "{answer}");
     assert!(ask(ADMIN, &["workloads", "-A"]).unwrap().contains("Job/other-teams-job"));
+    check_a_limited_reader(&plane);
+}
+
+/// A daemon watches the whole cluster, in which the other team's Job holds one of the 8 GPUs that `finetune` needs.
+fn check_a_limited_reader(plane: &ControlPlane) {
+    let quota = json!({"name": "nvidia.com/gpu", "nominalQuota": "8"});
+    let group = json!({"coveredResources": ["nvidia.com/gpu"], "flavors": [{"name": "default", "resources": [quota]}]});
+    let spec = json!({"namespaceSelector": {}, "resourceGroups": [group]});
+    for (kind, name, spec) in [("ResourceFlavor", "default", json!({})), ("ClusterQueue", "gpu", spec)] {
+        let object =
+            json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        plane.create(ADMIN, &object);
+    }
+    let config = json!({"access": {"readers": [{"anonymous": true, "namespaces": ["nlp"]}]}});
+    let launch = Daemon::launch().config(&config.to_string()).args(["--watch"]);
+    let daemon = launch.env("KUBECONFIG", plane.kubeconfig(ADMIN)).start();
+    eventually("the holder to be known", || {
+        daemon.text("/api/v1/why?name=finetune").contains("held by a job in another namespace (1 GPU)").then_some(())
+    });
+    for route in [
+        "findings",
+        "queues",
+        "workloads",
+        "why?name=finetune",
+        "why?name=other-teams-job",
+        "search?q=job",
+        "timeline?namespace=nlp&kind=Job&name=finetune",
+        "top",
+        "usage?by=owner",
+        "waste",
+        "status",
+    ] {
+        let body = daemon.text(&format!("/api/v1/{route}"));
+        assert!(!body.contains("other-teams-job") && !body.contains(r#""namespace":"default""#), "{route}: {body}");
+    }
+    assert_eq!(daemon.get("/metrics").status(), 403);
 }

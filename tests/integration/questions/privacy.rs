@@ -53,7 +53,7 @@ fn a_limited_reader_learns_no_other_teams_names_from_any_route() {
                 .map(String::from)
                 .to_vec();
         routes.push("usage?since=2026-12-25&by=cohort,queue,owner,submitter".into());
-        routes.push("why?name=backlog-1".into());
+        routes.extend(["why?name=backlog-1", "why?name=whispr&namespace=nlp"].map(String::from));
         for row in items(&get("/api/v1/workloads").json::<Value>().unwrap()["workloads"]) {
             let name = row["owner"]["name"].as_str().unwrap();
             routes.extend([format!("why?name={name}"), format!("timeline?namespace=nlp&kind=Job&name={name}")]);
@@ -65,6 +65,7 @@ fn a_limited_reader_learns_no_other_teams_names_from_any_route() {
         }
     }
     assert!(all.contains("Job nlp/my-finetune has been waiting") && all.contains("a job in another namespace"));
+    assert!(all.contains("Finding (churn/evicted-repeatedly): Job nlp/bert-sweep"));
     for route in
         ["/metrics", "/api/v1/findings?namespace=vision", "/api/v1/timeline?namespace=vision&kind=Job&name=backlog-1"]
     {
