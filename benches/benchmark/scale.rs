@@ -16,10 +16,14 @@ use crate::{
     daemon::{BATCH, Connection, Daemon, event_list},
     jobs::{Job, Log},
     measure::{Verdicts, percentile, show},
+    tenants::Tenants,
 };
 
 /// How many records the cost of one is taken over.
 const UPDATES: u64 = 300_000;
+
+/// How many Workloads the routes are timed at.
+const ASKED_ABOUT: u64 = 150_000;
 
 /// The most memory for 150,000 Workloads, in MiB.
 const MEMORY_TARGET: f64 = 320.0;
@@ -125,10 +129,43 @@ fn cost(folder: &Path, name: &str, jobs: u64, teams: u64, pods: u64) -> Result<C
     Ok(Cost { microseconds, peak_mib, slowest_ms })
 }
 
-/// Asks each question in turn, again and again, while the pods of 150,000 Workloads are updated.
+/// Times the routes at 150,000 Workloads: first with all of them running, then with most waiting in a tree of cohorts.
 pub fn questions(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
-    const JOBS: u64 = 150_000;
-    const ROUNDS: usize = 5;
+    {
+        let daemon = Daemon::start(folder, &[])?;
+        let mut feed = Feed::new(&daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
+        let job = |number| Job { number, team: number % 100, pods: 1 };
+        (0..ASKED_ABOUT).try_for_each(|number| feed.write(|log| log.start(job(number))))?;
+        ask_during_intake("running", &daemon, feed, verdicts, |log, n| log.touch_pod(job(n % ASKED_ABOUT), 0))?;
+    }
+    let daemon = Daemon::start(folder, &[])?;
+    let mut feed = Feed::new(&daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
+    let mut tenants = Tenants::new(Log::new(feed.log.now, feed.log.step), 100);
+    let pass_on = |tenants: &mut Tenants, log: &mut Log| {
+        log.records.append(&mut tenants.log.records);
+        log.now = tenants.log.now;
+    };
+    while tenants.count() < ASKED_ABOUT {
+        tenants.lengthen_backlog();
+        feed.write(|log| pass_on(&mut tenants, log))?;
+    }
+    ask_during_intake("waiting", &daemon, feed, verdicts, |log, _| {
+        tenants.update();
+        pass_on(&mut tenants, log);
+    })
+}
+
+/// Asks each question a few times, while `update` writes 5,000 records a second.
+fn ask_during_intake(
+    case: &str,
+    daemon: &Daemon,
+    mut feed: Feed,
+    verdicts: &mut Verdicts,
+    mut update: impl FnMut(&mut Log, u64),
+) -> Result<()> {
+    const ROUNDS: usize = 3;
+    // Without a pause, a question would be timed together with the rest that the daemon takes after the one before.
+    const PAUSE: Duration = Duration::from_secs(1);
     let routes = [
         "workloads",
         "workloads?sort=gpus",
@@ -140,37 +177,44 @@ pub fn questions(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
         "usage?by=day,namespace",
         "usage?by=owner",
     ];
-    let daemon = Daemon::start(folder, &[])?;
-    let mut feed = Feed::new(&daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
-    let job = |number| Job { number, team: number % 100, pods: 1 };
-    (0..JOBS).try_for_each(|number| feed.write(|log| log.start(job(number))))?;
-    feed.settle()?;
+    feed.flush()?;
+    feed.connection.settle(feed.log.now)?;
     feed.acknowledgements.clear();
-    let reader = daemon.connect()?;
-    let first: serde_json::Value = serde_json::from_slice(&reader.get("/api/v1/workloads?limit=1")?)?;
-    ensure!(first["total"] == JOBS, "serve lists {} Workloads", first["total"]);
-    let name = first["workloads"][0]["name"].as_str().unwrap_or_default();
+    let (reader, name) = (daemon.connect()?, format!("train-{}", ASKED_ABOUT - 1));
+    let read = |route: &str| {
+        anyhow::Ok(serde_json::from_slice::<serde_json::Value>(&reader.get(&format!("/api/v1/{route}"))?)?)
+    };
+    let total = read("workloads?limit=1")?["total"].take();
+    ensure!(total == ASKED_ABOUT, "serve lists {total} Workloads");
+    let state = read(&format!("why?name={name}"))?["answers"][0]["workload"]["state"].take();
+    ensure!(state == case, "the state of {name} is {state}");
 
     let ask = |route: &str| {
+        thread::sleep(PAUSE);
         let start = Instant::now();
-        reader.get(&format!("/api/v1/{}", route.replace("NAME", name))).map(|_| start.elapsed())
+        reader.get(&format!("/api/v1/{}", route.replace("NAME", &name))).map(|_| start.elapsed())
     };
     let (start, mut updates) = (Instant::now(), 0);
     let times = thread::scope(|scope| {
         let asking = scope.spawn(|| routes.map(|route| (0..ROUNDS).map(|_| ask(route)).collect::<Result<Vec<_>>>()));
-        // 5,000 records a second.
         while !asking.is_finished() {
-            feed.write(|log| log.touch_pod(job(updates % JOBS), 0))?;
+            feed.write(|log| update(log, updates))?;
             updates += 1;
             thread::sleep(Duration::from_micros(updates * 200).saturating_sub(start.elapsed()));
         }
         anyhow::Ok(asking.join().expect("the reader panicked"))
     })?;
+    let (rate, end) = (updates as f64 / start.elapsed().as_secs_f64(), Instant::now());
+    feed.flush()?;
+    feed.connection.settle(feed.log.now)?;
+    let backlog_ms = end.elapsed().as_secs_f64() * 1e3;
+
+    show(&format!("150,000 Workloads, {case}"), format_args!("{rate:.0} records a second taken meanwhile"));
     for (route, times) in routes.into_iter().zip(times) {
         verdicts.at_most(&format!("slowest {route}"), percentile(&mut times?, 100), 1000.0, "ms");
     }
-    show("records taken meanwhile", format_args!("{:.0} a second", updates as f64 / start.elapsed().as_secs_f64()));
     verdicts.at_most("slowest acknowledgement meanwhile", percentile(&mut feed.acknowledgements, 100), 250.0, "ms");
+    verdicts.at_most("time to apply what was left", backlog_ms, 1000.0, "ms");
     Ok(())
 }
 

@@ -210,11 +210,21 @@ impl Tenants {
         self.all.push(tenant);
     }
 
+    pub fn count(&self) -> u64 {
+        self.all.len() as u64
+    }
+
+    /// One more Job comes to wait. Call this only before the first preemption.
+    pub fn lengthen_backlog(&mut self) {
+        self.add(self.count());
+    }
+
     /// An urgent Job takes a running one's GPU. The oldest urgent Job ends, and its victim runs again.
     pub fn preempt(&mut self) {
         let place = (LEAKS + self.preempted % (GPUS - LEAKS - RECREATIONS)) as usize;
+        let first_urgent = self.count();
         let (log, victim) = (&mut self.log, &mut self.all[place]);
-        let job = Job { number: GPUS + WAITING + self.preempted, ..victim.job };
+        let job = Job { number: first_urgent + self.preempted, ..victim.job };
         let mut urgent = Tenant { job, priority: 100, created: log.now, since: log.now, ..*victim };
         self.preempted += 1;
         urgent.submit(log);
