@@ -18,7 +18,29 @@ impl Analysis {
     }
 
     pub fn blind_spots(&self, filter: &Filter) -> Vec<BlindSpot> {
+        if self.engines(filter).next().is_none() {
+            return vec![BlindSpot {
+                cluster: filter.cluster.clone().unwrap_or_default(),
+                why: "The input holds several clusters, and none of this name.".into(),
+                fix: "Leave out --cluster to see their names.".into(),
+                ..BlindSpot::default()
+            }];
+        }
         self.report.blind_spots.iter().filter(|spot| filter.has_cluster(&spot.cluster)).cloned().collect()
+    }
+
+    /// The blind spots of what is added up over time.
+    pub fn blind_spots_of_totals(&self, filter: &Filter) -> Vec<BlindSpot> {
+        let unlogged = self.engines(filter).filter(|(_, engine)| !engine.has_history());
+        let unlogged = unlogged.map(|(cluster, _)| BlindSpot {
+            cluster: cluster.clone(),
+            why: "A list of objects has no history. Past usage and waste are unknown, and so is whatever was done to \
+                  Workloads that no Event shows."
+                .into(),
+            fix: "Read the audit log, or ask a daemon with --server.".into(),
+            ..BlindSpot::default()
+        });
+        unlogged.chain(self.blind_spots(filter)).collect()
     }
 
     pub fn workloads(&self, query: &WorkloadQuery) -> WorkloadList {
@@ -35,7 +57,8 @@ impl Analysis {
     pub fn why(&self, name: &JobName, filter: &Filter) -> Answers {
         let mut answers: Vec<_> = self.engines(filter).flat_map(|(_, engine)| engine.why(name, filter)).collect();
         // The engines forget an object some time after it has gone, and the timelines do not.
-        if answers.is_empty() {
+        // They do not say which queue it was in.
+        if answers.is_empty() && filter.queue.is_none() {
             for (cluster, engine) in self.engines(filter) {
                 for (namespace, kind, owner) in self.owners_in_timelines(cluster, name, filter) {
                     let present = engine.why(&JobName::of(namespace, kind, owner), filter);
@@ -46,9 +69,11 @@ impl Analysis {
             }
         }
         answers.iter_mut().for_each(why::word);
+        let wider = filter.in_any_namespace();
         let searched = self.engines(filter).filter(|_| answers.is_empty());
-        let near = searched.flat_map(|(_, engine)| engine.search(&name.bare(), filter, NEAR_NAMES)).collect();
-        let near = query::nearest(name, near, NEAR_NAMES);
+        let near = searched
+            .flat_map(|(_, engine)| [filter, &wider].map(|filter| engine.search(&name.bare(), filter, NEAR_NAMES)));
+        let near = query::offer(name, filter, near.flatten().collect());
         Answers { version: REPORT_VERSION, answers, near, blind_spots: self.blind_spots(filter) }
     }
 
@@ -66,7 +91,7 @@ impl Analysis {
     /// Empty unless the request asked for it.
     pub fn top(&mut self, by: Option<Deed>, page: Page) -> Top {
         let Some(ranking) = self.tallies.top.take() else { return Top::default() };
-        let blind_spots = self.blind_spots(ranking.filter());
+        let blind_spots = self.blind_spots_of_totals(ranking.filter());
         let top = ranking.finish(by, page, blind_spots);
         Top { since: top.since.or(self.report.input.from), until: top.until.or(self.report.input.to), ..top }
     }
@@ -74,7 +99,7 @@ impl Analysis {
     /// Empty unless the request asked for it.
     pub fn usage(&mut self) -> Usage {
         let Some(account) = self.tallies.usage.take() else { return Usage::default() };
-        let blind_spots = self.blind_spots(account.filter());
+        let blind_spots = self.blind_spots_of_totals(account.filter());
         account.finish(Page::ALL, blind_spots)
     }
 }

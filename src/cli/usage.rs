@@ -33,6 +33,7 @@ fn group(text: &str) -> Result<UsageGroup, String> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut input = args.input.open()?;
+    let is_narrowed = args.resource.is_some();
     let mut account = if let Some(server) = &input.server {
         let own = vec![parameter("by", args.by), parameter("resource", args.resource)];
         let next = |page: &mut Usage| page.r#continue.take();
@@ -49,6 +50,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         super::TableFormat::Table => print(|out| usage::write_tables(out, &account))?,
         super::TableFormat::Csv => print(|out| usage::write_csv(out, &account))?,
         super::TableFormat::Json => return print_json(&account).map(|()| input.status(0)),
+    }
+    if is_narrowed && account.totals.is_empty() {
+        eprintln!("note: --resource takes a whole name, such as nvidia.com/gpu; leave it out to see them all");
     }
     text::warn_of(&account.blind_spots);
     Ok(input.status(0))

@@ -2,12 +2,13 @@
 
 use std::process::ExitCode;
 
-use super::input::{InputArgs, print};
+use super::input::{InputArgs, parameter, print};
 use crate::{
     model::{Report, Time, WasteList},
     query::{self, select},
     report::{
         redact::redact,
+        text,
         waste::{Dimension, Totals},
     },
 };
@@ -28,17 +29,21 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut input = args.input.open()?;
-    let (mut rows, first) = if let Some(server) = &input.server {
+    let (mut rows, first, blind_spots) = if let Some(server) = &input.server {
         let since = *input.filter.since.get_or_insert_with(|| Time::wall() - query::usage::USUAL_PERIOD);
-        (server.get::<WasteList>("waste", &input.filter, &vec![])?.rows, since)
+        let rows = server.get::<WasteList>("waste", &input.filter, &vec![])?.rows;
+        let report = server.find::<Report>("findings", &input.filter, &vec![parameter("limit", [1])])?;
+        (rows, since, report.unwrap_or_default().blind_spots)
     } else {
         let analysis = input.analyze(|_| {})?;
         let first = analysis.waste.iter().map(|row| row.day).min().map(Time::from);
-        (analysis.waste, first.or(analysis.report.input.from).unwrap_or_else(Time::wall))
+        let blind_spots = analysis.blind_spots_of_totals(&input.filter);
+        (analysis.waste, first.or(analysis.report.input.from).unwrap_or_else(Time::wall), blind_spots)
     };
+    let mut report = Report { blind_spots, ..Report::default() };
     select::waste(&mut rows, &input.filter);
     if input.redact {
-        redact(&mut Report::default(), &mut [], &mut rows);
+        redact(&mut report, &mut [], &mut rows);
     }
     let (since, until) = (input.filter.since.unwrap_or(first).day(), input.filter.until.map(Time::day));
     let totals = Totals::new(&rows, since, until, &args.by);
@@ -47,5 +52,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         super::TableFormat::Json => totals.write_json(out),
         super::TableFormat::Csv => totals.write_csv(out),
     })?;
+    text::warn_of(&report.blind_spots);
     Ok(input.status(0))
 }

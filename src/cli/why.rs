@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::input::{Input, InputArgs, parameter, print, print_json};
+use super::input::{Input, InputArgs, Server, parameter, print, print_json};
 use crate::{
     analysis::Analysis,
     engine::Timelines,
-    model::{Answers, JobName},
+    model::{Answers, Filter, JobName},
     report::{redact, text, why},
 };
 
@@ -35,10 +35,17 @@ enum Format {
 pub fn analyze(input: &mut Input, name: &JobName, whole_story: bool) -> anyhow::Result<Analysis> {
     let filter = input.filter.clone();
     input.analyze(|request| {
-        request.until = filter.until;
+        request.until = filter.until.or(request.at);
         request.timelines = filter.namespace.map_or(Timelines::All, Timelines::Namespace);
         request.only_records_naming = (!whole_story).then(|| name.name.clone());
     })
+}
+
+pub fn ask(server: &Server, name: &JobName, filter: &Filter) -> anyhow::Result<Answers> {
+    if filter.until.is_some() {
+        eprintln!("note: a daemon says how the job stands now; for an earlier time, read the log with --at");
+    }
+    server.get("why", filter, &vec![parameter("name", [name])])
 }
 
 /// Fails if the name means no job, and offers the near ones.
@@ -50,19 +57,21 @@ pub fn require_match(input: &Input, name: &JobName, answers: &Answers) -> anyhow
     let namespace = input.filter.namespace.as_ref();
     let source = if input.server.is_some() { "the daemon knows" } else { "the input shows" };
     let place = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
-    let near = answers.near.iter().map(|near| match namespace {
-        Some(_) => format!("{}/{}", near.kind, near.name),
-        None => format!("{}/{}/{}", near.namespace, near.kind, near.name),
+    let queue = input.filter.queue.as_ref().map(|name| format!(" with an unfinished Workload in queue {name}"));
+    let place = place + &queue.unwrap_or_default();
+    let near = answers.near.iter().map(|near| match namespace == Some(&near.namespace) {
+        true => format!("{}/{}", near.kind, near.name),
+        false => format!("{}/{}/{}", near.namespace, near.kind, near.name),
     });
     let near = near.collect::<Vec<_>>().join(", ");
     let offer = if near.is_empty() { near } else { format!("; the nearest names are {near}") };
-    bail!("{}", text::plain(&format!("{source} no {name}{place}{offer}")))
+    bail!("{}", text::plain(&format!("{source} no job named {name}{place}{offer}")))
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut input = args.input.open()?;
     let mut answers = match &input.server {
-        Some(server) => server.get("why", &input.filter, &vec![parameter("name", [&args.name])])?,
+        Some(server) => ask(server, &args.name, &input.filter)?,
         None => analyze(&mut input, &args.name, false)?.why(&args.name, &input.filter),
     };
     if input.redact {

@@ -70,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             after: None,
             limit: usize::MAX,
         };
-        input.analyze(|request| request.until = query.filter.until)?.workloads(&query)
+        input.analyze(|request| request.until = query.filter.until.or(request.at))?.workloads(&query)
     };
     if input.redact {
         redact::workloads(&mut list);

@@ -14,7 +14,7 @@ use crate::{
     engine::Engine,
     model::{Answer, Filter, JobName, NameMatch, OwnerName, Sym, UsageIncrement},
     query::{
-        self,
+        self, NEAR_NAMES,
         top::Ranking,
         usage::{Account, UsageConfig},
         why,
@@ -68,7 +68,16 @@ impl Daemon {
         let asked = (name.clone(), filter.clone());
         let found =
             self.scan(filter.cluster.as_deref(), move |engine| engine.search(&asked.0, &asked.1, limit)).await?;
-        Ok(query::nearest(name, found.concat(), limit))
+        Ok(query::nearest(name, filter, found.concat(), limit))
+    }
+
+    /// The names to offer for one that means no job. The namespace may be the mistake, so the others are searched too.
+    pub async fn near_names(&self, name: &JobName, filter: &Filter) -> anyhow::Result<Vec<NameMatch>> {
+        let mut near = self.search(&name.bare(), filter, NEAR_NAMES).await?;
+        if filter.namespace.is_some() {
+            near.extend(self.search(&name.bare(), &filter.in_any_namespace(), NEAR_NAMES).await?);
+        }
+        Ok(query::offer(name, filter, near))
     }
 
     /// The answers are not put into words yet.
@@ -81,8 +90,9 @@ impl Daemon {
         let asked = (name.clone(), filter.clone());
         let mut answers =
             self.scan(filter.cluster.as_deref(), move |engine| engine.why(&asked.0, &asked.1)).await?.concat();
-        if answers.is_empty() {
-            // The engines forget an object some time after it has gone, and the timelines do not.
+        // The engines forget an object some time after it has gone, and the timelines do not.
+        // They do not say which queue it was in.
+        if answers.is_empty() && filter.queue.is_none() {
             for (cluster, owner) in self.owners_in_timelines(overview, name, filter).await? {
                 answers.extend(self.timelines(Some(&cluster), owner).await?.iter().map(why::from_timeline));
             }

@@ -282,6 +282,12 @@ impl Engine {
         self.layers.deeds.recent().cloned().collect()
     }
 
+    /// Whether changes were seen as they happened, and not only in a list of objects.
+    pub fn has_history(&self) -> bool {
+        let sources = self.layers.cluster.coverage().sources();
+        sources.audit_first.is_some() || sources.watch_last.is_some()
+    }
+
     /// This, `why` and `search` look at every object once.
     pub fn workloads(&self, query: &WorkloadQuery) -> WorkloadPage {
         output::workloads(self.layers.reader(), query)

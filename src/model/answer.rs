@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlindSpot, Finding, FlavorAmount, Owner, Quantities, Sym, Time, WorkloadRow, cause::named};
+use super::{BlindSpot, Finding, FlavorAmount, Owner, Quantities, Sym, Time, WaitReason, WorkloadRow, cause::named};
 
 /// All that a name leads to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,6 +107,8 @@ pub struct Surroundings {
     pub obstacle: Option<QueueObstacle>,
     /// The flavors, admission checks or resources that the obstacle concerns.
     pub obstacle_names: Vec<Sym>,
+    /// Why its ClusterQueue is inactive, in Kueue's own word.
+    pub inactive_reason: Option<Sym>,
     /// When its back-off ends.
     pub requeue_at: Option<Time>,
     pub expected_wait: Option<ExpectedWait>,
@@ -141,6 +143,15 @@ pub struct Rival {
     pub amounts: Quantities,
     /// A firing leak covers some of what it holds.
     pub leaks: bool,
+    /// Why it waits, if it is ahead in the queue.
+    pub waits_for: Option<WaitReason>,
+}
+
+impl Rival {
+    /// Whether it stands in the queue although no amount of free quota would get it admitted.
+    pub fn is_hopeless(&self) -> bool {
+        matches!(self.waits_for, Some(WaitReason::TooBig | WaitReason::NoFlavor | WaitReason::Invalid))
+    }
 }
 
 /// How much longer similar Workloads waited in the same ClusterQueue, once they had waited as long as this one.

@@ -93,6 +93,11 @@ impl Filter {
         !self.narrows_namespaces() && self.queue.is_none() && self.since.is_none() && self.until.is_none()
     }
 
+    /// The same selection in all the namespaces that its reader may see.
+    pub fn in_any_namespace(&self) -> Self {
+        Self { namespace: None, ..self.clone() }
+    }
+
     pub fn narrows_namespaces(&self) -> bool {
         self.namespace.is_some() || self.reach.is_limited()
     }

@@ -7,7 +7,9 @@ pub mod top;
 pub mod usage;
 pub mod why;
 
-use crate::model::{BlindSpot, JobName, NameMatch, REPORT_VERSION, WorkloadList, WorkloadPage};
+use std::collections::BTreeSet;
+
+use crate::model::{BlindSpot, Filter, JobName, NameMatch, REPORT_VERSION, Sym, WorkloadList, WorkloadPage};
 
 /// The most rows that a route gives at once.
 pub const LARGEST_PAGE: usize = 10_000;
@@ -58,14 +60,25 @@ pub fn workload_list(pages: Vec<WorkloadPage>, limit: usize, blind_spots: Vec<Bl
     WorkloadList { version: REPORT_VERSION, at, workloads, total, r#continue: next, blind_spots }
 }
 
-/// The matches that are nearest to the name. An owner comes before the objects that belong to it.
-pub fn nearest(name: &JobName, mut matches: Vec<NameMatch>, limit: usize) -> Vec<NameMatch> {
+/// The matches that are nearest to the name. Those in the selected namespace come first, and an owner comes before
+/// the objects that belong to it.
+pub fn nearest(name: &JobName, filter: &Filter, mut matches: Vec<NameMatch>, limit: usize) -> Vec<NameMatch> {
     matches.sort_by_cached_key(|found| {
         let NameMatch { cluster, namespace, kind, name: own, owner } = found.clone();
-        (own != owner.name || kind != owner.kind, name.distance(&own), namespace, own, kind, cluster)
+        let is_minor = own != owner.name || kind != owner.kind;
+        (is_minor, !filter.has_namespace(&namespace), name.distance(&own), namespace, own, kind, cluster)
     });
     matches
         .dedup_by(|a, b| (&a.cluster, &a.namespace, &a.kind, &a.name) == (&b.cluster, &b.namespace, &b.kind, &b.name));
     matches.truncate(limit);
     matches
+}
+
+/// The names to offer for one that means no job. A job's Workloads and pods add nothing to its own name.
+pub fn offer(name: &JobName, filter: &Filter, mut matches: Vec<NameMatch>) -> Vec<NameMatch> {
+    let is_owner = |it: &NameMatch| it.name == it.owner.name && it.kind == it.owner.kind;
+    let owner_of = |it: &NameMatch| [&it.cluster, &it.namespace, &it.owner.kind, &it.owner.name].map(Sym::clone);
+    let owners: BTreeSet<_> = matches.iter().filter(|it| is_owner(it)).map(owner_of).collect();
+    matches.retain(|it| is_owner(it) || !owners.contains(&owner_of(it)));
+    nearest(name, filter, matches, NEAR_NAMES)
 }

@@ -8,7 +8,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 
 use super::{
-    text::{BOLD, DIM, headline, plain, time_of_day},
+    text::{BOLD, DIM, headline, plain, time_of_day, write_finding},
     why::write_sentences,
 };
 use crate::model::{ActorClass, Cause, Entry, Finding, LaneRole, LaneState, State, Sym, Timeline, Weight, spoken};
@@ -80,7 +80,9 @@ pub fn lines(timeline: &Timeline, all: bool) -> Vec<Line<'_>> {
         () => Weight::Event,
     };
     let (labels, mut previous) = (labels(&timeline.entries), None);
-    let shown = timeline.entries.iter().filter(|entry| entry.weight >= least);
+    // A create that was answered after the next write changed nothing, but it says who submitted the job.
+    let is_submission = |entry: &Entry| entry.role == LaneRole::Owner && entry.what == "created";
+    let shown = timeline.entries.iter().filter(|entry| entry.weight >= least || is_submission(entry));
     let lines = shown.map(|entry| {
         let after = previous.replace(entry.time).map(|previous| format!("+{}", spoken(entry.time.since(previous))));
         let named = entry.role == LaneRole::Workload && entry.what == "created";
@@ -90,16 +92,22 @@ pub fn lines(timeline: &Timeline, all: bool) -> Vec<Line<'_>> {
     lines.collect()
 }
 
+/// `Job data/etl`, or `ClusterQueue gpu`.
+pub fn subject(Timeline { namespace, owner, .. }: &Timeline) -> String {
+    format!("{} {namespace}{}{}", owner.kind, if namespace.is_empty() { "" } else { "/" }, owner.name)
+}
+
 pub fn write(out: &mut impl Write, timeline: &Timeline, all: bool) -> io::Result<()> {
     if let Some(answer) = &timeline.answer {
         write_sentences(out, answer)?;
         writeln!(out)?;
     }
-    let owner = &timeline.owner;
-    let (kind, namespace, name) = (plain(&owner.kind), plain(&timeline.namespace), plain(&owner.name));
-    writeln!(out, "{BOLD}{kind} {namespace}/{name}{BOLD:#} in cluster {}\n", plain(&timeline.cluster))?;
+    writeln!(out, "{BOLD}{}{BOLD:#} in cluster {}\n", plain(&subject(timeline)), plain(&timeline.cluster))?;
     let mut findings: Vec<_> = timeline.findings.iter().collect();
     findings.sort_by_key(|finding| finding.since);
+    if timeline.entries.is_empty() {
+        return findings.iter().try_for_each(|finding| write_finding(out, finding, false));
+    }
     for finding in &findings {
         headline(out, finding)?;
     }

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use super::{
-    explain::lines,
+    explain::{lines, subject},
     text::{date_and_time, plain},
 };
-use crate::model::{Finding, Timeline};
+use crate::model::{Finding, Time, Timeline};
 
 /// Text that renders as it is, and neither links, mentions anyone nor ends a table's cell.
 fn escaped(text: &str) -> String {
@@ -46,19 +46,23 @@ fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
 
 /// With `all`, also Events and the writes that changed nothing that the rules read.
 pub fn write(out: &mut impl Write, timeline: &Timeline, all: bool) -> io::Result<()> {
-    let Timeline { cluster, namespace, owner, .. } = timeline;
-    writeln!(out, "# {}\n", escaped(&format!("{} {namespace}/{} in cluster {cluster}", owner.kind, owner.name)))?;
+    writeln!(out, "# {}\n", escaped(&format!("{} in cluster {}", subject(timeline), timeline.cluster)))?;
     if let Some(answer) = &timeline.answer {
         writeln!(out, "As of {}: {}\n", date_and_time(answer.at), escaped(&answer.sentences.join(" ")))?;
     }
     let mut findings: Vec<_> = timeline.findings.iter().collect();
     findings.sort_by_key(|finding| finding.since);
-    findings.into_iter().try_for_each(|finding| write_finding(out, finding))?;
+    findings.iter().try_for_each(|finding| write_finding(out, finding))?;
     writeln!(out, "## Timeline\n\n| Time (UTC) | After | Object | By | What |\n|---|--:|---|---|---|")?;
+    let mut row = |time: Time, cells: [&str; 4]| {
+        writeln!(out, "| {} | {} |", time.utc().format("%Y-%m-%d %H:%M:%S%.3f"), cells.map(escaped).join(" | "))
+    };
     for line in lines(timeline, all) {
-        let time = line.entry.time.utc().format("%Y-%m-%d %H:%M:%S%.3f");
-        let cells = [line.after, line.object, line.by, line.what].map(|cell| escaped(&cell));
-        writeln!(out, "| {time} | {} |", cells.join(" | "))?;
+        row(line.entry.time, [&line.after, &line.object, &line.by, &line.what])?;
+    }
+    // A ClusterQueue and Kueue itself have no entries.
+    for evidence in findings.iter().filter(|_| timeline.entries.is_empty()).flat_map(|finding| &finding.evidence) {
+        row(evidence.time, ["", &evidence.object, evidence.actor.as_deref().unwrap_or_default(), &evidence.what])?;
     }
     writeln!(out)
 }

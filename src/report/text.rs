@@ -69,7 +69,7 @@ fn headline_with(out: &mut impl Write, finding: &Finding, summary: &str) -> io::
     writeln!(out, "{style}{label}[{}/{}]{style:#}: {BOLD}{}{BOLD:#}", finding.kind, finding.cause, plain(summary))
 }
 
-fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool) -> io::Result<()> {
+pub fn write_finding(out: &mut impl Write, finding: &Finding, several_clusters: bool) -> io::Result<()> {
     headline(out, finding)?;
     let mut field = |name: &str, value: &str| match value {
         "" => Ok(()),
@@ -139,7 +139,11 @@ fn write_sweep(out: &mut impl Write, sweep: &[&Finding]) -> io::Result<()> {
 
 /// Tells of the blind spots on standard error, so that a table or CSV stays as it is.
 pub fn warn_of(blind_spots: &[BlindSpot]) {
-    blind_spots.iter().for_each(|spot| anstream::eprintln!("blind spot: {}", plain(&spot.why)));
+    for BlindSpot { cluster, why, .. } in blind_spots {
+        let is_named = !matches!(cluster.as_str(), "" | "default");
+        let cluster = if is_named { format!("[{}]", plain(cluster)) } else { String::new() };
+        anstream::eprintln!("blind spot{cluster}: {}", plain(why));
+    }
 }
 
 /// Writes with ANSI styles; `anstream` strips them where they do not belong.

@@ -55,6 +55,9 @@ pub fn write_tables(out: &mut impl Write, usage: &Usage) -> io::Result<()> {
         }
         table::write_columns(out, lines, usage.by.len()..)?;
     }
+    if usage.rows.iter().any(|row| row.group.values().any(Option::is_none)) {
+        writeln!(out, "\nA dash is unknown or does not apply: idle quota is nobody's, and a wait has no flavor.")?;
+    }
     Ok(())
 }
 

@@ -65,7 +65,7 @@ async fn answers(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Pa
     let viewer = Viewer::new(&daemon, &given.filter).await?;
     let mut answers = daemon.why(&viewer.overview, &name, &given.filter).await?;
     let near = match answers.is_empty() {
-        true => daemon.search(&name.bare(), &given.filter, NEAR_NAMES).await?,
+        true => daemon.near_names(&name, &given.filter).await?,
         false => vec![],
     };
     let build = move |viewer: &Viewer| {

@@ -76,7 +76,8 @@ impl Client {
                 bail!("{shown} answered {status}: give a reader's --token-file, or --cert-file and --key-file")
             }
             _ => {
-                let text = String::from_utf8_lossy(&body);
+                let refusal = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();
+                let text = refusal["error"].as_str().map_or_else(|| String::from_utf8_lossy(&body), Into::into);
                 let reason: String = text.chars().filter(|c| !c.is_control()).take(300).collect();
                 bail!("{shown} answered {status}: {reason}")
             }

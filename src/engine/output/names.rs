@@ -7,6 +7,9 @@ use crate::{
     model::{Filter, JobName, NameMatch, Role},
 };
 
+/// Anything shorter is a part of many generated names by chance.
+const SHORTEST_PART: usize = 3;
+
 /// The owner that an object belongs to, or is.
 fn owner_of(cluster: &Cluster, id: ObjectId) -> Option<(ObjectId, &Object)> {
     let of_job = cluster.job_of(id).and_then(|job| cluster.owner_of_job(job));
@@ -39,7 +42,8 @@ pub(super) fn resolve(cluster: &Cluster, name: &JobName, filter: &Filter) -> Vec
 pub fn search(cluster: &Cluster, name: &JobName, filter: &Filter, limit: usize) -> Vec<NameMatch> {
     let near = cluster.objects().iter().filter_map(|(id, object)| {
         let is_minor = object.role() == Role::Workload || object.controller.is_some();
-        let may_match = (!is_minor || object.name.contains(&*name.name)) && is_eligible(name, filter, object);
+        let has_part = || name.name.len() >= SHORTEST_PART && object.name.contains(&*name.name);
+        let may_match = (!is_minor || has_part()) && is_eligible(name, filter, object);
         let distance = name.distance(Some(&object.name).filter(|_| may_match)?)?;
         Some((is_minor, distance, &object.namespace, &object.name, id))
     });

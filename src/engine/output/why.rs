@@ -14,7 +14,7 @@ use crate::{
         quota::{Amounts, add, quantities, value_of},
     },
     model::{
-        Amount, Answer, Filter, Finding, JobName, Kind, Rival, Standing, Surroundings, Sym, Unseen, WaitReason,
+        Amount, Answer, Filter, Finding, JobName, Kind, Rival, Standing, Surroundings, Sym, Time, Unseen, WaitReason,
         WorkloadState,
     },
 };
@@ -69,14 +69,21 @@ impl<'a> Asker<'a> {
         match chosen {
             Some(workload) => self.add_workload(&mut answer, workload),
             None => {
-                (answer.standing, answer.since) =
-                    (standing(owner, &all), owner.deletion.as_ref().map(|it| it.requested));
+                answer.standing = standing(owner, &all);
+                answer.since = owner.deletion.as_ref().map(|it| it.requested).or_else(|| self.resting_since(owner));
                 let knowledge = cluster.coverage().knowledge(&Kind::workload(), &owner.namespace, owner.created);
                 let is_open = matches!(answer.standing, Standing::NoWorkload | Standing::NotQueued);
                 answer.unseen.extend((is_open && !knowledge.is_complete()).then_some(Unseen::Workloads));
             }
         }
         Some(answer)
+    }
+
+    /// When it ended or was paused. Of an owner that was listed, or is older than the input, that is not known.
+    fn resting_since(&self, owner: &Object) -> Option<Time> {
+        let is_new = owner.created? >= self.cluster.coverage().sources().first?;
+        let facts = owner.owner().filter(|facts| facts.is_resting() && facts.listed_change == Time::default())?;
+        facts.rest_changed.filter(|_| is_new)
     }
 
     fn findings(&self, owner: &Object, filter: &Filter) -> Vec<Finding> {
@@ -121,7 +128,7 @@ impl<'a> Asker<'a> {
             owner: Some(self.describer.owner(workload).1.as_owner()),
             cluster_queue: self.cluster.quota().queue_of(workload).non_empty(),
             amounts: quantities(amounts),
-            leaks: false,
+            ..Rival::default()
         }
     }
 
@@ -131,13 +138,18 @@ impl<'a> Asker<'a> {
         let is_in_line = quota.lines().in_order(&queue).any(|id| id == workload.id);
         let ahead = quota.lines().in_order(&queue).take_while(|id| is_in_line && *id != workload.id);
         let ahead: Vec<_> = ahead.take(RIVALS_NAMED).filter_map(|id| cluster.objects().workload(id)).collect();
+        let rival_ahead = |other: &Workload<'a>| Rival {
+            waits_for: cluster.wait(*other).map(|wait| wait.reason),
+            ..self.rival(*other, &requests(*other))
+        };
         let mut around = Surroundings {
             waiting: quota.lines().in_order(&queue).count() as u32,
             strict_fifo: quota.queue(&queue).and_then(|queue| queue.facts()).is_some_and(|facts| facts.strict_fifo),
-            ahead: ahead.iter().map(|other| self.rival(*other, &requests(*other))).collect(),
+            ahead: ahead.iter().map(rival_ahead).collect(),
             maximum: flavor_amounts(&waiting.maximum),
             obstacle: waiting.obstacle,
             obstacle_names: waiting.names.clone(),
+            inactive_reason: cluster.inactive_reason(&queue),
             requeue_at: waiting.requeue_at,
             ..Surroundings::default()
         };
@@ -151,7 +163,8 @@ impl<'a> Asker<'a> {
         }
         if matches!(waiting.reason, WaitReason::Quota | WaitReason::Order) && around.leaked.is_empty() {
             let waited = |other: &Workload<'_>| self.describer.since(*other).map(|since| cluster.now().since(since));
-            let longest = ahead.iter().filter_map(waited).max().unwrap_or_default();
+            let in_the_way = ahead.iter().zip(&around.ahead).filter(|(_, it)| around.strict_fifo || !it.is_hopeless());
+            let longest = in_the_way.filter_map(|(other, _)| waited(other)).max().unwrap_or_default();
             around.expected_wait =
                 waited(&workload).and_then(|own| self.past.expect(&queue, workload, own, longest, cluster.now()));
         }
@@ -183,13 +196,22 @@ impl<'a> Asker<'a> {
             let total = |amounts: &Amounts| amounts.iter().map(|amount| amount.value).fold(0, i64::saturating_add);
             ranked.push((Reverse((total(&lost), total(&held))), holder, held));
         }
-        ranked.sort_unstable_by_key(|(size, holder, _)| (*size, &holder.object.namespace, &holder.object.name));
-        let named = ranked.iter().take(RIVALS_NAMED);
-        around.holders = named
+        around.holder_count = ranked.len() as u32;
+        if RIVALS_NAMED < ranked.len() {
+            ranked.select_nth_unstable_by_key(RIVALS_NAMED, |(size, holder, _)| (*size, by_name(*holder)));
+            ranked.truncate(RIVALS_NAMED);
+        }
+        ranked.sort_unstable_by_key(|(size, holder, _)| (*size, by_name(*holder)));
+        around.holders = ranked
+            .iter()
             .map(|(Reverse((lost, _)), holder, held)| Rival { leaks: *lost > 0, ..self.rival(*holder, held) })
             .collect();
-        (around.holder_count, around.leaked) = (ranked.len() as u32, quantities(&leaked));
+        around.leaked = quantities(&leaked);
     }
+}
+
+fn by_name(workload: Workload<'_>) -> (&Sym, &Sym) {
+    (&workload.object.namespace, &workload.object.name)
 }
 
 /// For an owner that has no unfinished Workload. `finished` are those that it still has.

@@ -7,7 +7,7 @@ use crate::{
     engine::{
         cluster::{
             Cluster, Object, ObjectId, TrackedJob, Workload,
-            quota::{Amounts, asked_for, base_units, charge, pods_charged, quantities},
+            quota::{Amounts, LineId, asked_for, base_units, charge, pods_charged, quantities},
         },
         findings::{FindingId, FindingRecord},
     },
@@ -63,6 +63,7 @@ pub(super) struct Describer<'a> {
     /// The largest, by ClusterQueue, flavor and resource.
     holders: HashMap<(Sym, Sym, Sym), Holders<'a>>,
     holders_within_reach: HashMap<(Sym, Sym, Sym), Holders<'a>>,
+    reasons: HashMap<LineId, Option<WaitReason>>,
 }
 
 impl<'a> Describer<'a> {
@@ -78,6 +79,7 @@ impl<'a> Describer<'a> {
             positions: HashMap::default(),
             holders: HashMap::default(),
             holders_within_reach: HashMap::default(),
+            reasons: HashMap::default(),
         }
     }
 
@@ -211,15 +213,22 @@ impl<'a> Describer<'a> {
         }
     }
 
+    /// Why it waits. That is costly to work out, so one Workload of each line speaks for the rest.
+    fn reason(&mut self, workload: Workload<'_>) -> Option<WaitReason> {
+        if self.state(workload) != WorkloadState::Waiting {
+            return None;
+        }
+        let cluster = self.cluster;
+        let work_out = || cluster.wait(workload).map(|wait| wait.reason);
+        match cluster.quota().lines().get(workload.id) {
+            Some(noted) => *self.reasons.entry(noted.line).or_insert_with(work_out),
+            None => work_out(),
+        }
+    }
+
     /// The cheaper tests come first.
-    fn selects(&self, query: &WorkloadQuery, workload: Workload<'a>) -> bool {
+    fn selects(&mut self, query: &WorkloadQuery, workload: Workload<'a>) -> bool {
         let (filter, object) = (&query.filter, workload.object);
-        let reason = || {
-            self.cluster
-                .wait(workload)
-                .filter(|_| self.state(workload) == WorkloadState::Waiting)
-                .map(|wait| wait.reason)
-        };
         let has_part = |part: &Sym| object.name.contains(&**part) || self.owner(workload).1.name.contains(&**part);
         filter.has_namespace(&object.namespace)
             && object.created.is_none_or(|created| filter.has_time(created))
@@ -228,7 +237,7 @@ impl<'a> Describer<'a> {
             && query.name_part.as_ref().is_none_or(has_part)
             && query.owner_kind.as_ref().is_none_or(|kind| spells_kind(kind, self.owner(workload).1.kind.name()))
             && (query.submitter.is_none() || query.submitter == self.submitter(workload))
-            && (query.reasons.is_empty() || reason().is_some_and(|reason| query.reasons.contains(&reason)))
+            && (query.reasons.is_empty() || self.reason(workload).is_some_and(|reason| query.reasons.contains(&reason)))
     }
 
     /// The least comes first.

@@ -95,6 +95,15 @@ fn without_pods_in_the_log_the_time_is_unknown_and_not_zero() {
 }
 
 #[test]
+fn a_list_of_objects_is_not_taken_for_a_time_without_usage() {
+    let snapshot = recordings::path(COHORT, "snapshot.json.zst");
+    for command in ["usage", "waste", "top"] {
+        let (status, _, errors) = run(&[command, &at("17:32:25"), snapshot.to_str().unwrap()]);
+        assert!(status == 0 && errors.contains("A list of objects has no history"), "{errors}");
+    }
+}
+
+#[test]
 fn waste_reads_files_too() {
     let (waste, report) = (json(&["waste", "--by=cluster", &log()]), json(&["analyze", &log()]));
     let wasted = items(&report["findings"]).iter().filter_map(|found| found["wastedSeconds"][GPU].as_f64()).sum();

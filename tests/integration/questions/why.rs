@@ -41,6 +41,13 @@ fn any_name_of_a_job_leads_to_it_and_a_wrong_one_to_the_nearest() {
         let (status, _, errors) = run(&[command, name, "-n", "nlp", "--server", &daemon.url]);
         assert!(status == 2 && errors.contains("the nearest names are Job/my-finetune"), "{errors}");
     }
+    let refusal = |flags: &[&str]| run(&[&["why", "my-finetune", "--server", &daemon.url], flags].concat()).2;
+    let errors = refusal(&["-n", "vision"]);
+    assert!(errors.ends_with("in namespace vision; the nearest names are nlp/Job/my-finetune\n"), "{errors}");
+    let errors = refusal(&["--queue", "vision-cq"]);
+    assert!(errors.contains("no job named my-finetune with an unfinished Workload in queue vision-cq"), "{errors}");
+    let ended = text(&["why", "backlog-1", "--server", &daemon.url]);
+    assert!(ended.starts_with("Job vision/backlog-1 ended ") && ended.contains("s ago, and neither"), "{ended}");
     assert_eq!(daemon.json("/api/v1/search?q=nlp/fine")["matches"][0]["name"], "my-finetune");
 }
 
@@ -52,6 +59,18 @@ fn explain_opens_with_the_answer_and_shows_the_reason_for_a_wait() {
     assert!(timeline.contains("LocalQueue") && timeline.contains("does not exist"), "{timeline}");
     insta::assert_snapshot!(ask("explain", "--format=markdown"));
     assert!(ask("explain", "--format=html").contains("job-typo-queue-c6f0b"));
+}
+
+#[test]
+fn explain_tells_of_an_outage_and_of_a_broken_queue_too() {
+    let daemon = daemon_after_recording();
+    let outage = text(&["explain", "Controller/kueue", "--format=markdown", &log()]);
+    assert!(
+        outage.starts_with("# Controller kueue in") && outage.contains("| last write or lease renewal |"),
+        "{outage}"
+    );
+    let queue = text(&["explain", "robotics-cq", "--server", &daemon.url]);
+    assert!(queue.starts_with("ClusterQueue robotics-cq in") && queue.contains("a100-80g"), "{queue}");
 }
 
 #[test]
