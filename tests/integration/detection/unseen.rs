@@ -113,6 +113,22 @@ fn a_total_that_agrees_only_because_an_admission_was_lost_too_confirms_nothing()
 }
 
 #[test]
+fn a_total_confirms_nothing_after_a_hole_in_which_a_whole_job_may_have_started() {
+    let mut lab = Lab::new();
+    let (job, workload, pod) = lab.running_job("ends");
+    lab.complete(job, pod);
+    lab.unlogged(|lab| {
+        lab.finish(workload, "Succeeded");
+        lab.running_job("follows");
+        lab.wait(300);
+    });
+    lab.wait(20);
+    total(&mut lab, 1);
+    lab.wait(200);
+    lab.expect(&["quota-leak/owner-finished? Job/ends"]);
+}
+
+#[test]
 fn an_admission_that_was_lost_in_another_queue_does_not_keep_a_total_from_confirming() {
     let mut lab = Lab::new();
     lab.cluster_queue("other", json!({}));

@@ -99,7 +99,10 @@ impl<'a> JobView<'a> {
         let Some((queue, total)) = queue.zip(self.kueues_total(workload)) else { return Testimony::default() };
         let objects = exceeds(&queue.held, total);
         let loss = coverage.sources().last_loss.unwrap_or_default();
+        // A job that started in a hole of the log shows in no record, and its quota could cancel a lost release.
+        let last_hole = coverage.seen_parts(now - LOSSY_FOR, now).skip(1).last().map(|(resumed, _)| resumed);
         let agrees = !objects
+            && last_hole.is_none_or(|resumed| coverage.is_listed_since(&Kind::workload(), resumed))
             && !exceeds(total, &queue.held)
             && queue.seen > loss.max(since + MOMENT)
             && queue.seen >= queue.changed;
