@@ -22,7 +22,8 @@ const RETRIES: i64 = 90 * SECOND;
 const ARRIVALS: i64 = 20 * SECOND;
 /// No Job starts in this last stretch, so that each has ended and been deleted.
 const WIND_DOWN: i64 = 2400 * SECOND;
-const OUTAGES: i64 = 6;
+/// There is one outage for each hour, up to this many. Closer ones would hide both a Job's end and its deletion.
+const MOST_OUTAGES: i64 = 6;
 
 const KUEUE: (&str, &str) = ("system:serviceaccount:kueue-system:kueue-controller-manager", "kueue/v0.19.2");
 const CONTROLLERS: (&str, &str) = ("system:kube-controller-manager", "kube-controller-manager/v1.34.3");
@@ -104,8 +105,9 @@ impl Simulation {
         agenda.push(Reverse((0, Happening::KueueLease)));
         agenda.push(Reverse((30 * SECOND, Happening::Job(0, Stage::Submit))));
         agenda.extend((0..plan.queues).map(|queue| Reverse((20 * SECOND, Happening::Total(queue)))));
+        let outages = plan.hours.min(MOST_OUTAGES);
         agenda
-            .extend((1..=OUTAGES).map(|number| Reverse((length * number / (OUTAGES + 2), Happening::Outage(number)))));
+            .extend((1..=outages).map(|number| Reverse((length * number / (outages + 2), Happening::Outage(number)))));
         Self {
             rng: Rng::with_seed(plan.seed),
             start: Utc::now() - chrono::TimeDelta::milliseconds(length + 600 * SECOND),

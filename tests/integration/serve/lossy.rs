@@ -38,7 +38,7 @@ fn live_through(plan: Plan) {
     let score = score(&daemon.logs(), &waste, &report);
     assert_eq!((score.false_alerts, score.false_waste, score.leaks_alerted), (vec![], 0.0, leaks));
     // The day must have been hard enough to mislead.
-    assert!(day.jobs > 900 && day.lost_batches > 100 && report["findings"].as_array().unwrap().len() as u64 > leaks);
+    assert!(day.jobs > 900 && day.lost_batches > 40 && report["findings"].as_array().unwrap().len() as u64 > leaks);
 }
 
 #[test]
