@@ -106,6 +106,9 @@ impl Explain for Detail {
             "A restart does not help a pod that cannot be scheduled, runs out of memory or has a bad configuration.",
         );
         words.restart_kueue("If its pods look well, restart Kueue.");
+        if self.webhooks_fail {
+            words.advise("If its own webhook refuses the restart, leave its namespace out of that webhook. Until then, a deleted pod of Kueue may not come back.");
+        }
         let webhooks = match self.webhooks_fail {
             true => words.tense(", and calls to its webhooks fail", ", and calls to its webhooks failed"),
             false => "",

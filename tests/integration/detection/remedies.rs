@@ -81,7 +81,7 @@ fn the_action_and_the_known_bug_follow_from_the_reason_and_the_owners_kind() {
         &[
             ("group-not-replaced", "evicted-repeatedly", &[], Some(12656)),
             ("jobset-eviction-wedged", "eviction-stuck", &[r#""active":false}}' && kubectl"#], Some(14811)),
-            ("requeue-limit", "evicted-repeatedly", &[REACTIVATE], Some(15255)),
+            ("requeue-limit", "evicted-repeatedly", &["/workloads/"], Some(15255)),
         ],
     );
 }

@@ -203,6 +203,19 @@ pub(super) const ALL: &[Case] = &[
         actions: &[DEACTIVATES, REACTIVATES],
     },
     Case {
+        namespace: "given-up",
+        cause: "evicted-repeatedly",
+        stage: |stage| {
+            let job = stage.job(json!({}), json!({"suspend": true}));
+            let workload = stage.workload(&job, json!({"metadata": {"finalizers": null}}));
+            stage.admit(&workload, &[]);
+            stage.admit(&workload, &[condition("Evicted", "PodsReadyTimeout")]);
+            stage.admit(&workload, &[condition("DeactivationTarget", "RequeuingLimitExceeded")]);
+            stage.plane.patch(KUEUE, &workload, &json!({"spec": {"active": false}}));
+        },
+        actions: &[Effect { destroys: &[("workloads", "Workload")], leaves: Some(("jobs", "/spec/suspend", "true")) }],
+    },
+    Case {
         namespace: "unchecked",
         cause: "admission-check",
         stage: |stage| {

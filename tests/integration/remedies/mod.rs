@@ -201,7 +201,8 @@ fn each_action_does_what_it_says_and_nothing_to_a_new_object_of_the_same_name() 
     };
     let find = |case: &Case| {
         let is_it = |found: &Value| {
-            found["namespace"] == case.namespace && found["cause"] == case.cause && found["state"] == "firing"
+            let needs_action = found["state"] == "firing" || found["outcome"] == "deactivated";
+            found["namespace"] == case.namespace && found["cause"] == case.cause && needs_action
         };
         eventually(&format!("{} in {}", case.cause, case.namespace), || fired().into_iter().find(is_it))
     };

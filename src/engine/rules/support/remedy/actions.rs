@@ -27,6 +27,16 @@ fn is_whole_and_gated(job: &JobView<'_>) -> bool {
     job.pods.in_use() == 0 && job.pods.live() >= job.tracked.group_size.max(1)
 }
 
+/// The Workload that Kueue itself deactivated, if Kueue would make another in its place.
+///
+/// Kueue requeues a reactivated Workload only if its `Requeued` condition has the plain reason `Deactivated`. When it
+/// gives up on one that holds quota, the reason is `DeactivatedDueTo...`.
+fn given_up(job: &JobView<'_>) -> Option<ObjectRef> {
+    let is_remade = job.shape() == Shape::Owner && is_run_by_kueue(job) && job.pods.in_use() == 0;
+    let is_given_up = |workload: &Workload<'_>| workload.inactive && workload.deactivated_by_kueue;
+    unfinished(job, is_given_up).pop().filter(|_| is_remade)
+}
+
 fn unfinished(job: &JobView<'_>, test: impl Fn(&Workload<'_>) -> bool) -> Vec<ObjectRef> {
     let workloads =
         job.workloads.iter().filter(|workload| workload.finished.is_none() && !workload.variant && test(workload));
@@ -158,6 +168,10 @@ impl Words<'_> {
         let workloads = unfinished(&job, |workload| workload.inactive);
         if job.subject.is_pod_group() && !workloads.is_empty() && !is_whole_and_gated(&job) {
             self.by_hand("Kueue has deleted its pods. Delete the Workload, and submit the group again.");
+        } else if let Some(workload) = given_up(&job) {
+            self.advise("Reactivating a Workload that Kueue gave up on may leave it out of the queue for good.");
+            let purpose = "Once the cause is fixed, and if it is still inactive, delete the Workload. Kueue then queues the job anew.";
+            self.act(purpose, Some("the Workload, with its count of retries"), &[Edit::Delete(&workload)]);
         } else if !workloads.is_empty() {
             self.act(
                 "Once the cause is fixed, reactivate the Workload. It does not run until then.",
