@@ -127,6 +127,7 @@ impl Daemon {
             causes: causes.iter().copied().collect(),
             why,
             fix: fix.into(),
+            ..BlindSpot::default()
         };
         let no_input = |cluster: &Sym| {
             let fix = "Point an API server's audit webhook here (`kueuewatch setup webhook-config`), or start with \

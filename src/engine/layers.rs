@@ -99,7 +99,7 @@ impl Layers {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        // Silence may start an alarm, but it proves nothing to be over. So only the jobs' deadlines run in it.
+        // While coasting, a finding may fire as suspected, but nothing may expire, since records may yet come.
         if self.cluster.is_coasting() {
             return self.findings.next_job_deadline();
         }
@@ -166,7 +166,7 @@ impl Layers {
             for job in touched.drain(..) {
                 let cx = Context { cluster: &self.cluster, settings: &self.settings };
                 let is_claimed = self.findings.judge(cx, &mut self.rules, job);
-                // What a silence would use is not known to have been used.
+                // While coasting, nobody knows what the pods are doing, so no usage is booked.
                 if self.options.usage && !self.cluster.is_coasting() {
                     self.usage.meter(cx, &self.findings, job);
                 }

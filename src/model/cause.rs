@@ -10,6 +10,10 @@ macro_rules! named {
         }
 
         impl $name {
+            #[cfg(test)]
+            #[allow(dead_code, reason = "only the enums that are stored list their names")]
+            pub const NAMES: &[&str] = &[$($text),+];
+
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $text),+ }
             }
@@ -105,6 +109,12 @@ named!(
 );
 
 named!(Confidence { #[default] Suspected = "suspected", Confirmed = "confirmed" });
+
+impl Confidence {
+    pub fn is_surer_than(self, other: Self) -> bool {
+        (self, other) == (Self::Confirmed, Self::Suspected)
+    }
+}
 
 /// Every pair of kind and cause. `docs/findings.md` has a section for each, with the anchor `<kind>-<cause>`.
 pub const CAUSES: [(FindingKind, Cause); 26] = [

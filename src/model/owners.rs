@@ -24,6 +24,12 @@ pub struct OwnerKind {
     /// The dotted path of the boolean that suspends it; `spec.suspend` unless given.
     #[serde(default)]
     pub suspend: Option<String>,
+    /// The conditions and values in `ended` that mean a failure; `Failed` unless given.
+    #[serde(default)]
+    pub failures: Option<Vec<String>>,
+    /// The label that its pods have, with its name as the value.
+    #[serde(default)]
+    pub pod_label: Option<String>,
     /// How it differs from a plain kind. With `None`, a row that replaces a built-in one keeps that row's traits, and
     /// any other has only [`Trait::OwnsPods`].
     #[serde(default)]
@@ -45,6 +51,10 @@ pub enum Trait {
     RunsChildJobs,
     /// Kueue admits its pods as pod groups.
     GroupsPods,
+    /// Each of its pods has a Workload of its own.
+    QueuesEachPod,
+    /// Its pods are one group, and `spec.replicas` is its size.
+    ScalesOneGroup,
     /// It has a Workload for each group, with the group's index in the name.
     NumbersGroups,
     /// It has extra groups for the length of a rollout.
@@ -115,6 +125,18 @@ impl OwnerKind {
         self.traits.as_deref().unwrap_or(&[Trait::OwnsPods]).contains(&wanted)
     }
 
+    pub fn is_failure(&self, state: &str) -> bool {
+        self.failures.as_ref().map_or(state == "Failed", |failures| failures.iter().any(|failure| failure == state))
+    }
+
+    fn failing_as(self, states: &[&str]) -> Self {
+        Self { failures: Some(states.iter().map(ToString::to_string).collect()), ..self }
+    }
+
+    fn labelling(self, label: &str) -> Self {
+        Self { pod_label: Some(label.into()), ..self }
+    }
+
     fn with(self, layout: Option<Layout>, traits: &[Trait]) -> Self {
         Self { layout, traits: Some(traits.to_vec()), ..self }
     }
@@ -138,7 +160,7 @@ pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
         let kubeflow = |kind: &str| OwnerKind {
             suspend: Some("spec.runPolicy.suspend".into()),
             layout: Some(Layout::PyTorchJob),
-            ..row("kubeflow.org", kind, when(&["Succeeded", "Failed"]))
+            ..row("kubeflow.org", kind, when(&["Succeeded", "Failed"])).labelling("training.kubeflow.org/job-name")
         };
         let (ray_job, spark, kubeflow_spark) =
             ("status.jobDeploymentStatus", "status.currentState.currentStateSummary", "status.applicationState.state");
@@ -157,6 +179,7 @@ pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
         let ray_job_row = OwnerKind {
             attempt_ended: at(ray_job, &["Retrying"]),
             ..row("ray.io", "RayJob", at(ray_job, &["Complete", "Failed", "ValidationFailed"]))
+                .failing_as(&["Failed", "ValidationFailed"])
         };
         let ray_service =
             OwnerKind { suspend: Some("spec.rayClusterConfig.suspend".into()), ..row("ray.io", "RayService", vec![]) };
@@ -164,25 +187,31 @@ pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
         let spark_ended = at(spark, &["ResourceReleased", "TerminatedWithoutReleaseResources"]);
         let apache_spark = OwnerKind {
             attempt_ended: at(spark, &spark_attempt_over),
-            ..row("spark.apache.org", "SparkApplication", spark_ended)
+            ..row("spark.apache.org", "SparkApplication", spark_ended).labelling("spark.operator/spark-app-name")
         };
         let kubeflow_spark_ended = at(kubeflow_spark, &["COMPLETED", "FAILED", "SUBMISSION_FAILED"]);
         let kubeflow_spark = OwnerKind {
             attempt_ended: at(kubeflow_spark, &["SUCCEEDING", "FAILING", "PENDING_RERUN", "INVALIDATING"]),
             ..row("sparkoperator.k8s.io", "SparkApplication", kubeflow_spark_ended)
+                .failing_as(&["FAILED", "SUBMISSION_FAILED"])
+                .labelling("sparkoperator.k8s.io/app-name")
         };
         let (replicas, jobs, ray) = (Some(Layout::Deployment), Some(Layout::JobSet), Some(Layout::RayJob));
-        let spark = Some(Layout::SparkApplication);
+        let (spark, job_set_name) = (Some(Layout::SparkApplication), "jobset.sigs.k8s.io/jobset-name");
         vec![
             row("", "Pod", at("status.phase", &["Succeeded", "Failed"])).with(None, &[OwnsPods, CannotSuspend]),
             row("batch", "Job", when(&["Complete", "Failed"])).with(Some(Layout::Job), &[OwnsPods, BatchJob]),
-            row("apps", "Deployment", vec![]).with(replicas, &[OwnsPods, CannotSuspend]),
+            row("apps", "Deployment", vec![]).with(replicas, &[OwnsPods, QueuesEachPod, CannotSuspend]),
             row("apps", "ReplicaSet", vec![]).with(replicas, &[OwnsPods, CannotSuspend]),
-            row("apps", "StatefulSet", vec![]).with(replicas, &[OwnsPods, GroupsPods, CannotSuspend]),
+            row("apps", "StatefulSet", vec![]).with(replicas, &[OwnsPods, GroupsPods, ScalesOneGroup, CannotSuspend]),
             row("leaderworkerset.x-k8s.io", "LeaderWorkerSet", vec![])
+                .labelling("leaderworkerset.sigs.k8s.io/name")
                 .with(Some(Layout::LeaderWorkerSet), &[OwnsPods, GroupsPods, NumbersGroups, SurgesPods, CannotSuspend]),
-            row("jobset.x-k8s.io", "JobSet", when(&["Completed", "Failed"])).with(jobs, &[RunsChildJobs]),
+            row("jobset.x-k8s.io", "JobSet", when(&["Completed", "Failed"]))
+                .labelling(job_set_name)
+                .with(jobs, &[RunsChildJobs]),
             row("trainer.kubeflow.org", "TrainJob", when(&["Complete", "Failed"]))
+                .labelling(job_set_name)
                 .with(jobs, &[RunsChildJobs, StagesPodSets]),
             kubeflow("PyTorchJob"),
             kubeflow("TFJob"),
@@ -192,9 +221,12 @@ pub fn built_in_owner_kinds() -> &'static [OwnerKind] {
             kubeflow("MPIJob"),
             ray_job_row.with(ray, &[StartsAllPodSets, KeepsAllPodSets]),
             row("ray.io", "RayCluster", vec![])
+                .labelling("ray.io/cluster")
                 .with(Some(Layout::RayCluster), &[OwnsPods, StartsAllPodSets, KeepsAllPodSets]),
             ray_service.with(ray, &[StartsAllPodSets, KeepsAllPodSets]),
-            row("workload.codeflare.dev", "AppWrapper", app_wrapper_ended).with(None, &[StagesPodSets]),
+            row("workload.codeflare.dev", "AppWrapper", app_wrapper_ended)
+                .labelling("workload.codeflare.dev/appwrapper")
+                .with(None, &[StagesPodSets]),
             apache_spark.with(spark, &[OwnsPods, WritesOwnWorkload, StartsAllPodSets, KeepsAllPodSets]),
             row("spark.apache.org", "SparkCluster", vec![]).with(spark, &[WritesOwnWorkload, KeepsAllPodSets]),
             kubeflow_spark.with(spark, &[OwnsPods, StartsAllPodSets, KeepsAllPodSets]),
@@ -218,6 +250,8 @@ impl OwnerTable {
         let is_same = |a: &OwnerKind, b: &OwnerKind| a.group == b.group && a.kind == b.kind;
         let inherit = |own: &OwnerKind| match built_in_owner_kinds().iter().find(|row| is_same(row, own)) {
             Some(row) => OwnerKind {
+                failures: own.failures.clone().or_else(|| row.failures.clone()),
+                pod_label: own.pod_label.clone().or_else(|| row.pod_label.clone()),
                 traits: own.traits.clone().or_else(|| row.traits.clone()),
                 layout: own.layout.or(row.layout),
                 ..own.clone()

@@ -293,21 +293,18 @@ pub struct KueueInstall {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct BlindSpot {
     pub cluster: Sym,
     pub causes: Vec<Cause>,
     pub why: String,
     pub fix: String,
-}
-
-impl BlindSpot {
-    pub const LOG_STARTS: &str = "The log starts at";
-
-    /// Whether it says only that nothing is known from before the log. Every log has that one.
-    pub fn is_start_of_log(&self) -> bool {
-        self.why.starts_with(Self::LOG_STARTS)
-    }
+    /// It says only that nothing is known from before the log. Every log has that one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub start_of_log: bool,
+    /// The part of `why` that is in the words of the API server or the network, which may name anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

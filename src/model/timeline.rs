@@ -44,6 +44,15 @@ pub struct Entry {
     pub write: Option<WriteTrace>,
 }
 
+impl Entry {
+    /// The `what` of every creation. Stored timelines and the API have only this to mark one by.
+    pub const CREATED: &str = "created";
+
+    pub fn is_creation(&self) -> bool {
+        self.what == Self::CREATED
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum LaneRole {
@@ -73,7 +82,7 @@ pub enum LaneState {
     Gone,
 }
 
-/// How much an entry matters to the story.
+/// How much an entry matters to the story, from the least to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Weight {

@@ -47,7 +47,7 @@ impl Gate {
     }
 
     pub fn fails_on_spot(self, spot: &BlindSpot) -> bool {
-        self.blind && !spot.is_start_of_log()
+        self.blind && !spot.start_of_log
     }
 
     pub fn fails(self, report: &Report) -> bool {

@@ -80,7 +80,8 @@ fn redact_with(key: &str, report: &mut Report, timelines: &mut [Timeline], waste
         entry.what = prose.sentence(&entry.what).into();
     }
     for spot in &mut report.blind_spots {
-        spot.why = prose.blind_spot(&spot.why);
+        let why = spot.error.take().map(|error| spot.why.replace(&error, "the reason is left out"));
+        spot.why = why.unwrap_or_else(|| prose.sentence(&spot.why));
     }
     // The order of the real names would be a hint at them.
     report.cohorts.sort_by(|a, b| (&a.cluster, &a.name).cmp(&(&b.cluster, &b.name)));
@@ -267,9 +268,11 @@ mod tests {
 
     #[test]
     fn a_servers_error_is_left_out() {
-        let why = "pods cannot be read: dial https://10.1.2.3: User \"jo\" cannot list pods.".into();
-        let mut report = Report { blind_spots: vec![BlindSpot { why, ..BlindSpot::default() }], ..Report::default() };
+        let error = "dial https://10.1.2.3: User \"jo\" cannot list pods";
+        let (why, error) = (format!("pods cannot be read: {error}."), Some(error.into()));
+        let spot = BlindSpot { why, error, ..BlindSpot::default() };
+        let mut report = Report { blind_spots: vec![spot], ..Report::default() };
         redact_with("key", &mut report, &mut [], &mut []);
-        assert_eq!(report.blind_spots[0].why, "pods cannot be read.");
+        assert_eq!(report.blind_spots[0].why, "pods cannot be read: the reason is left out.");
     }
 }

@@ -169,7 +169,7 @@ macro_rules! by_report_name {
 
             #[cfg(test)]
             fn describe(schema: &mut Schema) -> String {
-                define(schema, $name, "text, as in the report".into())
+                define(schema, $name, format!("one of {}", Self::NAMES.join(", ")))
             }
         }
     )+};

@@ -104,6 +104,11 @@ fn no_rule_imports_another() {
         let foreign: Vec<_> = paths.iter().filter(|path| rule_of(path).is_some_and(|other| other != rule)).collect();
         assert!(foreign.is_empty(), "{rule} imports {foreign:?}");
     }
+    for (module, paths) in &sources.0 {
+        let is_shared = sources.layer_of(&["engine"], module) == Some("findings")
+            || sources.layer_of(&["engine", "rules"], module) == Some("support");
+        assert!(!is_shared || paths.iter().all(|path| rule_of(path).is_none()), "{module:?} imports a rule");
+    }
 }
 
 /// Checks the children of the module at `parent`, such as `&["engine"]`.

@@ -60,10 +60,11 @@ impl Cluster {
         let job = self.objects.find_object(&event.regarding).and_then(|id| self.job_of(id));
         let subject = job.and_then(|job| self.objects.get(self.jobs.get(job)?.workload_owner));
         let name = subject.map_or_else(|| NameId::of(&event.regarding), name_of);
-        if self.hindrances.len() < self.max_objects {
-            *self.hindrances.renew(&name, time + EVENT_MEMORY) = Some((time, hindrance));
-            job.into_iter().for_each(|job| self.jobs.touch(job));
+        if self.hindrances.len() >= self.max_objects && self.hindrances.get(&name).is_none() {
+            return self.coverage.note_overflow();
         }
+        *self.hindrances.renew(&name, time + EVENT_MEMORY) = Some((time, hindrance));
+        job.into_iter().for_each(|job| self.jobs.touch(job));
     }
 
     /// What a recent Event says to hinder the object, if that Event is no older than `since`.

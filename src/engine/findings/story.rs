@@ -1,4 +1,4 @@
-//! The words for each transition, as evidence and timelines give them. Nothing reads these words back.
+//! The words for each transition, as evidence and timelines give them.
 
 use crate::{
     engine::{
@@ -8,7 +8,7 @@ use crate::{
         },
         rules::{eviction_words, gate_list, reason, refusal_words},
     },
-    model::{Phase, QueueObstacle, Sym, WaitReason, spoken},
+    model::{Entry, Phase, QueueObstacle, Sym, WaitReason, spoken},
 };
 
 /// `None` if the transition is no part of the story.
@@ -29,7 +29,7 @@ pub fn words(cluster: &Cluster, transition: &Transition) -> Option<Sym> {
             format!("preempted {}", cluster.as_rival(cluster.objects().workload(*victim)?)?.label()).into()
         }
         Transition::Written { write, .. } => match write.kind {
-            WriteVerb::Create => "created".into(),
+            WriteVerb::Create => Entry::CREATED.into(),
             WriteVerb::Status => "status written".into(),
             WriteVerb::Delete => "delete requested".into(),
             WriteVerb::Update | WriteVerb::Other => "written".into(),
@@ -81,7 +81,7 @@ fn deletion_words(step: DeletionStep) -> &'static str {
 
 fn workload_words(cluster: &Cluster, workload: Workload<'_>, change: &WorkloadChange) -> Option<Sym> {
     Some(match change {
-        WorkloadChange::Created => "created".into(),
+        WorkloadChange::Created => Entry::CREATED.into(),
         WorkloadChange::OwnedByVanishedPod(pod) => format!("owned only by pod {pod}, which is gone").into(),
         WorkloadChange::Orphaned => "orphaned: its owner references were removed".into(),
         WorkloadChange::KueueFinalizerRemoved => "Kueue's finalizer removed".into(),
@@ -122,7 +122,7 @@ fn pod_words(object: &Object, change: &PodChange) -> Option<Sym> {
     };
     Some(match change {
         PodChange::Deletion(step) => deletion_words(*step).into(),
-        PodChange::Created if pod.gates.is_empty() => "created".into(),
+        PodChange::Created if pod.gates.is_empty() => Entry::CREATED.into(),
         PodChange::Created => format!("created behind {}", gate_list(pod.gates)).into(),
         PodChange::Phase => phase.into(),
         PodChange::Hindered => reason(&Hindrance::of_pod(object)?).text.into(),
@@ -136,7 +136,7 @@ fn pod_words(object: &Object, change: &PodChange) -> Option<Sym> {
 
 fn owner_words(change: &OwnerChange) -> Sym {
     match change {
-        OwnerChange::Created => "created".into(),
+        OwnerChange::Created => Entry::CREATED.into(),
         OwnerChange::Ended(state) => format!("ended: {state}").into(),
         OwnerChange::AttemptEnded(state) => format!("attempt ended: {state}").into(),
         OwnerChange::StartedAgain => "started again".into(),

@@ -11,7 +11,7 @@ use crate::{
         order::Counts,
         rules::{CauseInfo, Context, Need, Rules},
     },
-    model::{BlindSpot, Cause, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
+    model::{BlindSpot, KUEUE_GROUP, Kind, Role, Sym, Time, spoken},
 };
 
 const LIST: &str = "Run `kueuewatch serve --watch` or `kueuewatch analyze --live`, or add a snapshot from `kueuewatch setup snapshot`.";
@@ -82,19 +82,15 @@ impl Survey<'_> {
         self.cluster.coverage().knowledge(&Kind::workload(), "", None) == Knowledge::Live
     }
 
-    fn push(&mut self, is_hidden: impl Fn(&CauseInfo) -> bool, why: String, fix: String) {
+    fn push(&mut self, is_hidden: impl Fn(&CauseInfo) -> bool, why: String, fix: String) -> &mut BlindSpot {
         let causes: BTreeSet<_> = Rules::causes().filter(|info| is_hidden(info)).map(|info| info.cause).collect();
-        self.spots.push(BlindSpot {
-            cluster: self.cluster.name().clone(),
-            causes: causes.into_iter().collect(),
-            why,
-            fix,
-        });
+        let (cluster, causes) = (self.cluster.name().clone(), causes.into_iter().collect());
+        self.spots.push_mut(BlindSpot { cluster, causes, why, fix, ..BlindSpot::default() })
     }
 
     /// Adds a blind spot for the causes that have one of these needs.
-    fn add(&mut self, unmet: &[Need], why: impl Into<String>, fix: impl Into<String>) {
-        self.push(|info| info.needs.iter().any(|need| unmet.contains(need)), why.into(), fix.into());
+    fn add(&mut self, unmet: &[Need], why: impl Into<String>, fix: impl Into<String>) -> &mut BlindSpot {
+        self.push(|info| info.needs.iter().any(|need| unmet.contains(need)), why.into(), fix.into())
     }
 
     fn add_for_all(&mut self, why: impl Into<String>, fix: &str) {
@@ -111,7 +107,7 @@ impl Survey<'_> {
         {
             match (kind.listed, kind.log) {
                 (None, LogLevel::Metadata) => {
-                    self.add(&[need], format!("The audit log has no {name} bodies."), &either)
+                    self.add(&[need], format!("The audit log has no {name} bodies."), &either);
                 }
                 (None, LogLevel::Unlogged) if kind.feed == Feed::None => {
                     self.add(&[need], format!("The input holds no {name}."), &either);
@@ -136,11 +132,9 @@ impl Survey<'_> {
         if let Some(start) =
             coverage.sources().audit_first.filter(|_| is_unlisted(&self.workloads) || is_unlisted(&self.pods))
         {
-            let why = format!(
-                "{} {start}. Objects that are older, and were not written since, are unknown.",
-                BlindSpot::LOG_STARTS
-            );
-            self.add(&[Need::Workloads], why, self.listing);
+            let why =
+                format!("The log starts at {start}. Objects that are older, and were not written since, are unknown.");
+            self.add(&[Need::Workloads], why, self.listing).start_of_log = true;
         }
     }
 
@@ -180,7 +174,8 @@ impl Survey<'_> {
                 _ => &[Need::Queues],
             };
             let fix = "Check the connection to the API server, and grant the role from `kueuewatch setup rbac`.";
-            self.add(unmet, format!("{} cannot be read: {}.", kind.qualified(), why.trim_end_matches('.')), fix);
+            let error = why.trim_end_matches('.');
+            self.add(unmet, format!("{} cannot be read: {error}.", kind.qualified()), fix).error = Some(error.into());
         }
     }
 
@@ -208,15 +203,13 @@ impl Survey<'_> {
                 "Workloads that wait in queue {queue}{others} may fit its quota, but that cannot be told for certain: \
                  it rests on a topology, or on requests, labels or other Workloads that are not visible."
             );
-            let fix = "Read their QuotaReserved conditions, and Kueue's log.".into();
-            self.push(|info| info.cause == Cause::Admission, why, fix);
+            self.add(&[Need::CertainFit], why, "Read their QuotaReserved conditions, and Kueue's log.");
         }
         if let Some(cohort) = quota.tree().cohorts().filter(|(_, branch)| branch.in_cycle).map(|(name, _)| name).min() {
             let why = format!(
                 "Cohort/{cohort} is its own ancestor. Kueue admits nothing below it, and what is available is unknown."
             );
-            let fix = "Remove or change the parentName of one Cohort in the cycle.".into();
-            self.push(|info| matches!(info.cause, Cause::Admission | Cause::Inadmissible), why, fix);
+            self.add(&[Need::QuotaTree], why, "Remove or change the parentName of one Cohort in the cycle.");
         }
     }
 

@@ -59,14 +59,13 @@ fn pod_state(object: &Object) -> Option<LaneState> {
     })
 }
 
-fn owner_state(object: &Object) -> Option<LaneState> {
+fn owner_state(cluster: &Cluster, object: &Object) -> Option<LaneState> {
     let body = &object.owner()?.body;
     Some(match () {
         () if object.is_gone() => LaneState::Gone,
         () if object.is_deleted() => LaneState::Deleting,
         () if !object.is_current() => LaneState::Unknown,
-        // The name of the state is the operator's own.
-        () if body.ended && body.state.to_ascii_lowercase().contains("fail") => LaneState::Failed,
+        () if body.ended && cluster.objects().kinds().rule(&object.kind).is_failure(&body.state) => LaneState::Failed,
         () if body.ended => LaneState::Finished,
         () if body.suspended || body.attempt_ended => LaneState::Suspended,
         () => LaneState::Running,
@@ -157,7 +156,7 @@ impl TimelineWriter {
             state: match transition {
                 Transition::Workload { change, .. } => state_after(object, change),
                 Transition::Pod { .. } => pod_state(object),
-                Transition::Owner { .. } => owner_state(object),
+                Transition::Owner { .. } => owner_state(cluster, object),
                 _ => None,
             },
             weight,

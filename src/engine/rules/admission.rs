@@ -15,7 +15,7 @@ use crate::{
 const INFO: CauseInfo = CauseInfo {
     kind: FindingKind::Stalled,
     cause: Cause::Admission,
-    needs: &[Need::Workloads, Need::Queues, Need::Namespaces],
+    needs: &[Need::Workloads, Need::Queues, Need::Namespaces, Need::QuotaTree, Need::CertainFit],
     kueues_work: true,
 };
 

@@ -16,7 +16,7 @@ use crate::{
 const INFO: CauseInfo = CauseInfo {
     kind: FindingKind::Stalled,
     cause: Cause::Inadmissible,
-    needs: &[Need::Workloads, Need::Queues, Need::Namespaces],
+    needs: &[Need::Workloads, Need::Queues, Need::QuotaTree, Need::Namespaces],
     kueues_work: false,
 };
 const NAMED: usize = 4;

@@ -29,13 +29,13 @@ pub struct RestartedRepeatedly {
     /// By owner.
     restarts: Expiring<ObjectId, Restarts>,
     /// The owner of each live pod that has a Workload of its own, where the owner states no number of replicas.
-    steps: Table<JobId, ObjectId>,
+    pod_owners: Table<JobId, ObjectId>,
     /// How many of those each owner has.
-    step_counts: Table<ObjectId, u32>,
+    pod_counts: Table<ObjectId, u32>,
 }
 
 tables!(RestartedRepeatedly {
-    stored { "restarts" restarts, "restart-steps" steps, "restart-step-counts" step_counts }
+    stored { "restarts" restarts, "restart-pod-owners" pod_owners, "restart-pod-counts" pod_counts }
 });
 
 /// How the latest pod was lost.
@@ -78,8 +78,8 @@ struct PodEvent<'a> {
     owner: ObjectId,
     /// The newest of the job's Workloads.
     workload: Option<Workload<'a>>,
-    /// The owner's entry in `step_counts`.
-    steps: u32,
+    /// The owner's entry in `pod_counts`.
+    live_pods: u32,
 }
 
 impl PodEvent<'_> {
@@ -124,7 +124,7 @@ impl PodEvent<'_> {
         let replicas = owner.and_then(|owner| owner.owner()?.replicas);
         let has_groups = owner.is_some_and(|owner| cluster.objects().has_trait(owner, Trait::NumbersGroups));
         let pods = match shape {
-            Some(Shape::Pod) => replicas.unwrap_or(self.steps),
+            Some(Shape::Pod) => replicas.unwrap_or(self.live_pods),
             _ if has_groups => charged.saturating_mul(replicas.unwrap_or(1)),
             _ => charged,
         };
@@ -204,8 +204,9 @@ impl Rule for RestartedRepeatedly {
         match *transition {
             Transition::Pod { id, job, ref change } if act.is_witnessed() => {
                 let Some((pod, owner)) = cluster.objects().get(id).zip(cluster.owner_of_job(job)) else { return };
-                let (workload, steps) = (cluster.workloads_of(job).next_back(), self.step_counts.get(&owner).copied());
-                let event = PodEvent { cx, act, pod, job, owner, workload, steps: steps.unwrap_or(0) };
+                let (workload, live_pods) =
+                    (cluster.workloads_of(job).next_back(), self.pod_counts.get(&owner).copied());
+                let event = PodEvent { cx, act, pod, job, owner, workload, live_pods: live_pods.unwrap_or(0) };
                 match change {
                     PodChange::Created => _ = self.count_round(&event, findings),
                     PodChange::Phase | PodChange::Deletion(_) => self.count_loss(&event, change),
@@ -223,20 +224,20 @@ impl Rule for RestartedRepeatedly {
         if job.shape() != Shape::Pod {
             return;
         }
-        let is_step = job.pods.live() > 0 && job.owner().owner().is_none_or(|owner| owner.replicas.is_none());
-        let new = job.cluster.owner_of_job(job.id).filter(|owner| is_step && *owner != job.tracked.workload_owner);
-        if self.steps.get(&job.id).copied() == new {
+        let is_counted = job.pods.live() > 0 && job.owner().owner().is_none_or(|owner| owner.replicas.is_none());
+        let new = job.cluster.owner_of_job(job.id).filter(|owner| is_counted && *owner != job.tracked.workload_owner);
+        if self.pod_owners.get(&job.id).copied() == new {
             return;
         }
-        if let Some(old) = self.steps.remove(&job.id).map(|old| *old) {
-            let left = self.step_counts.remove(&old).map_or(0, |count| *count).saturating_sub(1);
+        if let Some(old) = self.pod_owners.remove(&job.id).map(|old| *old) {
+            let left = self.pod_counts.remove(&old).map_or(0, |count| *count).saturating_sub(1);
             if left > 0 {
-                self.step_counts.insert(old, left);
+                self.pod_counts.insert(old, left);
             }
         }
         if let Some(owner) = new {
-            self.steps.insert(job.id, owner);
-            *self.step_counts.entry(&owner) += 1;
+            self.pod_owners.insert(job.id, owner);
+            *self.pod_counts.entry(&owner) += 1;
         }
     }
 

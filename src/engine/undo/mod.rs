@@ -19,6 +19,7 @@ pub use table::Table;
 pub use timers::Timers;
 
 use crate::stored::Stored;
+pub use crate::stored::decode;
 
 /// A stored key and its value, or `None` to delete it.
 pub type Row = (Vec<u8>, Option<Vec<u8>>);
@@ -111,8 +112,4 @@ pub fn encode_rows<K: Stored + Send + 'static, V: Stored + Send + 'static>(
 pub fn split_key(key: &[u8]) -> Option<(&str, &[u8])> {
     let end = key.iter().position(|byte| *byte == 0)?;
     Some((std::str::from_utf8(&key[..end]).ok()?, &key[end + 1..]))
-}
-
-pub fn decode<T: Stored>(bytes: &[u8]) -> anyhow::Result<T> {
-    Ok(T::load(rmp_serde::from_slice(bytes)?))
 }

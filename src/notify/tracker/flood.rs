@@ -8,7 +8,7 @@ use std::{
 
 use super::{Arrival, Outbox, TrackedAlert, Tracker, entry::FloodSummary, outbox::MessageKind};
 use crate::{
-    model::Time,
+    model::{Confidence, Time},
     notify::{
         alert::{Alert, AlertShape, MONITOR, digest, shorten},
         receivers::Protocol,
@@ -70,7 +70,7 @@ impl Tracker {
         // What has just failed is at the back, and stays there so that it cannot hold up the rest.
         if outbox.failing_since.is_none() {
             steps.sort_by_key(|(key, step)| {
-                (*step >= MessageKind::Resolve, Reverse(self.entries[key].alert.shape.severity), *step)
+                (!step.is_bad_news(), Reverse(self.entries[key].alert.shape.severity), step.rank())
             });
         }
         let Some(&(_, first)) = steps.first() else { return vec![] };
@@ -161,7 +161,7 @@ impl Tracker {
 fn describe(summary: &Alert, mut members: Vec<&Alert>, sweep: Option<(&Alert, usize)>, now: Time) -> Alert {
     let what = format!("{} ({})", summary.kind, summary.shape.cause);
     let place = if summary.cluster.is_empty() { String::new() } else { format!(" in cluster {}", summary.cluster) };
-    members.sort_by_key(|member| Reverse((member.shape.severity, member.shape.confidence)));
+    members.sort_by_key(|member| Reverse((member.shape.severity, member.shape.confidence == Confidence::Confirmed)));
     let Some(worst) = members.first() else {
         let text = format!("All alerts in the summary of {what}{place} have resolved or are ignored.");
         return Alert { summary: text, resolved_at: Some(now), ..summary.clone() };

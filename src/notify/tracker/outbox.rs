@@ -44,13 +44,30 @@ pub struct ReceiverStatus {
     pub last_error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum MessageKind {
     Announce,
     Update,
     Resolve,
     /// Nothing is new, but Alertmanager must hear it again.
     Repeat,
+}
+
+impl MessageKind {
+    /// Whether it tells of something that has got worse.
+    pub fn is_bad_news(self) -> bool {
+        matches!(self, Self::Announce | Self::Update)
+    }
+
+    /// The lower, the sooner it is sent.
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Announce => 0,
+            Self::Update => 1,
+            Self::Resolve => 2,
+            Self::Repeat => 3,
+        }
+    }
 }
 
 pub(super) struct Outbox {
@@ -266,7 +283,7 @@ impl Tracker {
         let is_news = if protocol.reaches_people() {
             let grown = shape.members > heard.members
                 && (shape.members >= heard.members * SUMMARY_LEAP || now.since(*heard_at) >= SUMMARY_UPDATE);
-            grown || shape.severity > heard.severity || shape.confidence > heard.confidence
+            grown || shape.severity > heard.severity || shape.confidence.is_surer_than(heard.confidence)
         } else {
             shape != heard
         };

@@ -155,14 +155,6 @@ impl<'a> Prose<'a> {
         };
         placed().unwrap_or_else(|| self.sentence(value))
     }
-
-    /// Why a kind cannot be read is in the words of the API server or the network, which may name anything.
-    pub fn blind_spot(&self, why: &str) -> String {
-        match why.split_once(" cannot be read: ") {
-            Some((kind, _)) => format!("{kind} cannot be read."),
-            None => self.sentence(why),
-        }
-    }
 }
 
 /// Whether this is the middle of `Kind namespace/name`.

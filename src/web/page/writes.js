@@ -29,7 +29,7 @@ export function readout(story, timeline) {
       h("time", { title: entry.time }, `${date(at)} ${clock(at)}`),
       ` ${lane.title} ${lane.name}: `,
       h("b", {}, withLinks(entry.what, timeline)),
-      previous && !entry.what.includes(" after ") && `, ${spoken(at - previous.at)} after “${previous.entry.what}”`,
+      previous && `, ${spoken(at - previous.at)} after “${previous.entry.what}”`,
     ),
     h(
       "div",

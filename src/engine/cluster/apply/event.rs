@@ -43,6 +43,9 @@ impl Cluster {
         if event.count <= before.count {
             return;
         }
+        if before.count == 0 && self.events.len() >= self.max_objects {
+            return self.coverage.note_overflow();
+        }
         *self.events.renew(&key, self.now + MEMORY) = EventCount { count: event.count, last: time };
 
         // Workloads' own records are the better witness, from the time that there are any.
@@ -80,7 +83,11 @@ impl Cluster {
         let is_workload = object.kind.role() == Role::Workload;
         let is_only_witness =
             self.coverage.of_kind(&Kind::workload()).is_none() && (is_workload || event.reason.contains("Workload"));
-        if !(needed || is_only_witness) || !self.has_room() {
+        if !needed && !is_only_witness {
+            return None;
+        }
+        if !self.has_room() {
+            self.coverage.note_overflow();
             return None;
         }
         let (kind, name, uid) = (object.kind.clone(), object.name.clone(), object.uid.clone());

@@ -32,6 +32,10 @@ pub enum Need {
     Owners,
     /// The queues, Cohorts and flavors.
     Queues,
+    /// A tree of Cohorts from which what is available can be worked out.
+    QuotaTree,
+    /// All that has a say in whether a waiting Workload fits.
+    CertainFit,
     /// The labels of the Namespaces.
     Namespaces,
     /// Each write to a Workload, from the audit log or a watch.

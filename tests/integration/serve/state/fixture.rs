@@ -85,6 +85,7 @@ impl Surroundings {
         ]);
         let config = json!({
             "cluster": "tailed", "tail": self.log.path(), "retention": {"age": "100y"},
+            "usage": {"teamLabel": "tier"},
             "monitor": {"behindAfter": "100y", "silentAfter": "100y"},
             "alerts": {"receivers": receivers, "summarizeAbove": 1}});
         on(folder).config(&config.to_string())

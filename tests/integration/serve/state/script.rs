@@ -151,7 +151,11 @@ pub fn everything() -> Script {
     let (pruned, workload, _) = lab.running_job("pruned");
     let (_, preempted, _) = lab.running_job("preempted");
     let (_, refused, _) = lab.running_job("refused");
+    let patient = suspended_job(&mut lab, "patient");
+    let waiting = lab.workload(patient, 1, json!({}));
     lab.wait(30);
+    lab.admit(waiting);
+    lab.running_pod(patient, "main");
     lab.discard(GITOPS, workload);
     let workload = lab.workload(pruned, 1, json!({}));
     lab.admit(workload);

@@ -5,28 +5,11 @@ use crate::{
         cluster::{Hindrance, Object, Shape},
         rules::Words,
     },
-    model::{Kind, ObjectRef, Role},
+    model::{Kind, Layout, ObjectRef, Role, Trait},
 };
 
 const CONTROLLER: &str = "ownerReferences[0].uid";
 const SEARCHED: usize = 32;
-
-/// The label by which each operator marks the pods of the object of this name.
-const NAME_LABELS: [(&str, &str, &str); 13] = [
-    ("jobset.x-k8s.io", "JobSet", "jobset.sigs.k8s.io/jobset-name"),
-    ("trainer.kubeflow.org", "TrainJob", "jobset.sigs.k8s.io/jobset-name"),
-    ("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkerset.sigs.k8s.io/name"),
-    ("ray.io", "RayCluster", "ray.io/cluster"),
-    ("kubeflow.org", "PyTorchJob", "training.kubeflow.org/job-name"),
-    ("kubeflow.org", "TFJob", "training.kubeflow.org/job-name"),
-    ("kubeflow.org", "XGBoostJob", "training.kubeflow.org/job-name"),
-    ("kubeflow.org", "PaddleJob", "training.kubeflow.org/job-name"),
-    ("kubeflow.org", "JAXJob", "training.kubeflow.org/job-name"),
-    ("kubeflow.org", "MPIJob", "training.kubeflow.org/job-name"),
-    ("workload.codeflare.dev", "AppWrapper", "workload.codeflare.dev/appwrapper"),
-    ("spark.apache.org", "SparkApplication", "spark.operator/spark-app-name"),
-    ("sparkoperator.k8s.io", "SparkApplication", "sparkoperator.k8s.io/app-name"),
-];
 
 /// Prints the pods that have this value in a field, for owners whose pods share no label.
 fn pods_with(field: &str, value: &str) -> String {
@@ -100,16 +83,16 @@ impl Words<'_> {
         let (subject, purpose) = (self.finding.subject, "Check which of its pods run:");
         let ObjectRef { kind, name, uid, .. } = &subject.object;
         let labelled = |label: &str, value: &str| vec![format!("--selector={label}={value}"), "--output=wide".into()];
-        let label = NAME_LABELS.iter().find(|(group, name, _)| kind.is(group, name));
+        let row = self.cluster().objects().kinds().rule(kind);
+        let (label, has_ray_cluster) = (row.pod_label.clone(), row.layout == Some(Layout::RayJob));
+        let is_job = row.layout == Some(Layout::Job) && row.has(Trait::BatchJob);
         let workload =
-            self.finding.workloads.last().filter(|_| kind.group() == "ray.io" || subject.is_pod_group || uid.is_none());
+            self.finding.workloads.last().filter(|_| has_ray_cluster || subject.is_pod_group || uid.is_none());
         let selection = match (label, uid, workload) {
-            (Some((.., label)), ..) => labelled(label, name),
+            (Some(label), ..) => labelled(&label, name),
             _ if let Some(uid) = self.replacer() => vec![pods_with(CONTROLLER, &uid)],
-            (_, Some(uid), _) if kind.is("batch", "Job") => {
-                labelled("batch.kubernetes.io/controller-uid", &uid.to_string())
-            }
-            _ if kind.is("batch", "Job") => labelled("batch.kubernetes.io/job-name", name),
+            (_, Some(uid), _) if is_job => labelled("batch.kubernetes.io/controller-uid", &uid.to_string()),
+            _ if is_job => labelled("batch.kubernetes.io/job-name", name),
             _ if kind.role() == Role::Pod && !subject.is_pod_group => {
                 vec![format!("--field-selector=metadata.name={name}"), "--output=wide".into()]
             }
