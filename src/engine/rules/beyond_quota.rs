@@ -1,6 +1,8 @@
 //! `unadmitted/beyond-quota`: an owner that holds quota runs more pods than it is charged for.
 
-use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, counted};
+use super::{
+    CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Witnesses, Words, counted,
+};
 use crate::{
     engine::{cluster::Account, undo::tables},
     model::{Cause, FindingKind, Sym},
@@ -52,7 +54,7 @@ impl Rule for BeyondQuota {
         (!is_elastic || job.knows_workloads()).then(|| Claim {
             // A pod whose end was lost would look as if it still ran.
             needs_records_since: job.born(),
-            ..Claim::new(INFO.kind, INFO.cause, job.limits.unadmitted)
+            ..Claim::new(INFO.kind, INFO.cause, job.limits.unadmitted).heard_by(Witnesses::OfRunningPods)
         })
     }
 

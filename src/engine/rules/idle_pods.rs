@@ -5,8 +5,8 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{
-    CauseInfo, Claim, Context, Description, Evidence, Explain, JobView, Need, Reporter, Rule, Words, counted,
-    is_disproved, leak_outcome, leak_summary, reason,
+    CauseInfo, Claim, Context, Description, Evidence, Explain, JobView, Need, Reporter, Rule, Witnesses, Words,
+    counted, is_disproved, leak_outcome, leak_summary, reason,
 };
 use crate::{
     engine::{
@@ -306,7 +306,7 @@ impl Rule for IdlePods {
             onset_not_before: since,
             fire_not_before: due,
             carries_on: is_proven,
-            ..Claim::new(KIND, cause, Duration::ZERO)
+            ..Claim::new(KIND, cause, Duration::ZERO).heard_by(Witnesses::OfIdlePods)
         })
     }
 

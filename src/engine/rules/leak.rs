@@ -1,8 +1,8 @@
 //! `quota-leak`: a Workload holds quota that it should have given back, or for which there is no pod at all.
 
 use super::{
-    CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Words, is_disproved, leak_outcome,
-    leak_summary, reason,
+    CauseInfo, Claim, Description, Evidence, Explain, JobView, KnownBug, Need, Rule, Witnesses, Words, is_disproved,
+    leak_outcome, leak_summary, reason,
 };
 use crate::{
     engine::{
@@ -112,15 +112,20 @@ fn judge<'a>(job: &JobView<'a>, workload: Workload<'a>) -> Option<(Why, Claim)> 
             variant: is_shutting_down.into(),
             onset_not_before: if is_shutting_down { job.history().grace_ends } else { *evicted },
             doubtful: !in_use && !sees_pods() || job.is_remote(),
-            ..Claim::new(KIND, Cause::EvictionStuck, limits.eviction_stuck)
+            ..Claim::new(KIND, Cause::EvictionStuck, limits.eviction_stuck).heard_by(Witnesses::OfHeldQuota)
         };
         return Some((Why::EvictionStuck { reason: reason.clone() }, claim));
     }
     let has_ended = subject.has_ended();
     if !in_use && (has_ended || subject.is_deleted() || workload.object.is_deleted() || workload.orphaned) {
         let (why, claim) = match has_ended {
-            true => (Why::OwnerFinished, Claim::new(KIND, Cause::OwnerFinished, limits.owner_finished)),
-            false => (Why::OwnerGone, Claim::new(KIND, Cause::OwnerGone, limits.owner_gone)),
+            true => (
+                Why::OwnerFinished,
+                Claim::new(KIND, Cause::OwnerFinished, limits.owner_finished).heard_by(Witnesses::OfHeldQuota),
+            ),
+            false => {
+                (Why::OwnerGone, Claim::new(KIND, Cause::OwnerGone, limits.owner_gone).heard_by(Witnesses::OfHeldQuota))
+            }
         };
         // A Job ends only after its pods do, and a pod is its own evidence.
         let pods_have_ended = has_ended && job.has_trait(subject, Trait::BatchJob)
@@ -143,7 +148,7 @@ fn judge<'a>(job: &JobView<'a>, workload: Workload<'a>) -> Option<(Why, Claim)> 
         needs_records_since,
         onset_not_before: admitted,
         fire_not_before: failed.map(|failed| failed + limits.no_pods_backing_off).unwrap_or_default(),
-        ..Claim::new(KIND, Cause::NoPods, limits.no_pods)
+        ..Claim::new(KIND, Cause::NoPods, limits.no_pods).heard_by(Witnesses::OfMissingPods)
     };
     (job.pods.live() == 0 && sees_pods()).then_some((Why::NoPods, claim))
 }
@@ -309,7 +314,7 @@ impl Detail {
 /// Whether it is a group that its user declared on a StatefulSet's pods, which Kueue's own integration did not make.
 fn is_serving_group(job: JobView<'_>) -> bool {
     job.shape() == Shape::Group
-        && job.subject.kind.is("apps", "StatefulSet")
+        && job.has_trait(job.subject, Trait::ScalesOneGroup)
         && job.subject.was_read()
         && !job.subject.queued
 }

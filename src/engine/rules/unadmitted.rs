@@ -1,6 +1,6 @@
 //! `unadmitted`: pods run for an owner that holds no quota.
 
-use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words, counted};
+use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Witnesses, Words, counted};
 use crate::{
     engine::{
         cluster::{HELPERS, Object, Workload},
@@ -70,7 +70,9 @@ impl Rule for Unadmitted {
         }
         let is_finished = job.workloads.last().is_some_and(|last| last.finished.is_some());
         let cause = if is_finished { Cause::FinishedWorkload } else { Cause::NoWorkload };
-        job.knows_workloads().then(|| Claim::new(FindingKind::Unadmitted, cause, job.limits.unadmitted))
+        job.knows_workloads().then(|| {
+            Claim::new(FindingKind::Unadmitted, cause, job.limits.unadmitted).heard_by(Witnesses::OfRunningPods)
+        })
     }
 
     fn describe(&self, job: &JobView<'_>, _: Cause) -> Option<Description<Detail>> {

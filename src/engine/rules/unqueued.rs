@@ -1,6 +1,6 @@
 //! `unadmitted/unqueued`: pods with no queue run on GPUs that Kueue is meant to share out.
 
-use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Words, counted};
+use super::{CauseInfo, Claim, Description, Evidence, Explain, JobView, Need, Rule, Witnesses, Words, counted};
 use crate::{
     engine::{
         cluster::{
@@ -62,7 +62,7 @@ impl Rule for Unqueued {
             && is_outside_kueue(job);
         holds.then(|| Claim {
             needs_records_since: job.owner().created,
-            ..Claim::new(INFO.kind, INFO.cause, job.limits.unqueued)
+            ..Claim::new(INFO.kind, INFO.cause, job.limits.unqueued).heard_by(Witnesses::OfRunningPods)
         })
     }
 

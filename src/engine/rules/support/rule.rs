@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Culprit, Evidence, JobView, KnownBug, Reporter, Settings, Words};
+use super::{Culprit, Evidence, JobView, KnownBug, Reporter, Settings, Witnesses, Words};
 use crate::{
     engine::{
         cluster::{
@@ -138,6 +138,7 @@ pub struct Claim {
     pub fire_not_before: Time,
     /// It rests on records that are older than its onset, so none may have been lost since this time.
     pub needs_records_since: Option<Time>,
+    pub witnesses: Witnesses,
     /// Something speaks against it that does not disprove it.
     pub doubtful: bool,
     /// If a finding in its slot fires for another cause or variant, this claim carries it on. Otherwise that one ends.
@@ -155,9 +156,14 @@ impl Claim {
             initial_onset: Time::MIN,
             fire_not_before: Time::MIN,
             needs_records_since: None,
+            witnesses: Witnesses::None,
             doubtful: false,
             carries_on: true,
         }
+    }
+
+    pub fn heard_by(self, witnesses: Witnesses) -> Self {
+        Self { witnesses, ..self }
     }
 }
 

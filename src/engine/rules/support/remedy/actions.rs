@@ -8,7 +8,7 @@ use crate::{
         cluster::{Shape, Workload},
         rules::{JobView, Words},
     },
-    model::{ObjectRef, Outcome, Role, StepKind, Sym, Trait},
+    model::{Kind, ObjectRef, Outcome, Role, StepKind, Sym, Trait},
 };
 
 const ACTIVE: &str = "spec.active";
@@ -108,7 +108,8 @@ impl Words<'_> {
         if self.defers_to_manager() {
             return;
         }
-        if self.finding.owner.api_group == "apps" && self.finding.owner.kind == "Deployment" {
+        let owner = Kind::new(&self.finding.owner.api_group, &self.finding.owner.kind);
+        if self.cluster().objects().kinds().has(&owner, Trait::QueuesEachPod) {
             return self.by_hand(FEWER_REPLICAS);
         }
         let Some(job) = self.job().filter(|job| !job.subject.is_deleted()) else {
@@ -123,8 +124,10 @@ impl Words<'_> {
                 self.act(purpose, Some(destroys), &[Edit::Delete(&subject)]);
             }
             // Kueue knows nothing of the replicas of a StatefulSet whose user declared the group, and keeps its quota.
-            Shape::Group if subject.kind.is("apps", "StatefulSet") && !job.subject.queued => self.deactivate(),
-            Shape::Group if subject.kind.is("apps", "StatefulSet") => {
+            Shape::Group if job.has_trait(job.subject, Trait::ScalesOneGroup) && !job.subject.queued => {
+                self.deactivate()
+            }
+            Shape::Group if job.has_trait(job.subject, Trait::ScalesOneGroup) => {
                 let purpose = "If the cause cannot be fixed soon, scale it to zero to free the quota. Scale it up again afterwards.";
                 let destroys = "its pods with their logs and unsaved work, and their volume claims if its retention policy has whenScaled: Delete";
                 self.act(purpose, Some(destroys), &[Edit::Set(&subject, "spec.replicas", json!(0))]);
