@@ -44,8 +44,11 @@ pub(super) fn cluster_queue(queue: &Object) -> ClusterQueueBody {
         concurrent_admission: concurrent.exists(),
         checks: checks.elements().chain(ruled_checks).map(Json::sym).collect(),
     };
-    let nominal =
-        |quota: &Quota| Amount { flavor: quota.flavor.clone(), resource: quota.resource.clone(), value: quota.nominal };
+    let nominal = |quota: &FlavorQuota| Amount {
+        flavor: quota.flavor.clone(),
+        resource: quota.resource.clone(),
+        value: quota.nominal,
+    };
     ClusterQueueBody {
         cohort: cohort_name.or(cohort).sym(),
         nominal: facts.groups.iter().flat_map(|group| &group.quotas).map(nominal).collect(),
@@ -73,7 +76,7 @@ fn resource_groups(groups: Json) -> Vec<ResourceGroup> {
                 let [nominal, borrowing_limit, lending_limit] =
                     amounts.map(|amount| quantity::amount(resource.as_bytes(), &amount.numeral()));
                 let nominal = nominal.unwrap_or(0);
-                quotas.push(Quota { flavor: flavor.clone(), resource, nominal, borrowing_limit, lending_limit });
+                quotas.push(FlavorQuota { flavor: flavor.clone(), resource, nominal, borrowing_limit, lending_limit });
             }
         }
         ResourceGroup { quotas }

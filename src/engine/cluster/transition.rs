@@ -121,7 +121,7 @@ pub enum Transition {
     Reported {
         id: ObjectId,
         workload: Sym,
-        report: Report,
+        report: EventNews,
     },
     /// The objects of the job's read request were read and applied.
     Verified(JobId),
@@ -250,7 +250,7 @@ pub struct Refused {
     pub concerns: Option<ObjectId>,
 }
 
-pub enum Report {
+pub enum EventNews {
     Created,
     Evicted { reason: Sym },
 }

@@ -246,7 +246,7 @@ impl Findings {
         let needs_reading = self.needs_reading(job, &timed);
         let (coverage, testimony) =
             (cx.cluster.coverage(), job.hear_witnesses(claim, timed.since, &|queue| self.is_ledger_short(cx, queue)));
-        let is_borne_out = || !testimony.objects && (testimony.vouches || is_unbroken(job, claim, timed.since));
+        let is_borne_out = || !testimony.contradicts && (testimony.vouches || is_unbroken(job, claim, timed.since));
         // A claim that carries on an earlier one says nothing for it until it has held for its own time.
         let witnessed = timed.share.as_ref().is_some_and(|share| share.witnessed)
             || due <= now && !needs_reading && !cx.cluster.is_coasting() && is_borne_out();
@@ -276,7 +276,7 @@ impl Findings {
             queue: job.queue.clone(),
             held,
             witnessed,
-            confirmed: witnessed && !claim.doubtful && !testimony.objects,
+            confirmed: witnessed && !claim.doubtful && !testimony.contradicts,
         };
         let share = match timed.share.filter(|old| self.records.contains(&old.finding)) {
             Some(old) => self.update_share(cx, job.id, &old, share, draft),

@@ -79,7 +79,7 @@ impl Detail {
                 recreated::Detail { collected_for: note.non_empty(), admitted_for: self.span }.into()
             }
             (_, Cause::EvictedRepeatedly) => {
-                let reason = evicted_repeatedly::Reason::parse(&note);
+                let reason = evicted_repeatedly::EvictionReason::parse(&note);
                 evicted_repeatedly::Detail {
                     reason: reason.context("its evictions have an unknown reason")?,
                     preemptors: vec![],

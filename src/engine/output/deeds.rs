@@ -2,7 +2,7 @@
 
 use crate::{
     engine::{
-        cluster::{Act, Cluster, DeletionStep, ObjectId, Report, Transition, WorkloadChange},
+        cluster::{Act, Cluster, DeletionStep, EventNews, ObjectId, Transition, WorkloadChange},
         undo::{Outbox, tables},
     },
     model::{Deed, DeedRecord, Role},
@@ -24,9 +24,9 @@ fn deed(cluster: &Cluster, act: Act<'_>, transition: &Transition) -> Option<(Dee
         }
         _ if !act.is_witnessed() => return None,
         Transition::Workload { id, change: WorkloadChange::Created, .. }
-        | Transition::Reported { id, report: Report::Created, .. } => (Deed::Create, *id),
+        | Transition::Reported { id, report: EventNews::Created, .. } => (Deed::Create, *id),
         Transition::Workload { id, change: WorkloadChange::Evicted { .. }, .. }
-        | Transition::Reported { id, report: Report::Evicted { .. }, .. } => (Deed::Eviction, *id),
+        | Transition::Reported { id, report: EventNews::Evicted { .. }, .. } => (Deed::Eviction, *id),
         Transition::Preemption { preemptor, .. } => (Deed::Preemption, *preemptor),
         Transition::Refused(refused) => {
             let is_kueues =

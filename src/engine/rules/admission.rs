@@ -145,7 +145,7 @@ mod tests {
         let credits = |flavor: &str, value| Amount { resource: "example.com/credits".into(), ..gpus_of(flavor, value) };
         let mut scene = Scene::with_queue(8);
         scene.edit_terms("gpu", |terms| {
-            terms.groups[0].quotas.push(Quota { resource: credits("", 0).resource, ..quota_of("default", 12) })
+            terms.groups[0].quotas.push(FlavorQuota { resource: credits("", 0).resource, ..quota_of("default", 12) })
         });
         scene.run("a", 1).edit_workload("wl-a", |body| body.pod_sets[0].amounts.insert(0, credits("default", 10)));
         scene.submit_as("tried", 1, |body| {

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     engine::{
         cluster::{
-            Act, DeletionStep, Finish, JobId, ObjectId, OwnerChange, Report, Shape, Transition, WorkloadChange,
+            Act, DeletionStep, EventNews, Finish, JobId, ObjectId, OwnerChange, Shape, Transition, WorkloadChange,
             quota::{Rival, add},
         },
         undo::{Table, tables},
@@ -38,18 +38,18 @@ tables!(EvictedRepeatedly { stored { "evictions" evictions, "eviction-pod-jobs" 
 
 /// The reasons for an eviction that count. The others are someone's deliberate act, such as stopping a queue.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reason {
+pub enum EvictionReason {
     Preempted,
     PodsReadyTimeout,
     NodeFailures,
     AdmissionCheck,
 }
 
-choice!(Reason as EvictionReasonForm {
+choice!(EvictionReason as EvictionReasonForm {
     "preempted" Preempted, "podsReadyTimeout" PodsReadyTimeout, "nodeFailures" NodeFailures, "admissionCheck" AdmissionCheck,
 });
 
-impl Reason {
+impl EvictionReason {
     pub fn parse(reason: &str) -> Option<Self> {
         match reason {
             "Preempted" => Some(Self::Preempted),
@@ -64,12 +64,12 @@ impl Reason {
 #[derive(Clone, PartialEq)]
 pub struct Detail {
     /// The reason for the latest round.
-    pub reason: Reason,
+    pub reason: EvictionReason,
     /// The latest of them, one for each owner.
     pub preemptors: Vec<Rival>,
 }
 
-record!(Detail as EvictedRepeatedlyDetailForm { "reason" reason: Reason, "preemptors" preemptors: Vec<Rival> });
+record!(Detail as EvictedRepeatedlyDetailForm { "reason" reason: EvictionReason, "preemptors" preemptors: Vec<Rival> });
 
 /// An owner's recent evictions.
 #[derive(Clone, Default)]
@@ -140,8 +140,8 @@ impl Evictions {
         (round.clone(), is_retry)
     }
 
-    fn count(&mut self, round: Round, reason: Reason, evidence: Evidence, limits: &Thresholds) {
-        self.timeouts += u32::from(reason == Reason::PodsReadyTimeout);
+    fn count(&mut self, round: Round, reason: EvictionReason, evidence: Evidence, limits: &Thresholds) {
+        self.timeouts += u32::from(reason == EvictionReason::PodsReadyTimeout);
         // The rounds of an unbroken run of timeouts stay, however old they are.
         let before_run = self.counted.len().saturating_sub(self.timeouts.saturating_sub(1) as usize);
         let is_stale = |old: &&Round| evidence.time.since(old.time) > limits.eviction_window;
@@ -173,7 +173,7 @@ impl EvictedRepeatedly {
         findings: &mut dyn Reporter,
     ) -> Option<()> {
         let Eviction { subject: subject_id, workload, attempt, preemptor, words, .. } = eviction;
-        let (objects, reason, time) = (cx.cluster.objects(), Reason::parse(eviction.reason)?, act.time);
+        let (objects, reason, time) = (cx.cluster.objects(), EvictionReason::parse(eviction.reason)?, act.time);
         let owner_id = objects.owner_of(subject_id);
         let (subject, owner, culprit) = (objects.get(subject_id)?, objects.get(owner_id)?, Culprit::Owner(owner_id));
         let limits = cx.limits(subject_id, &attempt.queue);
@@ -184,7 +184,7 @@ impl EvictedRepeatedly {
         // Where each pod or group has its own Workload, a round counts only if it takes at least half of them. A group
         // that is taken again and again is a loop of its own.
         let is_again =
-            |before: Time| reason == Reason::PodsReadyTimeout || time.since(before) <= limits.eviction_window;
+            |before: Time| reason == EvictionReason::PodsReadyTimeout || time.since(before) <= limits.eviction_window;
         let workloads = match objects.has_trait(owner, Trait::NumbersGroups) {
             _ if is_per_pod => evictions.pod_jobs.max(replicas.unwrap_or(0)),
             true if !evictions.note_group(workload, time).is_some_and(is_again) => replicas.unwrap_or(1),
@@ -310,7 +310,7 @@ impl Rule for EvictedRepeatedly {
             Transition::Workload { id, job, change } => {
                 _ = self.observe_workload(cx, act, (*id, *job, change), findings)
             }
-            Transition::Reported { id, workload, report: Report::Evicted { reason } } => {
+            Transition::Reported { id, workload, report: EventNews::Evicted { reason } } => {
                 let job = cx.cluster.job_of(*id).and_then(|job| cx.cluster.jobs().get(job));
                 let subject = job.map_or(*id, |job| job.workload_owner);
                 let (attempt, words) = (Attempt::default(), format!("evicted: {reason}"));
@@ -373,13 +373,13 @@ impl Detail {
     fn add_remedy(&self, words: &mut Words<'_>) {
         words.show_workloads();
         match self.reason {
-            Reason::Preempted if words.finding.outcome == Some(Outcome::Deactivated) => {}
-            Reason::Preempted if words.is_related_to(Cause::Starved) => {
+            EvictionReason::Preempted if words.finding.outcome == Some(Outcome::Deactivated) => {}
+            EvictionReason::Preempted if words.is_related_to(Cause::Starved) => {
                 return words.advise(
                     "Its preemptor is never admitted. A higher priority does not help: follow the related finding.",
                 );
             }
-            Reason::Preempted => {
+            EvictionReason::Preempted => {
                 words.show_queue(words.finding.queue);
                 let job = words.job();
                 let preemptor = job.and_then(|job| job.cluster.preemptor(*job.workloads.last()?));
@@ -389,17 +389,17 @@ impl Detail {
                     None => "Within its queue, a higher priority protects it. Against other queues, only nominal quota does.",
                 });
             }
-            Reason::PodsReadyTimeout => {
+            EvictionReason::PodsReadyTimeout => {
                 let hindrance = words.job().and_then(|job| job.cluster.hindrance(job.id));
                 words.show_pods();
                 words.mend(hindrance.as_ref());
                 words.advise("If its pods only need longer to get ready, raise waitForPodsReady.timeout in the configuration of Kueue.");
             }
-            Reason::NodeFailures => {
+            EvictionReason::NodeFailures => {
                 words.show_nodes();
                 words.by_hand("Cordon the nodes that come and go.");
             }
-            Reason::AdmissionCheck => {
+            EvictionReason::AdmissionCheck => {
                 words.check_cluster(
                     "See which controllers answer the checks:",
                     &["describe", "admissionchecks.kueue.x-k8s.io"],
@@ -415,25 +415,25 @@ impl Detail {
 
 impl Explain for Detail {
     fn known_bugs(&self, words: &Words<'_>) -> Vec<&'static KnownBug> {
-        let timed_out = self.reason == Reason::PodsReadyTimeout;
+        let timed_out = self.reason == EvictionReason::PodsReadyTimeout;
         let lacks_pods = words.job().is_some_and(|job| job.pods.live() < job.tracked.group_size);
         KnownBug::matching([
             (timed_out && words.finding.subject.is_pod_group && lacks_pods, &GROUP_NOT_REPLACED),
             (timed_out && words.finding.outcome == Some(Outcome::Deactivated), &REQUEUE_LIMIT),
-            (self.reason == Reason::AdmissionCheck, &RETRIED_AT_ONCE),
+            (self.reason == EvictionReason::AdmissionCheck, &RETRIED_AT_ONCE),
         ])
     }
 
     fn explain(&self, words: &mut Words<'_>) -> String {
         self.add_remedy(words);
         let why = match self.reason {
-            Reason::PodsReadyTimeout => "its pods do not get ready in time",
-            Reason::Preempted => "it keeps being preempted",
-            Reason::NodeFailures => "its nodes keep failing",
-            Reason::AdmissionCheck => "an admission check keeps asking for a retry",
+            EvictionReason::PodsReadyTimeout => "its pods do not get ready in time",
+            EvictionReason::Preempted => "it keeps being preempted",
+            EvictionReason::NodeFailures => "its nodes keep failing",
+            EvictionReason::AdmissionCheck => "an admission check keeps asking for a retry",
         };
         let by = match self.reason {
-            Reason::Preempted if !self.preemptors.is_empty() => format!(" by {}", rival_list(&self.preemptors)),
+            EvictionReason::Preempted if !self.preemptors.is_empty() => format!(" by {}", rival_list(&self.preemptors)),
             _ => String::new(),
         };
         let end = match words.finding.outcome {

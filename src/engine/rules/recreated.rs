@@ -9,8 +9,8 @@ use super::{
 use crate::{
     engine::{
         cluster::{
-            Act, Deletion, Finish, JobId, MOMENT, Object, ObjectId, REACTION, Report, Shape, TrackedJob, TrackedOwner,
-            Transition, Workload, WorkloadChange,
+            Act, Deletion, EventNews, Finish, JobId, MOMENT, Object, ObjectId, REACTION, Shape, TrackedJob,
+            TrackedOwner, Transition, Workload, WorkloadChange,
         },
         undo::{Table, tables},
     },
@@ -502,7 +502,7 @@ impl Rule for Recreated {
                 }
                 _ => {}
             },
-            Transition::Reported { id, ref workload, report: Report::Created } => {
+            Transition::Reported { id, ref workload, report: EventNews::Created } => {
                 _ = self.count_event(cx, act, id, workload, findings)
             }
             Transition::Forgotten(id) => _ = self.recreations.remove(&id),

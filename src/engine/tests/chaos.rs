@@ -150,7 +150,8 @@ impl Chaos<'_> {
     fn groups(&mut self) -> Vec<ResourceGroup> {
         let mut limit = || self.rng.bool().then(|| self.rng.i64(0..3));
         let (borrowing_limit, lending_limit) = (limit(), limit());
-        let quota = Quota { flavor: "n0".into(), resource: GPU.into(), nominal: 2, borrowing_limit, lending_limit };
+        let quota =
+            FlavorQuota { flavor: "n0".into(), resource: GPU.into(), nominal: 2, borrowing_limit, lending_limit };
         vec![ResourceGroup { quotas: vec![quota] }]
     }
 

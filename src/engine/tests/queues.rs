@@ -15,8 +15,8 @@ pub fn gpus_of(flavor: &str, value: i64) -> Amount {
 }
 
 /// Nominal quota of GPUs, with no limits.
-pub fn quota_of(flavor: &str, nominal: i64) -> Quota {
-    Quota { flavor: flavor.into(), resource: GPU.into(), nominal, ..Quota::default() }
+pub fn quota_of(flavor: &str, nominal: i64) -> FlavorQuota {
+    FlavorQuota { flavor: flavor.into(), resource: GPU.into(), nominal, ..FlavorQuota::default() }
 }
 
 impl Scene {
@@ -70,8 +70,10 @@ impl Scene {
         self.edit_queue(queue, |body| {
             let facts = body.facts.as_mut().unwrap();
             edit(facts);
-            let nominal =
-                |quota: &Quota| Amount { resource: quota.resource.clone(), ..gpus_of(&quota.flavor, quota.nominal) };
+            let nominal = |quota: &FlavorQuota| Amount {
+                resource: quota.resource.clone(),
+                ..gpus_of(&quota.flavor, quota.nominal)
+            };
             body.nominal = facts.groups.iter().flat_map(|group| &group.quotas).map(nominal).collect();
         })
     }

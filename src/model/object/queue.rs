@@ -48,12 +48,12 @@ pub struct QueueFacts {
 #[serde(default)]
 pub struct ResourceGroup {
     /// One for each flavor and resource, with the flavors in the order in which Kueue tries them.
-    pub quotas: Vec<Quota>,
+    pub quotas: Vec<FlavorQuota>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Quota {
+pub struct FlavorQuota {
     pub flavor: Sym,
     pub resource: Sym,
     pub nominal: i64,

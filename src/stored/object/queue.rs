@@ -27,9 +27,9 @@ record!(QueueFacts as QueueFactsForm {
     "checks" checks: Vec<Sym>,
 });
 
-record!(ResourceGroup as ResourceGroupForm { "quotas" quotas: Vec<Quota> });
+record!(ResourceGroup as ResourceGroupForm { "quotas" quotas: Vec<FlavorQuota> });
 
-record!(Quota as QuotaForm {
+record!(FlavorQuota as FlavorQuotaForm {
     "flavor" flavor: Sym,
     "resource" resource: Sym,
     "nominal" nominal: i64,

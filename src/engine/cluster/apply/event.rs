@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    engine::cluster::{Act, Cluster, Key, LogLevel, Object, ObjectId, Report, Transition, identifier},
+    engine::cluster::{Act, Cluster, EventNews, Key, LogLevel, Object, ObjectId, Transition, identifier},
     model::{Event, Id, Kind, Origin, OwnerLink, Role, Time},
     stored::record,
 };
@@ -64,8 +64,8 @@ impl Cluster {
         let spacing = time.since(before.last) / if before.count == 0 { rise - 1 } else { rise }.max(1);
         for time in (0..rise.min(MAX_RISE)).rev().map(|back| time - spacing * back) {
             let (workload, report) = match eviction {
-                Some(reason) => (regarding.name.clone(), Report::Evicted { reason: reason.into() }),
-                None if creation => (event.workload.clone(), Report::Created),
+                Some(reason) => (regarding.name.clone(), EventNews::Evicted { reason: reason.into() }),
+                None if creation => (event.workload.clone(), EventNews::Created),
                 None => return,
             };
             self.transitions.push(Act { time, ..act }, Transition::Reported { id, workload, report });

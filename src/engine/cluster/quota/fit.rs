@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Amounts, Quota, add, pods_charged, suitability::Testimony, value_of};
+use super::{Amounts, Quota, add, pods_charged, suitability::DatedStatement, value_of};
 use crate::model::{Amount, PodSet, ResourceGroup, Sym};
 
 /// What a PodSet without quota asks for this many of its pods. Zeros stay, since they too need a flavor.
@@ -101,7 +101,7 @@ impl Quota {
         groups: &[ResourceGroup],
         pod_sets: &[PodSet],
         allowed: &[Sym],
-        said: Testimony<'_>,
+        said: DatedStatement<'_>,
     ) -> Demand {
         let covers =
             |group: &ResourceGroup, resource: &str| group.quotas.iter().any(|quota| quota.resource == resource);

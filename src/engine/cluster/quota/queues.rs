@@ -63,8 +63,8 @@ pub(super) fn groups(spec: &ClusterQueueBody) -> Cow<'_, [ResourceGroup]> {
     let mut groups: Vec<ResourceGroup> = vec![];
     for amount in &spec.nominal {
         let (flavor, resource) = (amount.flavor.clone(), amount.resource.clone());
-        let quota = model::Quota { flavor, resource, nominal: amount.value, ..model::Quota::default() };
-        let is_akin = |other: &model::Quota| other.flavor == quota.flavor || other.resource == quota.resource;
+        let quota = model::FlavorQuota { flavor, resource, nominal: amount.value, ..model::FlavorQuota::default() };
+        let is_akin = |other: &model::FlavorQuota| other.flavor == quota.flavor || other.resource == quota.resource;
         match groups.iter_mut().find(|group| group.quotas.iter().any(is_akin)) {
             Some(group) => group.quotas.push(quota),
             None => groups.push(ResourceGroup { quotas: vec![quota] }),

@@ -9,7 +9,7 @@ use crate::model::{
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// Kueue's statement about a Workload, and when it was made.
-pub(super) type Testimony<'a> = Option<(&'a Statement, Time)>;
+pub(super) type DatedStatement<'a> = Option<(&'a Statement, Time)>;
 
 /// Whether all of these hold. `None` if that rests on one that is unknown.
 fn all(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
@@ -54,7 +54,7 @@ impl Quota {
         pod_set: &PodSet,
         name: &Sym,
         group: &ResourceGroup,
-        said: Testimony<'_>,
+        said: DatedStatement<'_>,
     ) -> Option<bool> {
         let reckoned = self.flavors.get(name).and_then(|flavor| self.reckon(pod_set, flavor, group));
         let Some((statement, at)) = said else { return reckoned };

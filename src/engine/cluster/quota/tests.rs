@@ -87,7 +87,7 @@ fn a_flavor_must_be_tolerated_and_agree_with_the_selector() {
 #[test]
 fn the_resources_of_a_group_come_from_one_flavor() {
     let mut scene = Scene::with_queue(0);
-    let cpu = |flavor: &str, nominal| Quota { resource: "cpu".into(), ..quota_of(flavor, nominal) };
+    let cpu = |flavor: &str, nominal| FlavorQuota { resource: "cpu".into(), ..quota_of(flavor, nominal) };
     scene.flavor("spot", FlavorFacts::default());
     let quotas = vec![quota_of("default", 8), cpu("default", 1000), quota_of("spot", 1), cpu("spot", 8000)];
     scene.edit_terms("gpu", |terms| terms.groups[0].quotas = quotas);

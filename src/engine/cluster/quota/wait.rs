@@ -5,7 +5,7 @@
 
 use super::{
     Amounts, DefinitionId, Freed, Queue, Use, add, charge, exceeds, fit::Demand, queueing::template, queues::groups,
-    suitability::Testimony, versions::kueue_kind,
+    suitability::DatedStatement, versions::kueue_kind,
 };
 use crate::{
     engine::cluster::{Cluster, NameId, REACTION, Workload},
@@ -163,7 +163,7 @@ impl Inquiry<'_> {
         self.workload.queueing.verdict()
     }
 
-    fn said(&self) -> Testimony<'_> {
+    fn said(&self) -> DatedStatement<'_> {
         let pending = self.witness.facts.queueing.pending.as_ref()?;
         Some((pending.statement.as_deref()?, pending.stated))
     }

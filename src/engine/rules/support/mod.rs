@@ -23,5 +23,6 @@ pub use self::{
     rule::*,
     settings::Settings,
     view::JobView,
+    witness::Witnesses,
     wording::{FindingFacts, Words, counted, gate_list, gate_names, refusal_words},
 };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Claim, JobView};
 use crate::{
     engine::cluster::{Knowledge, MOMENT, REACTION, Workload, quota::exceeds},
-    model::{Amount, Cause, Census, Counted, FindingKind, Kind, Sym, Time, Trait},
+    model::{Amount, Census, Counted, Kind, Sym, Time, Trait},
 };
 
 /// Kueue writes a queue's total about a second after the change that it reflects.
@@ -15,11 +15,25 @@ const TOTAL_DELAY: Duration = Duration::from_secs(2);
 /// A log that has lost a heartbeat has probably lost batches without one too. It is taken for lossy for this long.
 const LOSSY_FOR: Duration = Duration::from_secs(24 * 3600);
 
+/// Who can speak for or against a claim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Witnesses {
+    None,
+    /// The claim stands on quota being held, whatever the pods are doing.
+    OfHeldQuota,
+    /// It stands on quota being held with no pod at all.
+    OfMissingPods,
+    /// It stands on quota being held for pods that do not work.
+    OfIdlePods,
+    /// It stands on pods that run.
+    OfRunningPods,
+}
+
 /// What the witnesses say of a claim.
 #[derive(Clone, Copy, Default)]
 pub struct Testimony {
     /// One of them speaks against it, or should have spoken for it and has not.
-    pub objects: bool,
+    pub contradicts: bool,
     /// One of them bears it out, which makes up for records that were lost.
     pub vouches: bool,
     /// They may have more to say at this time, although nothing changes.
@@ -56,27 +70,27 @@ impl<'a> JobView<'a> {
     /// Hears the witnesses of a claim that began at `since`. `ledger_is_short` says whether some job runs unbooked in
     /// a ClusterQueue.
     pub fn hear_witnesses(&self, claim: &Claim, since: Time, ledger_is_short: &dyn Fn(&Sym) -> bool) -> Testimony {
-        // These stand on the quota being held, and not on what the pods are doing.
-        let is_about_quota = matches!(claim.cause, Cause::EvictionStuck | Cause::OwnerFinished | Cause::OwnerGone);
-        match claim.kind {
-            FindingKind::QuotaLeak if is_about_quota => self.on_held_quota(since, ledger_is_short),
-            FindingKind::QuotaLeak => {
-                let objects = self.on_held_quota(since, ledger_is_short).objects
-                    || !self.sees_pods_directly(since) && self.pods_seem_missing(claim.cause);
-                let vouches = claim.cause == Cause::NoPods && self.owner_counts_no_pods(since);
-                Testimony { objects, vouches, ask_again: None }
+        match claim.witnesses {
+            Witnesses::OfHeldQuota => self.on_held_quota(since, ledger_is_short),
+            Witnesses::OfMissingPods | Witnesses::OfIdlePods => {
+                let has_none = claim.witnesses == Witnesses::OfMissingPods;
+                let contradicts = self.on_held_quota(since, ledger_is_short).contradicts
+                    || !self.sees_pods_directly(since) && self.pods_seem_missing(has_none);
+                Testimony { contradicts, vouches: has_none && self.owner_counts_no_pods(since), ask_again: None }
             }
-            FindingKind::Unadmitted if !self.sees_pods_directly(since) => {
-                Testimony { objects: self.pods_seem_to_have_ended(), ..Testimony::default() }
+            Witnesses::OfRunningPods => {
+                let contradicts = !self.sees_pods_directly(since) && self.pods_seem_to_have_ended();
+                Testimony { contradicts, ..Testimony::default() }
             }
-            _ => Testimony::default(),
+            Witnesses::None => Testimony::default(),
         }
     }
 
     /// The oldest time from which no record may have been lost, for a claim that began at `since`.
     pub fn records_needed_since(&self, claim: &Claim, since: Time) -> Time {
         // Pods that run without quota may have been admitted at any time since their Workload was last seen.
-        let unbooked = self.workloads.last().filter(|last| claim.kind == FindingKind::Unadmitted && !last.holds());
+        let unbooked =
+            self.workloads.last().filter(|last| claim.witnesses == Witnesses::OfRunningPods && !last.holds());
         [claim.needs_records_since, unbooked.map(|workload| workload.object.seen)]
             .into_iter()
             .flatten()
@@ -97,11 +111,11 @@ impl<'a> JobView<'a> {
         }
         let queue = self.cluster.quota().queue(&workload.cluster_queue);
         let Some((queue, total)) = queue.zip(self.kueues_total(workload)) else { return Testimony::default() };
-        let objects = exceeds(&queue.held, total);
+        let contradicts = exceeds(&queue.held, total);
         let loss = coverage.sources().last_loss.unwrap_or_default();
         // A job that started in a hole of the log shows in no record, and its quota could cancel a lost release.
         let last_hole = coverage.seen_parts(now - LOSSY_FOR, now).skip(1).last().map(|(resumed, _)| resumed);
-        let agrees = !objects
+        let agrees = !contradicts
             && last_hole.is_none_or(|resumed| coverage.is_listed_since(&Kind::workload(), resumed))
             && !exceeds(total, &queue.held)
             && queue.seen > loss.max(since + MOMENT)
@@ -109,7 +123,11 @@ impl<'a> JobView<'a> {
         // A lost admission cancels a lost release in the total. It shows when its pods start, so they get time for that.
         let settled = loss + REACTION;
         let ask_again = (agrees && settled > now).then_some(settled);
-        Testimony { objects, vouches: agrees && settled <= now && !ledger_is_short(&workload.cluster_queue), ask_again }
+        Testimony {
+            contradicts,
+            vouches: agrees && settled <= now && !ledger_is_short(&workload.cluster_queue),
+            ask_again,
+        }
     }
 
     /// A watch, or a list since the onset, is a better witness of the pods than any count of them.
@@ -146,18 +164,18 @@ impl<'a> JobView<'a> {
         })
     }
 
-    /// Whether the owner or Kueue knows of pods that the log has not shown.
-    fn pods_seem_missing(&self, cause: Cause) -> bool {
+    /// Whether the owner or Kueue knows of pods that the log has not shown. `has_none` says that it shows none.
+    fn pods_seem_missing(&self, has_none: bool) -> bool {
         // `PodsReady` may stay true after pods fail, so it speaks only of pods that were never seen to run.
         let has_run = self.tracked.pod_sets.iter().any(|pod_set| pod_set.ran);
         let kueue_knows_more = !has_run && self.holding().any(|workload| workload.pods_ready);
         let is_job = self.has_trait(self.subject, Trait::BatchJob);
         let owner_knows_more = match self.census() {
             // Other kinds than Job count their ended pods as replicas too.
-            Some(Some(census)) if cause == Cause::NoPods && is_job => census.active > 0 || self.awaits_job_status(),
+            Some(Some(census)) if has_none && is_job => census.active > 0 || self.awaits_job_status(),
             Some(Some(census)) => census.ready.is_some_and(|ready| ready > self.pods.perhaps_running()),
             // A Job gets a status as soon as it is resumed, even if no pod can be made. So that record was lost too.
-            Some(None) => cause == Cause::NoPods && is_job && self.log_has_lost_records(),
+            Some(None) => has_none && is_job && self.log_has_lost_records(),
             None => false,
         };
         // A pod that cannot start is soon given a reason. For one with none, the record that it runs may have been lost.

@@ -51,7 +51,7 @@ impl Sums {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Account {
+pub struct Balance {
     pub flavor: Sym,
     pub resource: Sym,
     /// `None` if the node's own spec does not have this flavor and resource.
@@ -61,7 +61,7 @@ pub struct Account {
     sums: Sums,
 }
 
-impl Account {
+impl Balance {
     /// Its nominal quota, plus what its children lend.
     pub fn total(&self) -> i128 {
         self.sums.total
@@ -92,7 +92,7 @@ impl Account {
         above.map_or(self.total() - used, |above| (self.kept() - used).max(0) + above.min(self.ceiling(used)))
     }
 
-    fn set_quota(&mut self, quota: Option<&model::Quota>) {
+    fn set_quota(&mut self, quota: Option<&model::FlavorQuota>) {
         self.sums.total -= i128::from(self.nominal.unwrap_or(0));
         self.nominal = quota.map(|quota| quota.nominal.max(0));
         self.sums.total += i128::from(self.nominal.unwrap_or(0));
@@ -115,7 +115,7 @@ pub struct Branch {
     /// It has an object. A Cohort exists without one as soon as something names it.
     is_defined: bool,
     /// Sorted by flavor and resource.
-    pub accounts: Vec<Account>,
+    pub accounts: Vec<Balance>,
 }
 
 impl Branch {
@@ -123,14 +123,14 @@ impl Branch {
         self.accounts.binary_search_by(|account| (&account.flavor, &account.resource).cmp(&(flavor, resource)))
     }
 
-    fn account(&self, of: &Amount) -> Option<&Account> {
+    fn account(&self, of: &Amount) -> Option<&Balance> {
         self.find(&of.flavor, &of.resource).ok().map(|index| &self.accounts[index])
     }
 
     /// Edits an account, and gives the change in what it passes up.
-    fn edit(&mut self, flavor: &Sym, resource: &Sym, edit: impl FnOnce(&mut Account)) -> Sums {
+    fn edit(&mut self, flavor: &Sym, resource: &Sym, edit: impl FnOnce(&mut Balance)) -> Sums {
         let index = self.find(flavor, resource).unwrap_or_else(|index| {
-            let account = Account { flavor: flavor.clone(), resource: resource.clone(), ..Account::default() };
+            let account = Balance { flavor: flavor.clone(), resource: resource.clone(), ..Balance::default() };
             self.accounts.insert(index, account);
             index
         });
@@ -327,7 +327,7 @@ impl<'a> Path<'a> {
     }
 
     /// The node's own accounts.
-    pub fn accounts(&self) -> &'a [Account] {
+    pub fn accounts(&self) -> &'a [Balance] {
         self.0.first().map_or(&[], |branch| &branch.accounts)
     }
 
@@ -336,8 +336,8 @@ impl<'a> Path<'a> {
         self.0.last().is_some_and(|root| root.in_cycle)
     }
 
-    fn fold(&self, of: &Amount, mut step: impl FnMut(&'a Node, &Account, Option<i128>) -> i128) -> i128 {
-        let none = Account::default();
+    fn fold(&self, of: &Amount, mut step: impl FnMut(&'a Node, &Balance, Option<i128>) -> i128) -> i128 {
+        let none = Balance::default();
         let down = self.0.iter().rev();
         down.fold(None, |above, &branch| Some(step(&branch.node, branch.account(of).unwrap_or(&none), above)))
             .unwrap_or(0)

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::{Freed, Node, Tree, Use};
 use crate::{
     engine::{tests::seeded, undo::Tables},
-    model::{Amount, Quota, ResourceGroup, Sym},
+    model::{Amount, FlavorQuota, ResourceGroup, Sym},
 };
 
 fn gpus(value: i64) -> Amount {
@@ -14,7 +14,7 @@ fn gpus(value: i64) -> Amount {
 }
 
 fn quota(nominal: i64, borrowing_limit: Option<i64>, lending_limit: Option<i64>) -> Vec<ResourceGroup> {
-    let quota = Quota { flavor: "a".into(), resource: "gpu".into(), nominal, borrowing_limit, lending_limit };
+    let quota = FlavorQuota { flavor: "a".into(), resource: "gpu".into(), nominal, borrowing_limit, lending_limit };
     vec![ResourceGroup { quotas: vec![quota] }]
 }
 
@@ -83,7 +83,7 @@ impl Plain {
         self.specs.get(node)?.0.non_empty().map(Node::Cohort)
     }
 
-    fn quota(&self, node: &Node) -> Quota {
+    fn quota(&self, node: &Node) -> FlavorQuota {
         self.specs.get(node).and_then(|(_, groups)| groups.first()?.quotas.first()).cloned().unwrap_or_default()
     }
 
