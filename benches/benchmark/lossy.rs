@@ -14,7 +14,14 @@ use crate::{
 const LEAKS: u64 = 50;
 
 pub fn run(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
-    let mut day = Simulation::new(Plan { seed: 1, hours: 24, queues: 239, leaks: LEAKS, wrong_clock: (2, 300) });
+    let mut day = Simulation::new(Plan {
+        seed: 1,
+        hours: 24,
+        queues: 239,
+        leaks: LEAKS,
+        wrong_clock: (2, 300),
+        longest_outage: 90,
+    });
     let (mut daemon, start) = (Daemon::start(folder, &[])?, Instant::now());
     let mut connection = daemon.connect()?;
     for step in day.by_ref().flatten() {

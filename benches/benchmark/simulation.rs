@@ -38,6 +38,8 @@ pub struct Plan {
     pub leaks: u64,
     /// The API server whose clock is wrong, and its lead in seconds. Kueue talks to server 0, and the controllers to 1.
     pub wrong_clock: (usize, i64),
+    /// In seconds. The API servers retry for a minute and a half, so a longer outage leaves a hole in the log.
+    pub longest_outage: i64,
 }
 
 /// What is to be done to the daemon next.
@@ -326,7 +328,7 @@ impl Simulation {
             }
             Happening::Flush(_) => {}
             Happening::Outage(number) => {
-                self.down_until = self.now + self.rng.i64(30 * SECOND..600 * SECOND);
+                self.down_until = self.now + self.rng.i64(30 * SECOND..self.plan.longest_outage * SECOND);
                 self.steps.push(if number % 2 == 0 { Step::Pause } else { Step::Restart });
             }
         }

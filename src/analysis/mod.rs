@@ -21,7 +21,7 @@ use crate::{
     model::*,
     query::{
         top::Ranking,
-        usage::{Account, UsageQuery},
+        usage::{UsageQuery, UsageTotals},
     },
     source::files::{self, Input, Run, Summary},
 };
@@ -61,12 +61,12 @@ pub struct Request {
 #[derive(Default)]
 struct Tallies {
     top: Option<Ranking>,
-    usage: Option<Account>,
+    usage: Option<UsageTotals>,
 }
 
 impl Tallies {
     fn new(request: &Request, config: &Config) -> Self {
-        let usage = request.usage.clone().map(|query| Account::new(query, config.usage.clone()));
+        let usage = request.usage.clone().map(|query| UsageTotals::new(query, config.usage.clone()));
         Self { top: request.top.clone().map(Ranking::new), usage }
     }
 }

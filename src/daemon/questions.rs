@@ -16,7 +16,7 @@ use crate::{
     query::{
         self, NEAR_NAMES,
         top::Ranking,
-        usage::{Account, UsageConfig},
+        usage::{UsageConfig, UsageTotals},
         why,
     },
 };
@@ -149,10 +149,10 @@ impl Daemon {
         self.add_up(only, ranking, read).await
     }
 
-    pub async fn total_usage(self: &Arc<Self>, account: Account) -> anyhow::Result<Account> {
+    pub async fn total_usage(self: &Arc<Self>, account: UsageTotals) -> anyhow::Result<UsageTotals> {
         let (filter, by_owner) = (account.filter().clone(), account.names_owners());
         let only = filter.cluster.clone();
-        let read = move |daemon: &Self, cluster: &Cluster, patience, account: &mut Account| {
+        let read = move |daemon: &Self, cluster: &Cluster, patience, account: &mut UsageTotals| {
             // The writer adds up what it has itself, which costs less than a copy of it all.
             let (name, mut lent) = (cluster.name.clone(), std::mem::take(account));
             let recent = cluster.scan(patience, move |engine, unstored| {

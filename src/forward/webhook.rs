@@ -20,7 +20,7 @@ use crate::{
     config::{Config, check_cluster_name},
     model::Sym,
     server::{
-        Refusal,
+        HttpRefusal,
         body::{self, Budget},
         ingest::{self, Receipt},
         listen,
@@ -67,7 +67,7 @@ async fn scrape(
     State(webhook): State<Arc<Webhook>>,
     Extension(peer): Extension<Peer>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpRefusal> {
     webhook.access.reader(&peer, &headers)?;
     let format = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
     Ok((format, webhook.forwarder.metrics.text()).into_response())
@@ -80,10 +80,10 @@ async fn receive(
     request: Request,
 ) -> Response {
     let headers = request.headers().clone();
-    let grant = webhook.access.writer(&peer, &headers).map_err(Refusal::from).and_then(|grant| {
+    let grant = webhook.access.writer(&peer, &headers).map_err(HttpRefusal::from).and_then(|grant| {
         let named = ingest::cluster_in_path(path)?;
         let cluster = webhook.cluster(&grant, named.as_ref());
-        check_cluster_name(&cluster).map_err(|error| Refusal::bad_request(error.to_string()))?;
+        check_cluster_name(&cluster).map_err(|error| HttpRefusal::bad_request(error.to_string()))?;
         named.iter().try_for_each(|named| grant.check(named))?;
         Ok((grant, named))
     });
@@ -109,7 +109,7 @@ impl Webhook {
         named: Option<Sym>,
         headers: &HeaderMap,
         request: Request,
-    ) -> Result<Receipt, Refusal> {
+    ) -> Result<Receipt, HttpRefusal> {
         // The body counts against the budget until the answer, which bounds memory while a destination is down.
         let body = Bytes::from_owner(self.budget.read(request).await?);
         self.forwarder.metrics.received_bytes.inc_by(body.len() as u64);
@@ -122,11 +122,12 @@ impl Webhook {
         passed.and(forwarded)
     }
 
-    async fn forward(&self, grant: &Grant, named: Option<Sym>, body: Bytes) -> Result<Receipt, Refusal> {
+    async fn forward(&self, grant: &Grant, named: Option<Sym>, body: Bytes) -> Result<Receipt, HttpRefusal> {
         let turn = self.decoders.clone().acquire_owned().await.expect("the semaphore is never closed");
         let decoder = self.forwarder.decoder.clone();
         let decoding = tokio::task::spawn_blocking(move || (decoder.body(&body), turn).0);
-        let crashed = |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");
+        let crashed =
+            |_| HttpRefusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");
         let mut batch = decoding.await.map_err(crashed)??;
         for group in &mut batch.groups {
             let cluster = self.cluster(grant, named.as_ref().or(group.cluster.as_ref()));
@@ -141,7 +142,7 @@ impl Webhook {
     }
 }
 
-fn unavailable(error: anyhow::Error) -> Refusal {
+fn unavailable(error: anyhow::Error) -> HttpRefusal {
     if WARNINGS.allows() {
         tracing::warn!("cannot forward a batch, so its sender has to repeat it: {error:#}");
     }

@@ -85,7 +85,7 @@ type Group = SmallVec<[Sym; 4]>;
 
 /// Adds up increments. Any part of a day that the filter selects counts as the whole day.
 #[derive(Default)]
-pub struct Account {
+pub struct UsageTotals {
     query: UsageQuery,
     config: UsageConfig,
     rows: HashMap<(Group, Sym), Sum>,
@@ -93,7 +93,7 @@ pub struct Account {
     days: BTreeMap<NaiveDate, Sym>,
 }
 
-impl Account {
+impl UsageTotals {
     pub fn new(mut query: UsageQuery, config: UsageConfig) -> Self {
         // A name alone does not tell one owner from another.
         if let Some(owner) = query.by.iter().position(|group| *group == UsageGroup::Owner) {
@@ -203,7 +203,7 @@ mod tests {
             {"flavor": "h100", "resource": "memory", "perHour": 1}
         ]}"#;
         let query = UsageQuery { by: vec![UsageGroup::Namespace], ..UsageQuery::default() };
-        let mut account = Account::new(query, serde_json::from_str(prices).unwrap());
+        let mut account = UsageTotals::new(query, serde_json::from_str(prices).unwrap());
         let gib = f64::from(1 << 30);
         for (namespace, flavor, resource, hours) in [
             ("priced", "h100", "nvidia.com/gpu", 3.0),

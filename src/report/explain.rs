@@ -81,11 +81,11 @@ pub fn lines(timeline: &Timeline, all: bool) -> Vec<Line<'_>> {
     };
     let (labels, mut previous) = (labels(&timeline.entries), None);
     // A create that was answered after the next write changed nothing, but it says who submitted the job.
-    let is_submission = |entry: &Entry| entry.role == LaneRole::Owner && entry.what == "created";
+    let is_submission = |entry: &Entry| entry.role == LaneRole::Owner && entry.is_creation();
     let shown = timeline.entries.iter().filter(|entry| entry.weight >= least || is_submission(entry));
     let lines = shown.map(|entry| {
         let after = previous.replace(entry.time).map(|previous| format!("+{}", spoken(entry.time.since(previous))));
-        let named = entry.role == LaneRole::Workload && entry.what == "created";
+        let named = entry.role == LaneRole::Workload && entry.is_creation();
         let what = if named { format!("created as {}", plain(&entry.name)) } else { plain(&entry.what).into_owned() };
         Line { entry, after: after.unwrap_or_default(), object: labels[&entry.lane].clone(), by: actor(entry), what }
     });

@@ -15,7 +15,7 @@ use http::{HeaderMap, StatusCode, header};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Refusal, documents::Documents, parameters::Parameters};
+use super::{HttpRefusal, documents::Documents, parameters::Parameters};
 use crate::{
     access::Denied,
     daemon::{ClusterView, Daemon, Overview, Patience},
@@ -44,7 +44,7 @@ pub(super) struct Viewer {
 }
 
 impl Viewer {
-    pub async fn new(daemon: &Daemon, filter: &Filter) -> Result<Self, Refusal> {
+    pub async fn new(daemon: &Daemon, filter: &Filter) -> Result<Self, HttpRefusal> {
         let overview = daemon.overview(filter.cluster.as_deref(), Patience::Report).await?;
         let screen = Screen::new(filter.reach.clone(), overview.clusters.iter().map(|cluster| &cluster.view.report));
         Ok(Self { overview, screen, is_limited: filter.reach.is_limited() })
@@ -62,7 +62,7 @@ impl Viewer {
         self,
         documents: &Documents,
         build: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Response, HttpRefusal> {
         let turn = documents.turn().await;
         if !self.is_limited {
             return Ok(turn.respond(None, move || build(&self)).await?);
@@ -81,7 +81,7 @@ async fn findings(
     documents: Shared,
     headers: HeaderMap,
     given: Parameters,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpRefusal> {
     let page = given.page(usize::MAX)?;
     if !given.filter.is_open() || page != Page::ALL {
         return some_findings(&daemon, &documents, given.filter, page).await;
@@ -109,7 +109,7 @@ async fn some_findings(
     documents: &Documents,
     filter: Filter,
     page: Page,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpRefusal> {
     #[derive(Serialize)]
     struct Part {
         #[serde(flatten)]
@@ -126,7 +126,11 @@ async fn some_findings(
     viewer.respond(documents, build).await
 }
 
-async fn queues(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+async fn queues(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    given: Parameters,
+) -> Result<Response, HttpRefusal> {
     let (viewer, page) = (Viewer::new(&daemon, &given.filter).await?, given.page(usize::MAX)?);
     let build = move |viewer: &Viewer| {
         let mut report = Report::default();
@@ -144,9 +148,9 @@ async fn timeline(
     State(daemon): State<Arc<Daemon>>,
     documents: Shared,
     given: Parameters,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpRefusal> {
     let (Some(kind), Some(name)) = (given.one::<Sym>("kind")?, given.one::<Sym>("name")?) else {
-        return Err(Refusal::bad_request("name the owner, as in ?namespace=data&kind=Job&name=etl"));
+        return Err(HttpRefusal::bad_request("name the owner, as in ?namespace=data&kind=Job&name=etl"));
     };
     let namespace = given.filter.namespace.clone().unwrap_or_default();
     if !given.filter.reach.includes(&namespace) {
@@ -157,11 +161,11 @@ async fn timeline(
     if timelines.len() > 1 {
         let clusters: Vec<_> = timelines.iter().map(|timeline| timeline.cluster.as_str()).collect();
         let message = format!("{owner} is in several clusters: name one of {}", clusters.join(", "));
-        return Err(Refusal::new(StatusCode::CONFLICT, "bad-request", message));
+        return Err(HttpRefusal::new(StatusCode::CONFLICT, "bad-request", message));
     }
     let mut timeline = timelines.pop().ok_or_else(|| {
         let cluster = given.cluster().map(|name| format!(" of cluster {name}")).unwrap_or_default();
-        Refusal::not_found(format!("nothing is known about {owner}{cluster}, or it is past the retention"))
+        HttpRefusal::not_found(format!("nothing is known about {owner}{cluster}, or it is past the retention"))
     })?;
     let viewer = Viewer::new(&daemon, &given.filter).await?;
     let build = move |viewer: &Viewer| {
@@ -172,7 +176,11 @@ async fn timeline(
     viewer.respond(&documents, build).await
 }
 
-async fn waste(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+async fn waste(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    given: Parameters,
+) -> Result<Response, HttpRefusal> {
     let (page, mut rows) = (given.page(usize::MAX)?, daemon.waste(given.cluster()).await?);
     // Each row is of one namespace, so the filter alone hides the others.
     let build = move || {
@@ -190,7 +198,10 @@ async fn waste(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Para
 }
 
 /// It is small and must say what is wrong, so it does not wait for its turn behind the reports.
-async fn status(State(daemon): State<Arc<Daemon>>, Extension(reach): Extension<Reach>) -> Result<Response, Refusal> {
+async fn status(
+    State(daemon): State<Arc<Daemon>>,
+    Extension(reach): Extension<Reach>,
+) -> Result<Response, HttpRefusal> {
     let overview = daemon.overview(None, Patience::Monitoring).await?;
     let build = move || {
         let clusters = overview.clusters.iter().map(|ClusterView { name, view, behind, backlog, .. }| {

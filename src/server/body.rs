@@ -14,7 +14,7 @@ use bytesize::ByteSize;
 use http::{StatusCode, header};
 use http_body_util::BodyExt;
 
-use super::Refusal;
+use super::HttpRefusal;
 use crate::config::Limits;
 
 /// The most memory that is set aside on the word of a `Content-Length`.
@@ -67,7 +67,7 @@ impl Budget {
         self.used.load(Ordering::Relaxed)
     }
 
-    pub async fn read(&self, request: Request) -> Result<Body, Refusal> {
+    pub async fn read(&self, request: Request) -> Result<Body, HttpRefusal> {
         let (parts, mut stream) = request.into_parts();
         // The decoder tells the compressions that it knows by their first bytes.
         let known = |name: &[u8]| {
@@ -77,42 +77,42 @@ impl Budget {
         // It is the default of OTLP's exporters and of Loki's clients.
         let result = if media_type.starts_with(b"application/x-protobuf") {
             let message = "protobuf is not read: have the sender encode as JSON (`encoding: json` for OTLP)";
-            Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported-encoding", message))
+            Err(HttpRefusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported-encoding", message))
         } else if parts.headers.get(header::CONTENT_ENCODING).is_none_or(|name| known(name.as_bytes())) {
             tokio::time::timeout(self.time, self.collect(&mut stream)).await.unwrap_or_else(|_| {
                 let message = format!("the body took more than {:?} to arrive (limits.readTime)", self.time);
-                Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", message))
+                Err(HttpRefusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", message))
             })
         } else {
             let message = "Content-Encoding must be gzip or zstd, or absent";
-            Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported-encoding", message))
+            Err(HttpRefusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported-encoding", message))
         };
         result.inspect_err(|_| discard(stream))
     }
 
-    async fn collect(&self, stream: &mut axum::body::Body) -> Result<Body, Refusal> {
+    async fn collect(&self, stream: &mut axum::body::Body) -> Result<Body, HttpRefusal> {
         let too_large = || {
             let key = if self.each < self.total { "requestSize" } else { "requestSize, limits.inFlightSize" };
             let message = format!("the body is larger than {} (limits.{key})", ByteSize(self.each as u64));
-            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message)
+            HttpRefusal::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message)
         };
         let announced = usize::try_from(stream.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > self.each {
             return Err(too_large());
         }
         if announced > self.total - self.used() {
-            return Err(Refusal::overloaded());
+            return Err(HttpRefusal::overloaded());
         }
         // Bytes count as they arrive, so that a sender who announces much and sends little takes nothing.
         let mut body = Body { bytes: Vec::with_capacity(announced.min(FIRST_ALLOCATION)), used: self.used.clone() };
         while let Some(frame) = stream.frame().await {
-            let frame = frame.map_err(|error| Refusal::bad_request(format!("cannot read the body: {error}")))?;
+            let frame = frame.map_err(|error| HttpRefusal::bad_request(format!("cannot read the body: {error}")))?;
             let Some(data) = frame.data_ref() else { continue };
             if body.len() + data.len() > self.each {
                 return Err(too_large());
             }
             let take = |used: usize| Some(used + data.len()).filter(|used| *used <= self.total);
-            self.used.try_update(Ordering::Relaxed, Ordering::Relaxed, take).map_err(|_| Refusal::overloaded())?;
+            self.used.try_update(Ordering::Relaxed, Ordering::Relaxed, take).map_err(|_| HttpRefusal::overloaded())?;
             body.bytes.extend_from_slice(data);
         }
         Ok(body)

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{
-    Refusal,
+    HttpRefusal,
     body::{self, Budget},
 };
 use crate::{
@@ -49,7 +49,7 @@ impl Receipt {
 }
 
 /// The reply to a request with these headers. Firehose takes any reply but one of its own shape for a failure.
-pub fn acknowledge(headers: &HeaderMap, outcome: Result<Receipt, Refusal>) -> Response {
+pub fn acknowledge(headers: &HeaderMap, outcome: Result<Receipt, HttpRefusal>) -> Response {
     let from_header = headers.get("x-amz-firehose-request-id").and_then(|id| id.to_str().ok()).map(str::to_owned);
     let firehose = outcome.as_ref().ok().and_then(|receipt| receipt.request_id.clone()).or(from_header);
     let timestamp = Time::wall().micros() / 1000;
@@ -67,11 +67,11 @@ pub fn acknowledge(headers: &HeaderMap, outcome: Result<Receipt, Refusal>) -> Re
 
 /// The refusal for a body that is no batch at all. A batch of broken items is acknowledged, as is whatever a queue
 /// delivers: its sender would only repeat it, and hold up the rest.
-pub fn not_a_batch(body: &[u8], batch: &decode::Decoded) -> Option<Refusal> {
+pub fn not_a_batch(body: &[u8], batch: &decode::Decoded) -> Option<HttpRefusal> {
     let first = batch.problems.first().filter(|_| batch.records() == 0 && batch.over_limit == 0)?;
     let from_queue = batch.request_id.is_some() || memchr::memmem::find(body, br#""subscription""#).is_some();
     (!from_queue && batch.problems.iter().all(|problem| problem.item.is_none()))
-        .then(|| Refusal::bad_request(format!("the body holds no audit record, Event or object: {first}")))
+        .then(|| HttpRefusal::bad_request(format!("the body holds no audit record, Event or object: {first}")))
 }
 
 /// The paths that log shippers append to the address that they are given.
@@ -81,11 +81,11 @@ const APPENDED_PATHS: [&str; 2] = ["v1/logs", "loki/api/v1/push"];
 const OTHER_SIGNALS: [&str; 3] = ["v1/metrics", "v1/traces", "v1development/profiles"];
 
 /// The cluster that a request names after `/audit/` or `/events/`, if it names one.
-pub fn cluster_in_path(path: Option<Path<String>>) -> Result<Option<Sym>, Refusal> {
+pub fn cluster_in_path(path: Option<Path<String>>) -> Result<Option<Sym>, HttpRefusal> {
     let path = path.as_deref().map_or("", |path| path.trim_end_matches('/'));
     let before = |ending: &str| path.strip_suffix(ending).filter(|rest| rest.is_empty() || rest.ends_with('/'));
     if OTHER_SIGNALS.into_iter().any(|ending| before(ending).is_some()) {
-        return Err(Refusal::not_found("of OTLP's signals, only logs are read"));
+        return Err(HttpRefusal::not_found("of OTLP's signals, only logs are read"));
     }
     Ok(Sym::new(APPENDED_PATHS.into_iter().find_map(before).unwrap_or(path).trim_end_matches('/')).non_empty())
 }
@@ -148,17 +148,17 @@ impl IngestRoute {
         peer: &Peer,
         headers: &HeaderMap,
         path: Option<Path<String>>,
-    ) -> Result<(Grant, Option<Sym>), Refusal> {
+    ) -> Result<(Grant, Option<Sym>), HttpRefusal> {
         let grant = self.access.writer(peer, headers)?;
         let named = cluster_in_path(path)?;
         if let Some(cluster) = &named {
-            check_cluster_name(cluster).map_err(|error| Refusal::bad_request(error.to_string()))?;
+            check_cluster_name(cluster).map_err(|error| HttpRefusal::bad_request(error.to_string()))?;
             grant.check(cluster)?;
         }
         Ok((grant, named))
     }
 
-    async fn take(self: Arc<Self>, grant: Grant, named: Option<Sym>, request: Request) -> Result<Receipt, Refusal> {
+    async fn take(self: Arc<Self>, grant: Grant, named: Option<Sym>, request: Request) -> Result<Receipt, HttpRefusal> {
         let body = self.budget.read(request).await?;
         let core = self.cores.clone().acquire_owned().await.expect("the semaphore is never closed");
         let route = self.clone();
@@ -169,14 +169,15 @@ impl IngestRoute {
             let outcome = not_a_batch(&body, &decoded).map_or_else(|| Ok(Receipt::of(&decoded)), Err);
             let batches = route.sort(decoded, &grant, named.as_ref())?;
             // The body is kept until its observations are stored, so that they still count against the budget.
-            Ok::<_, Refusal>((route.intake.pack(batches), outcome, body))
+            Ok::<_, HttpRefusal>((route.intake.pack(batches), outcome, body))
         });
-        let crashed = |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");
+        let crashed =
+            |_| HttpRefusal::new(StatusCode::INTERNAL_SERVER_ERROR, "crashed", "decoding the body has crashed");
         let (parcel, outcome, _body) = decoding.await.map_err(crashed)??;
         self.intake.offer(parcel).await.map_err(|not_taken| match not_taken {
-            NotTaken::Overloaded => Refusal::overloaded(),
+            NotTaken::Overloaded => HttpRefusal::overloaded(),
             NotTaken::Storage(why) => {
-                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "storage", format!("cannot store the batch: {why}"))
+                HttpRefusal::new(StatusCode::SERVICE_UNAVAILABLE, "storage", format!("cannot store the batch: {why}"))
             }
             NotTaken::Stopped => anyhow::anyhow!("the daemon is stopping").into(),
         })?;
@@ -184,7 +185,7 @@ impl IngestRoute {
     }
 
     /// Gives each group its cluster: the path's, else the envelope's, else the credential's, else the daemon's own.
-    fn sort(&self, decoded: decode::Decoded, grant: &Grant, named: Option<&Sym>) -> Result<Vec<Batch>, Refusal> {
+    fn sort(&self, decoded: decode::Decoded, grant: &Grant, named: Option<&Sym>) -> Result<Vec<Batch>, HttpRefusal> {
         let fallback = grant.sole_cluster().map_or_else(|| self.intake.cluster().clone(), Sym::new);
         let batch =
             |group: decode::Group| Batch::of(named.or(group.cluster.as_ref()).unwrap_or(&fallback).clone(), group);
@@ -199,7 +200,7 @@ impl IngestRoute {
         for batch in batches.iter().filter(|batch| check_cluster_name(&batch.cluster).is_ok()) {
             if !self.intake.admit(&batch.cluster) {
                 let message = format!("{} would be one cluster too many (limits.clusters)", batch.cluster);
-                return Err(Refusal::new(StatusCode::FORBIDDEN, "too-many-clusters", message));
+                return Err(HttpRefusal::new(StatusCode::FORBIDDEN, "too-many-clusters", message));
             }
         }
         Ok(batches)

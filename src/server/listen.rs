@@ -23,7 +23,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
 use super::{
-    MONITORING_ROUTES, Refusal, body,
+    HttpRefusal, MONITORING_ROUTES, body,
     connections::{Connection, Connections},
     refusal::{REASONS, RefusalReason},
 };
@@ -57,7 +57,7 @@ struct Server {
 }
 
 /// Serves until `stop`, and then lets the requests that are under way finish. Each request carries its `Peer` as an
-/// extension, and each `Refusal` is counted in `refused`.
+/// extension, and each `HttpRefusal` is counted in `refused`.
 pub async fn serve(
     listener: TcpListener,
     router: Router,
@@ -104,7 +104,7 @@ pub async fn serve(
 fn too_many_connections(request: Request) -> Response {
     body::discard(request.into_body());
     let message = "too many connections (limits.connections)";
-    Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too-many-connections", message).into_response()
+    HttpRefusal::new(StatusCode::TOO_MANY_REQUESTS, "too-many-connections", message).into_response()
 }
 
 impl Server {

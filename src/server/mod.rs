@@ -21,7 +21,7 @@ use axum::{
     routing::get,
 };
 use http::{StatusCode, header};
-pub use refusal::Refusal;
+pub use refusal::HttpRefusal;
 
 use crate::{
     access::{Access, Denied, Peer},
@@ -44,7 +44,7 @@ pub fn router(daemon: &Arc<Daemon>, access: Access, refused: ReasonCounts) -> Ro
             return Err(Denied::WholeClusterOnly.into());
         }
         let text = metrics::scrape(&daemon, in_flight.used(), refused).await?;
-        Ok::<_, Refusal>(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+        Ok::<_, HttpRefusal>(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
     };
     api::router()
         .route("/metrics", get(scrape))
@@ -55,7 +55,7 @@ pub fn router(daemon: &Arc<Daemon>, access: Access, refused: ReasonCounts) -> Ro
         .with_state(daemon.clone())
         .merge(ingest::router(daemon, access, budget))
         .fallback(async || {
-            Refusal::not_found("no such route: records go to POST /audit or /events, and the page is at /")
+            HttpRefusal::not_found("no such route: records go to POST /audit or /events, and the page is at /")
         })
 }
 
@@ -70,7 +70,7 @@ async fn readers_only(
             request.extensions_mut().insert(reach);
             next.run(request).await
         }
-        Err(denied) => Refusal::from(denied).into_response(),
+        Err(denied) => HttpRefusal::from(denied).into_response(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt::Display, str::FromStr};
 use axum::extract::{FromRequestParts, Query};
 use http::request::Parts;
 
-use super::Refusal;
+use super::HttpRefusal;
 use crate::{
     model::{Filter, Reach, Time, When},
     query::{LARGEST_PAGE, Page},
@@ -18,10 +18,11 @@ pub struct Parameters {
 }
 
 impl<S: Sync> FromRequestParts<S> for Parameters {
-    type Rejection = Refusal;
+    type Rejection = HttpRefusal;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let Query(values) = Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, HttpRefusal> {
+        let Query(values) =
+            Query::try_from_uri(&parts.uri).map_err(|error| HttpRefusal::bad_request(error.body_text()))?;
         let reach = parts.extensions.get::<Reach>().cloned().unwrap_or_else(|| Reach::only([]));
         let (given, now) = (Self { filter: Filter::default(), values }, Time::wall());
         let filter = Filter {
@@ -33,7 +34,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
             reach,
         };
         if filter.since.zip(filter.until).is_some_and(|(since, until)| until < since) {
-            return Err(Refusal::bad_request("until is before since"));
+            return Err(HttpRefusal::bad_request("until is before since"));
         }
         if filter.namespace.as_ref().is_some_and(|namespace| !filter.reach.includes(namespace)) {
             return Err(crate::access::Denied::OtherNamespace.into());
@@ -42,8 +43,8 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T, Refusal> {
-    text.parse().map_err(|error| Refusal::bad_request(format!("{name}: {error}")))
+fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T, HttpRefusal> {
+    text.parse().map_err(|error| HttpRefusal::bad_request(format!("{name}: {error}")))
 }
 
 impl Parameters {
@@ -52,12 +53,12 @@ impl Parameters {
         self.values.get(name).map(String::as_str).filter(|text| !text.is_empty())
     }
 
-    pub fn one<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Refusal> {
+    pub fn one<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, HttpRefusal> {
         self.text(name).map(|text| parse(name, text)).transpose()
     }
 
     /// Values that are separated by commas.
-    pub fn list<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Refusal> {
+    pub fn list<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, HttpRefusal> {
         self.text(name).into_iter().flat_map(|text| text.split(',')).map(|text| parse(name, text)).collect()
     }
 
@@ -65,15 +66,15 @@ impl Parameters {
         self.filter.cluster.as_deref()
     }
 
-    pub fn limit(&self, default: usize) -> Result<usize, Refusal> {
+    pub fn limit(&self, default: usize) -> Result<usize, HttpRefusal> {
         match self.one("limit")? {
-            Some(0) => Err(Refusal::bad_request("limit: must be at least 1")),
+            Some(0) => Err(HttpRefusal::bad_request("limit: must be at least 1")),
             Some(limit) => Ok(LARGEST_PAGE.min(limit)),
             None => Ok(default),
         }
     }
 
-    pub fn page(&self, default_limit: usize) -> Result<Page, Refusal> {
+    pub fn page(&self, default_limit: usize) -> Result<Page, HttpRefusal> {
         Ok(Page { offset: self.one("continue")?.unwrap_or(0), limit: self.limit(default_limit)? })
     }
 }

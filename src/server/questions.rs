@@ -6,7 +6,7 @@ use axum::{Router, extract::State, response::Response, routing::get};
 use serde_json::json;
 
 use super::{
-    Refusal,
+    HttpRefusal,
     api::{Shared, Viewer},
     parameters::Parameters,
 };
@@ -16,7 +16,7 @@ use crate::{
     query::{
         self, NEAR_NAMES,
         top::Ranking,
-        usage::{Account, USUAL_PERIOD, UsageQuery},
+        usage::{USUAL_PERIOD, UsageQuery, UsageTotals},
         why,
     },
 };
@@ -37,7 +37,7 @@ async fn workloads(
     State(daemon): State<Arc<Daemon>>,
     documents: Shared,
     given: Parameters,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpRefusal> {
     let query = WorkloadQuery {
         filter: given.filter.clone(),
         states: given.list("state")?,
@@ -59,9 +59,13 @@ async fn workloads(
     viewer.respond(&documents, build).await
 }
 
-async fn answers(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+async fn answers(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    given: Parameters,
+) -> Result<Response, HttpRefusal> {
     let name =
-        given.one::<JobName>("name")?.ok_or_else(|| Refusal::bad_request("name the job, as in ?name=Job/etl"))?;
+        given.one::<JobName>("name")?.ok_or_else(|| HttpRefusal::bad_request("name the job, as in ?name=Job/etl"))?;
     let viewer = Viewer::new(&daemon, &given.filter).await?;
     let mut answers = daemon.why(&viewer.overview, &name, &given.filter).await?;
     let near = match answers.is_empty() {
@@ -78,7 +82,11 @@ async fn answers(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Pa
     viewer.respond(&documents, build).await
 }
 
-async fn search(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+async fn search(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    given: Parameters,
+) -> Result<Response, HttpRefusal> {
     let limit = given.limit(NEAR_NAMES)?;
     // What is typed into a search box may end in a slash for a moment.
     let matches = match given.one::<JobName>("q") {
@@ -89,7 +97,7 @@ async fn search(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Par
     viewer.respond(&documents, move |_| json!({"version": REPORT_VERSION, "matches": matches})).await
 }
 
-async fn top(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+async fn top(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, HttpRefusal> {
     let (by, page) = (given.one("sort")?, given.page(USUAL_RANKING)?);
     let viewer = Viewer::new(&daemon, &given.filter).await?;
     let clock = viewer.overview.clusters.iter().filter_map(|cluster| cluster.view.clock).max();
@@ -98,7 +106,11 @@ async fn top(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parame
     viewer.respond(&documents, move |viewer| ranking.finish(by, page, viewer.overview.all_blind_spots())).await
 }
 
-async fn usage(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Parameters) -> Result<Response, Refusal> {
+async fn usage(
+    State(daemon): State<Arc<Daemon>>,
+    documents: Shared,
+    given: Parameters,
+) -> Result<Response, HttpRefusal> {
     let (by, page) = (Some(given.list("by")?).filter(|by| !by.is_empty()), given.page(USUAL_PAGE)?);
     let since = given.filter.since.unwrap_or_else(|| given.filter.until.unwrap_or_else(Time::wall) - USUAL_PERIOD);
     let query = UsageQuery {
@@ -107,8 +119,8 @@ async fn usage(State(daemon): State<Arc<Daemon>>, documents: Shared, given: Para
         resource: given.one("resource")?,
     };
     let config = daemon.usage_config();
-    config.check(&query).map_err(Refusal::bad_request)?;
+    config.check(&query).map_err(HttpRefusal::bad_request)?;
     let viewer = Viewer::new(&daemon, &given.filter).await?;
-    let account = daemon.total_usage(Account::new(query, config)).await?;
+    let account = daemon.total_usage(UsageTotals::new(query, config)).await?;
     viewer.respond(&documents, move |viewer| account.finish(page, viewer.overview.all_blind_spots())).await
 }

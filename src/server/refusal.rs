@@ -29,14 +29,14 @@ pub const REASONS: [&str; 11] = [
 pub(super) struct RefusalReason(pub &'static str);
 
 #[derive(Debug)]
-pub struct Refusal {
+pub struct HttpRefusal {
     pub status: StatusCode,
     /// The counter's label.
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Refusal {
+impl HttpRefusal {
     pub fn new(status: StatusCode, reason: &'static str, message: impl Into<String>) -> Self {
         Self { status, reason, message: message.into() }
     }
@@ -68,19 +68,19 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpRefusal {
     fn into_response(self) -> Response {
         self.with_body(json!({ "error": self.message }))
     }
 }
 
-impl From<Denied> for Refusal {
+impl From<Denied> for HttpRefusal {
     fn from(denied: Denied) -> Self {
         Self::new(denied.into_response().status(), denied.reason(), denied.to_string())
     }
 }
 
-impl From<Rejection> for Refusal {
+impl From<Rejection> for HttpRefusal {
     fn from(rejection: Rejection) -> Self {
         match rejection {
             Rejection::TooLarge(_) => {
@@ -91,7 +91,7 @@ impl From<Rejection> for Refusal {
     }
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for HttpRefusal {
     fn from(error: anyhow::Error) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", format!("{error:#}"))
     }

@@ -11,7 +11,7 @@ use http::StatusCode;
 use tokio::{sync::watch, time::timeout};
 use tower::ServiceExt;
 
-use super::{MONITORING_ROUTES, Refusal, body};
+use super::{HttpRefusal, MONITORING_ROUTES, body};
 
 /// How long a request waits for the start to end. A kubelet gives a probe one second, and an API server a batch 30.
 const PROBE_PATIENCE: Duration = Duration::from_millis(500);
@@ -32,7 +32,7 @@ async fn answer(mut routes: watch::Receiver<Option<Router>>, request: Request) -
         None if path == "/healthz" => "starting\n".into_response(),
         None => {
             body::discard(request.into_body());
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the daemon is starting").into_response()
+            HttpRefusal::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the daemon is starting").into_response()
         }
     }
 }

@@ -85,7 +85,8 @@ impl TrackedPod {
             self.recovers_at = None;
         } else if self.crash_loops {
             let is_same_run = self.restarts == status.restarts();
-            self.recovers_at = self.recovers_at.filter(|_| is_same_run).or(Some(time + RECOVERY));
+            let started = status.restarted_at().map_or(time, |started| started.min(time));
+            self.recovers_at = self.recovers_at.filter(|_| is_same_run).or(Some(started + RECOVERY));
         }
         self.restarts = status.restarts();
         let is_notable =

@@ -18,6 +18,9 @@ use crate::{
 };
 
 const BLOCKED_NAMES: usize = 20;
+/// With more ClusterQueues than this, the leaks that fire within [`GATHERING`] share one survey of their cohort.
+const MANY_QUEUES: usize = 32;
+const GATHERING: Duration = Duration::from_secs(1);
 
 /// Makes a firing leak critical if it is large enough. Gives when its size alone will make it so.
 pub(super) fn weigh_size(cx: Context<'_>, leak: &mut FindingRecord) -> Option<Time> {
@@ -211,7 +214,12 @@ impl Findings {
                 by_root.entry(cx.cluster.quota().root(&leak.queue)).or_default().push(id);
             }
         }
-        by_root.into_iter().filter_map(|(root, ids)| self.weigh(cx, &root, &ids).map(|again| (root, again))).collect()
+        let weigh = |(root, ids): (Node, Vec<FindingId>)| {
+            let is_large = matches!(root, Node::Cohort(_)) && cx.cluster.quota().queue_count() > MANY_QUEUES;
+            let again = if is_large { cx.cluster.now() + GATHERING } else { self.weigh(cx, &root, &ids)? };
+            Some((root, again))
+        };
+        by_root.into_iter().filter_map(weigh).collect()
     }
 
     /// Takes the ClusterQueues whose leaks have changed their size. That can happen with every record about a pod, so
@@ -318,6 +326,14 @@ mod tests {
             Severity::Critical,
             &[],
         );
+    }
+
+    #[test]
+    fn among_many_queues_a_leak_is_weighed_a_second_after_it_fires() {
+        let mut scene = Scene::with_queue(8);
+        (0..40).for_each(|index| _ = scene.queue(&format!("queue-{index}"), &format!("to-{index}"), 0));
+        leak(scene.join("gpu", "all"), 8).submit("next", "main", 8).wait(122);
+        check(&scene, Severity::Critical, &["next"]);
     }
 
     #[test]

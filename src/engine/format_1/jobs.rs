@@ -209,11 +209,9 @@ pub(super) fn migrate(old: &OldRows<'_>, nodes: &Nodes, new: &mut NewRows) -> an
         }
         let (deadline, read_asked) = (time(unit.wake), time(unit.rare(|rare| rare.asked)));
         if let Some(watch) = unit.watches.iter().find(|watch| watch.is_for_idle_pods()) {
-            let names = unit.tallies.iter().map(|tally| &tally.pod_set);
-            let idle = names.filter(|name| cluster::Key::default().text(name).get() == watch.variant);
-            let clocks: Vec<_> = idle.map(|name| idle_pods::Clock::idle_since(name, watch.since.into())).collect();
-            if !clocks.is_empty() {
-                new.put("idle-clocks", id, clocks);
+            let mut names = unit.workloads.iter().filter_map(|id| nodes.get(id)).flat_map(|node| node.pod_set_names());
+            if let Some(name) = names.find(|name| cluster::Key::default().text(name).get() == watch.variant) {
+                new.put("idle-clocks", id, vec![idle_pods::Clock::idle_since(name, watch.since.into())]);
             }
         }
         for part in unit.watches.iter().filter_map(|watch| watch.part.as_ref()).filter(|part| part.witnessed) {

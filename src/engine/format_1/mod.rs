@@ -77,8 +77,11 @@ pub fn migrate(rows: &[(Bytes, Bytes)]) -> anyhow::Result<Vec<(Bytes, Bytes)>> {
     Ok(new.0)
 }
 
-/// Each table's keys, without their tag, and values.
-struct OldRows<'a>(BTreeMap<u8, Vec<(&'a [u8], &'a [u8])>>);
+/// A key without its tag, and a value.
+type OldRow<'a> = (&'a [u8], &'a [u8]);
+
+/// The rows by their table's tag.
+struct OldRows<'a>(BTreeMap<u8, Vec<OldRow<'a>>>);
 
 impl<'a> OldRows<'a> {
     fn new(rows: &'a [(Bytes, Bytes)]) -> anyhow::Result<Self> {

@@ -48,6 +48,13 @@ mod is {
 }
 
 impl Node {
+    pub fn pod_set_names(&self) -> Vec<&Sym> {
+        match &self.facts {
+            Facts::Workload(facts) => facts.pod_sets.iter().map(|pod_set| &pod_set.name).collect(),
+            _ => vec![],
+        }
+    }
+
     pub fn loss(&self) -> Option<&Loss> {
         match &self.facts {
             Facts::Workload(facts) => facts.rare.as_ref()?.loss.as_ref(),

@@ -80,7 +80,9 @@ impl IdleQuota {
     pub fn sample(&mut self, cluster: &Cluster, to: Time) {
         if *self.next_sample <= to && !cluster.coverage().is_listing() {
             let at = cluster.now().max(*self.next_sample);
-            *self.next_sample.get_mut() = to + SAMPLING;
+            // The samples fall on fixed times, so that no threshold moves them.
+            let past = to.micros().rem_euclid(SAMPLING.as_micros() as i64);
+            *self.next_sample.get_mut() = Time::from_micros(to.micros() - past) + SAMPLING;
             self.set(cluster, idle_now(cluster), at);
         }
     }

@@ -290,10 +290,10 @@ impl UsageLedger {
         match *transition {
             Transition::Workload { id, job, ref change } if self.meters.contains(&job) => match change {
                 WorkloadChange::Evicted { .. } => self.discard(cluster, job),
-                WorkloadChange::Created if act.is_witnessed() => {
-                    if self.meters.get(&job).is_some_and(|meter| meter.is_cut_short) {
-                        self.discard(cluster, job);
-                    }
+                WorkloadChange::Created
+                    if act.is_witnessed() && self.meters.get(&job).is_some_and(|meter| meter.is_cut_short) =>
+                {
+                    self.discard(cluster, job);
                 }
                 WorkloadChange::Deletion(step) if *step != DeletionStep::Requested => {
                     let was_unfinished = cluster.objects().workload(id).is_some_and(|it| it.finished.is_none());

@@ -319,10 +319,10 @@ impl Rule for EvictedRepeatedly {
             Transition::Owner { id, change: OwnerChange::Ended(_) } => {
                 self.end_timeouts(cx, *id, Outcome::Recovered, findings)
             }
-            Transition::Owner { id, change: OwnerChange::Deletion(_) } => {
-                if cx.cluster.objects().get(*id).is_some_and(|owner| owner.is_deleted()) {
-                    self.end_timeouts(cx, *id, Outcome::Removed, findings);
-                }
+            Transition::Owner { id, change: OwnerChange::Deletion(_) }
+                if cx.cluster.objects().get(*id).is_some_and(|owner| owner.is_deleted()) =>
+            {
+                self.end_timeouts(cx, *id, Outcome::Removed, findings);
             }
             Transition::Forgotten(id) => {
                 self.end_timeouts(cx, *id, Outcome::Removed, findings);

@@ -68,8 +68,10 @@ impl Rule for QueueInactive {
     }
 
     fn outcome(&self, job: &JobView<'_>) -> Outcome {
-        let is_mended = job.cluster.quota().queue(&job.queue).is_some_and(|queue| queue.spec.is_some())
+        let is_open = job.cluster.quota().queue(&job.queue).is_some_and(|queue| queue.spec.is_some())
             && job.cluster.closure_of(&job.queue).is_none();
+        // Kueue may admit a Workload before it writes that the queue is active again.
+        let is_mended = is_open || job.holding().next().is_some();
         if is_mended { Outcome::Recovered } else { Outcome::Removed }
     }
 }

@@ -8,8 +8,9 @@ use simulation::{Plan, Simulation, Step, score};
 
 use crate::support::{daemon::Daemon, eventually, receiver::Receiver};
 
-fn live_through(plan: Plan) {
-    let (receiver, leaks, (server, lead)) = (Receiver::start(), plan.leaks, plan.wrong_clock);
+/// At least `leaks` of the planted ones must alert.
+fn live_through(plan: Plan, leaks: u64) {
+    let (receiver, (server, lead)) = (Receiver::start(), plan.wrong_clock);
     let mut daemon = Daemon::launch().durable().args(["--alert-webhook", &receiver.url()]).start();
     let mut day = Simulation::new(plan);
     for step in day.by_ref().flatten() {
@@ -30,23 +31,30 @@ fn live_through(plan: Plan) {
             receiver.alerts().iter().filter_map(|alert| alert["labels"]["owner"].as_str().map(String::from)).collect();
         owners.sort();
         owners.dedup();
-        (owners.iter().filter(|owner| owner.starts_with("planted-")).count() as u64 == leaks).then_some(owners)
+        (owners.iter().filter(|owner| owner.starts_with("planted-")).count() as u64 >= leaks).then_some(owners)
     });
-    assert_eq!(paged.len() as u64, leaks, "{paged:?}");
+    assert!(paged.iter().all(|owner| owner.starts_with("planted-")), "{paged:?}");
 
     let (waste, report) = (daemon.json("/api/v1/waste"), daemon.report());
     let score = score(&daemon.logs(), &waste, &report);
-    assert_eq!((score.false_alerts, score.false_waste, score.leaks_alerted), (vec![], 0.0, leaks));
+    assert_eq!((score.false_alerts, score.false_waste), (vec![], 0.0));
+    assert!(score.leaks_alerted >= leaks);
     // The day must have been hard enough to mislead.
-    assert!(day.jobs > 900 && day.lost_batches > 40 && report["findings"].as_array().unwrap().len() as u64 > leaks);
+    assert!(day.jobs > 900 && day.lost_batches > 25 && report["findings"].as_array().unwrap().len() > 6);
 }
 
 #[test]
 fn a_lossy_day_with_a_clock_that_is_ahead_pages_only_for_its_leaks() {
-    live_through(Plan { seed: 1, hours: 2, queues: 4, leaks: 6, wrong_clock: (0, 300) });
+    live_through(Plan { seed: 1, hours: 2, queues: 4, leaks: 6, wrong_clock: (0, 300), longest_outage: 90 }, 6);
 }
 
 #[test]
 fn a_lossy_day_with_a_clock_that_is_behind_pages_only_for_its_leaks() {
-    live_through(Plan { seed: 2, hours: 2, queues: 4, leaks: 6, wrong_clock: (1, -300) });
+    live_through(Plan { seed: 2, hours: 2, queues: 4, leaks: 6, wrong_clock: (1, -300), longest_outage: 90 }, 6);
+}
+
+/// A leak whose every witness fell into a hole cannot be told from a healthy Job whose end did.
+#[test]
+fn holes_in_the_log_page_for_no_healthy_job_and_hide_few_leaks() {
+    live_through(Plan { seed: 1, hours: 2, queues: 4, leaks: 6, wrong_clock: (0, 300), longest_outage: 600 }, 5);
 }

@@ -103,6 +103,10 @@ impl Quota {
         self.queues.iter()
     }
 
+    pub fn queue_count(&self) -> usize {
+        self.queues.len()
+    }
+
     pub fn tree(&self) -> &Tree {
         &self.tree
     }

@@ -13,10 +13,15 @@ pub(super) type DatedStatement<'a> = Option<(&'a Statement, Time)>;
 
 /// Whether all of these hold. `None` if that rests on one that is unknown.
 fn all(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
-    answers.fold(Some(true), |all, answer| match (all, answer) {
-        (Some(false), _) | (_, Some(false)) => Some(false),
-        _ => all.and(answer),
-    })
+    let mut all = Some(true);
+    for answer in answers {
+        match answer {
+            Some(false) => return answer,
+            Some(true) => {}
+            None => all = None,
+        }
+    }
+    all
 }
 
 fn tolerates(needs: &Needs, flavor: &FlavorFacts) -> bool {

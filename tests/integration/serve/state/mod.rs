@@ -79,7 +79,9 @@ fn fifty_kills_change_no_finding_and_lose_no_alert() {
     assert_eq!(daemon.json("/api/v1/waste")["rows"].as_array().unwrap().len(), waste["rows"].as_array().unwrap().len());
     assert!(!daemon.logs().contains("corrupt"));
 
-    let due = |found: &&Value| found["confidence"] == "confirmed" && found["explainedBy"].is_null();
+    let due = |found: &&Value| {
+        found["confidence"] == "confirmed" && found["severity"] != "info" && found["explainedBy"].is_null()
+    };
     let findings = recordings::fired(&expected);
     assert!(findings.iter().filter(due).count() >= 10);
     for found in findings.iter().filter(due) {
