@@ -140,7 +140,8 @@ impl Chaos<'_> {
             self.alive.insert(key.clone(), (uid, body.clone()));
         }
         let body = Some(body).filter(|_| !is_removed);
-        if self.has_watch && !self.one_in(8) {
+        // A deletion that a watch misses shows only in the next list, which `list` stands for.
+        if self.has_watch && (is_removed || !self.one_in(8)) {
             self.change(self.link(&key, uid), verb.clone(), Origin::Watch, body.clone());
         }
         let (origin, has_body) = (self.audited(), !self.is_truncated || !self.one_in(8));

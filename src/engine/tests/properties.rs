@@ -150,8 +150,9 @@ proptest! {
     }
 }
 
-/// The stored tables that rightly keep rows when the cluster is empty.
-const LASTING: [&str; 4] = ["kinds", "findings", "waste", "unnamed-writes"];
+/// The stored tables that rightly keep rows when the cluster is empty. A LocalQueue that is known only from the
+/// Workloads that went through it was never seen to be deleted.
+const LASTING: [&str; 5] = ["kinds", "findings", "waste", "unnamed-writes", "local-queues"];
 
 proptest! {
     #![proptest_config(seeded(200))]

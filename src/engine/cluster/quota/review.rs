@@ -88,15 +88,10 @@ impl Quota {
         self.tree.subtree(root).iter().map(changed).max().unwrap_or_default()
     }
 
-    fn review_delay(&self, root: &Node) -> Duration {
-        let queues = if matches!(root, Node::Cohort(_)) { self.queues.len() as u32 } else { 0 };
-        LONGEST_DELAY.min(DELAY + DELAY_PER_QUEUE * queues)
-    }
-
     fn schedule(&mut self, node: &Node, redefined: Option<Time>) {
         let root = self.tree.root(node);
-        let due = self.now + self.review_delay(&root);
-        self.reviews.schedule(root, due, redefined);
+        let queues = if matches!(root, Node::Cohort(_)) { self.queues.len() as u32 } else { 0 };
+        self.reviews.schedule(root, self.now + LONGEST_DELAY.min(DELAY + DELAY_PER_QUEUE * queues), redefined);
     }
 
     pub(super) fn review_use(&mut self, node: &Node) {
@@ -165,6 +160,11 @@ impl Cluster {
             .unwrap_or_default();
         let same =
             old.filter(|old| (old.reason, old.fits, old.certain) == (reason, fits, certain) && old.queue == queue);
+        // Such a wait can end because another Workload has stopped waiting, which no change in use dates.
+        let was_behind = old.is_some_and(|old| {
+            matches!(old.reason, WaitReason::Order | WaitReason::Blocked) || old.fits && !old.certain
+        });
+        let at = if was_behind && fits { self.now } else { at };
         Some(NotedWait {
             line: LineId::from_number(line.get()),
             place: Place::of(workload),
@@ -269,9 +269,7 @@ impl Cluster {
         if self.coverage.is_listing() {
             return Some(root);
         }
-        // A reason can also change because another Workload has stopped waiting, which is what set the timer.
-        let changed = self.quota.last_change(&root).max(self.now - self.quota.review_delay(&root));
-        let act = Act::unwitnessed(changed.max(redefined.unwrap_or_default()).min(self.now));
+        let act = Act::unwitnessed(self.quota.last_change(&root).max(redefined.unwrap_or_default()).min(self.now));
         let (most_lines, most_moves) =
             if redefined.is_some() { (usize::MAX, usize::MAX) } else { (REVIEWED_LINES, MOVES) };
         for queue in self.quota.queues_under(&root) {

@@ -48,7 +48,10 @@ fn compare(found: &Value, expected: &Value, place: &str, differences: &mut Vec<S
                 }
             }
         }
-        (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
+        // A later release may end the evidence with a line on the present state.
+        (Value::Array(found), Value::Array(expected))
+            if found.len() == expected.len() || place.ends_with(".evidence") && found.len() == expected.len() + 1 =>
+        {
             for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
                 compare(found, expected, &format!("{place}[{index}]"), differences);
             }
