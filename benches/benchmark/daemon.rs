@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -148,7 +148,8 @@ impl Connection {
 
     /// Waits until what was acknowledged has been applied, which the cluster's clock shows. Gives the number of objects.
     pub fn settle(&self, last: DateTime<Utc>) -> Result<u64> {
-        let start = Instant::now();
+        // Records give their times in microseconds.
+        let (start, last) = (Instant::now(), last.trunc_subsecs(6));
         loop {
             let cluster = serde_json::from_slice::<Value>(&self.get("/api/v1/status")?)?["clusters"][0].take();
             if cluster["clock"].as_str().and_then(|clock| clock.parse().ok()) >= Some(last) {

@@ -364,7 +364,7 @@ pub struct Score {
 pub fn score(log: &str, waste: &Value, report: &Value) -> Score {
     let (mut score, mut planted) = (Score::default(), BTreeSet::new());
     for line in log.lines().filter(|line| line.contains(" finding ") && line.contains("confirmed")) {
-        match line.split_once("Job/planted-") {
+        match line.split_once("/planted-") {
             Some((_, rest)) => _ = planted.insert(rest.split(|char: char| !char.is_ascii_digit()).next()),
             None => score.false_alerts.push(line.into()),
         }

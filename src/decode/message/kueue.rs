@@ -23,6 +23,12 @@ pub fn preemption(message: &str, time: Option<Time>) -> Option<Box<Preemption>> 
     Some(Box::new(Preemption { workload: uid_after(uids, "(UID: "), job: uid_after(uids, "JobUID: "), reason, time }))
 }
 
+/// Reads `Evicted to accommodate a workload (UID: ...) due to migration to ...`.
+pub fn migration(message: &str, time: Option<Time>) -> Box<Preemption> {
+    let workload = uid_after(message, "(UID: ");
+    Box::new(Preemption { workload, job: None, reason: PreemptionReason::FlavorMigration, time })
+}
+
 /// Reads `Preempted workload team/name (UID: ...) in ClusterQueue ...`.
 pub fn victim(message: &str) -> Option<Id> {
     uid_after(message.strip_prefix("Preempted workload ")?, "(UID: ")

@@ -4,7 +4,7 @@ mod kubernetes;
 mod kueue;
 
 pub use kubernetes::{create_failure, unschedulable};
-pub use kueue::{inactive_names, preemption, statement, victim};
+pub use kueue::{inactive_names, migration, preemption, statement, victim};
 
 use crate::model::Sym;
 

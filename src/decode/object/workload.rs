@@ -88,6 +88,9 @@ pub(super) fn read(workload: &Object, tags: &Tags) -> WorkloadBody {
             _ => {}
         }
     }
+    if let Some(state) = eviction.filter(|state| state.reason.is("FlavorMigration")) {
+        facts.preemption = Some(message::migration(&state.message.text(), state.since.time()));
+    }
     if body.quota_reserved.is_none() {
         body.wait = match unreserved.map_or(Wait::Unexplained, |state| wait(state, eviction)) {
             _ if held => Wait::Held,

@@ -123,6 +123,11 @@ fn a_preemptor_is_known_after_its_victim_is_admitted_again() {
     let preemption = workload(json!({"status": {"conditions": [condition]}})).facts.unwrap().preemption.unwrap();
     let reason = PreemptionReason::InCohortReclamation;
     assert_eq!(*preemption, Preemption { workload: Some(Id::new("ab-12")), job: None, reason, time: None });
+
+    let message = "Evicted to accommodate a workload (UID: cd-34) due to migration to more favorable resource flavor";
+    let condition = json!({"type": "Evicted", "status": "True", "reason": "FlavorMigration", "message": message});
+    let migration = workload(json!({"status": {"conditions": [condition]}})).facts.unwrap().preemption.unwrap();
+    assert_eq!((migration.workload, migration.reason), (Some(Id::new("cd-34")), PreemptionReason::FlavorMigration));
 }
 
 #[test]

@@ -94,6 +94,8 @@ pub enum PreemptionReason {
     InCohortReclamation,
     InCohortFairSharing,
     InCohortReclaimWhileBorrowing,
+    /// Another variant of the same job got a flavor that it prefers.
+    FlavorMigration,
     #[default]
     Unknown,
 }
@@ -106,6 +108,7 @@ impl PreemptionReason {
             Self::InCohortReclamation => "InCohortReclamation",
             Self::InCohortFairSharing => "InCohortFairSharing",
             Self::InCohortReclaimWhileBorrowing => "InCohortReclaimWhileBorrowing",
+            Self::FlavorMigration => "FlavorMigration",
             Self::Unknown => "Unknown",
         }
     }

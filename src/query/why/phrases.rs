@@ -87,6 +87,7 @@ pub fn preemptor(preemption: &PreemptedBy) -> String {
         _ => "a job that cannot be seen".into(),
     };
     let why = match Sym::as_str(&preemption.reason) {
+        "FlavorMigration" => ", as it moved to a flavor that it prefers",
         "InClusterQueue" => ", which went first in the same ClusterQueue",
         "InCohortReclamation" => ", whose ClusterQueue took back the quota that it had lent",
         "InCohortFairSharing" => ", whose ClusterQueue had less than its fair share",

@@ -58,6 +58,7 @@ choice!(PreemptionReason as PreemptionReasonForm {
     "inCohortReclamation" InCohortReclamation,
     "inCohortFairSharing" InCohortFairSharing,
     "inCohortReclaimWhileBorrowing" InCohortReclaimWhileBorrowing,
+    "flavorMigration" FlavorMigration,
     "unknown" Unknown,
 });
 

@@ -190,7 +190,7 @@ fn it_reaches_an_analyzer_over_tls_with_a_token_or_a_certificate() {
     let to = ["--to", &daemon.url, "--to-ca-file", ca];
     let with_token = Sidecar::start(&[&to[..], &["--to-token-file", ours]].concat());
     assert_eq!(with_token.post("/audit", batch()), 503);
-    assert!(with_token.logs().contains("401"));
+    eventually("the refusal in the log", || with_token.logs().contains("401").then_some(()));
     fs::copy(&token, ours).unwrap();
     assert_eq!(with_token.post("/audit", batch()), 200);
     let with_certificate = Sidecar::start(&[&to[..], &["--to-cert-file", cert, "--to-key-file", key]].concat());

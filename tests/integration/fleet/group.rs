@@ -136,7 +136,12 @@ fn a_second_analyzer_on_a_spread_cluster_is_refused_and_the_first_goes_on() {
 
     let mut second = topic.analyzer("").start();
     assert_eq!(second.wait().code(), Some(2));
-    assert!(second.logs().contains("Run one analyzer, or read one topic whose messages are keyed by the cluster"));
+    crate::support::eventually("the line in the log", || {
+        second
+            .logs()
+            .contains("Run one analyzer, or read one topic whose messages are keyed by the cluster")
+            .then_some(())
+    });
     send(400, usize::MAX);
     assert!(!log.expect_in(&first, "default").is_empty());
 }

@@ -115,7 +115,9 @@ fn clusters_are_named_by_header_key_or_envelope_and_bad_messages_are_counted_and
     };
     let mut daemon = topic.analyzer("").start();
     assert_eq!(clusters(&daemon), ["default", "from-envelope", "from-header", "from-key"]);
-    assert!(daemon.logs().contains(&format!("{}/0 at offset 1", topic.name)));
+    crate::support::eventually("the line in the log", || {
+        daemon.logs().contains(&format!("{}/0 at offset 1", topic.name)).then_some(())
+    });
     assert!(daemon.stop().success());
     assert_eq!(clusters(&topic.analyzer("clusterFrom: [topic]").start()), [topic.name.as_str()]);
 }
@@ -198,7 +200,7 @@ fn retention_that_overtakes_a_running_analyzer_is_a_gap() {
     topic.send(Mark::default(), &log.lines[300..400]);
     daemon.signal(nix::sys::signal::Signal::SIGCONT);
     wait_for_metric(&daemon, RECORDS, &[], 400);
-    assert!(daemon.logs().contains("were deleted unread"));
+    crate::support::eventually("the line in the log", || daemon.logs().contains("were deleted unread").then_some(()));
     eventually("a blind spot", || has_gap().then_some(()));
 }
 

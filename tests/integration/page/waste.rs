@@ -79,6 +79,9 @@ fn it_reads_over_tls_with_a_token_or_a_certificate() {
         "certificate",
     );
     for credentials in [&["--token-file", token][..], &["--cert-file", cert, "--key-file", key]] {
-        assert!(printed(waste(&daemon.url, &[&["--ca-file", ca], credentials].concat())).starts_with("No waste"));
+        assert!(
+            printed(waste(&daemon.url, &[&["--ca-file", ca], credentials].concat()))
+                .starts_with("Waste cannot be measured")
+        );
     }
 }

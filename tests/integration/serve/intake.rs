@@ -63,7 +63,7 @@ fn a_broken_item_is_skipped_and_its_batch_acknowledged() {
     assert_same_findings(&report, &analyzed(RACE), "with a broken item");
     assert_eq!((&report["input"]["records"], &report["input"]["unreadable"]), (&json!(lines.len() - 1), &json!(2)));
     assert_eq!(daemon.metric("kueuewatch_source_unreadable_records_total", &[]), 2.0);
-    assert!(daemon.logs().contains("item 3"));
+    crate::support::eventually("the line in the log", || daemon.logs().contains("item 3").then_some(()));
 }
 
 #[test]

@@ -73,7 +73,9 @@ fn a_tail_goes_on_after_a_crash_where_it_was_and_names_a_broken_line() {
     let report = read(&daemon, lines.len());
     assert_eq!((&report["input"]["records"], &report["input"]["unreadable"]), (&json!(lines.len()), &json!(1)));
     assert_same_findings(&report, &expected, "tailed");
-    assert!(daemon.logs().contains(&format!("audit.log:{}:", half + 1)));
+    crate::support::eventually("the line in the log", || {
+        daemon.logs().contains(&format!("audit.log:{}:", half + 1)).then_some(())
+    });
 }
 
 #[test]

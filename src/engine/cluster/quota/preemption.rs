@@ -109,7 +109,9 @@ impl Cluster {
         }
         (edge.reason, edge.is_open) = (preemption.reason, is_open);
         edge.preemptor = edge.preemptor.take().or(rival);
-        if let Some(preemptor) = id.filter(|_| is_new && is_open) {
+        // A job that moves to another flavor takes nothing from anyone else.
+        let is_anothers = preemption.reason != PreemptionReason::FlavorMigration;
+        if let Some(preemptor) = id.filter(|_| is_new && is_open && is_anothers) {
             self.transitions.push(act.dated(preemption.time), Transition::Preemption { preemptor, victim });
         }
     }

@@ -160,6 +160,13 @@ fn what_holds_a_workload_back_comes_before_quota() {
 }
 
 #[test]
+fn a_workload_that_kueue_refuses_is_not_backing_off() {
+    let mut scene = Scene::with_queue(8);
+    scene.submit_as("x", 1, |body| body.facts.as_mut().unwrap().not_requeued = condition("Inadmissible"));
+    assert_eq!(scene.state("x", Verdict::InvalidClaims, None).wait_of("x").reason, WaitReason::Invalid);
+}
+
+#[test]
 fn a_preemptor_is_still_named_once_it_is_gone() {
     let mut scene = Scene::with_queue(8);
     scene.run("low", 8).submit("high", "main", 8).preempt("low", "high").release("wl-low");

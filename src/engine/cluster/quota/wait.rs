@@ -115,8 +115,12 @@ impl Cluster {
         };
         let witness = if is_told { None } else { twin() }.unwrap_or(workload);
         let inquiry = Inquiry { cluster: self, workload, witness, queue: self.quota.queue_of(workload) };
-        let wait = inquiry.hold().or_else(|| inquiry.closed_queue()).or_else(|| inquiry.back_off());
-        let mut wait = wait.or_else(|| inquiry.refusal()).unwrap_or_else(|| inquiry.contest());
+        // Kueue does not put back a Workload that it refuses, which would look like a back-off.
+        let wait = inquiry.hold().or_else(|| inquiry.closed_queue()).or_else(|| inquiry.refusal());
+        let is_blocked = workload.wait == Wait::PodsReady;
+        let wait =
+            wait.or_else(|| inquiry.back_off()).or_else(|| is_blocked.then(|| Waiting::new(WaitReason::Blocked)));
+        let mut wait = wait.unwrap_or_else(|| inquiry.contest());
         // A group that lacks pods is told first of what would keep it out even with them.
         if workload.queueing.pending.as_ref().is_some_and(|pending| pending.lacks_pods) && !wait.is_lasting() {
             wait = Waiting::new(WaitReason::PodsMissing);
@@ -226,7 +230,6 @@ impl Inquiry<'_> {
             Verdict::LimitRange => Waiting::because(WaitReason::Invalid, QueueObstacle::LimitRange, None),
             Verdict::InvalidClaims => Waiting::because(WaitReason::Invalid, QueueObstacle::ResourceClaims, None),
             Verdict::InvalidRequests => Waiting::new(WaitReason::Invalid),
-            _ if self.workload.wait == Wait::PodsReady => Waiting::new(WaitReason::Blocked),
             _ => return None,
         })
     }
