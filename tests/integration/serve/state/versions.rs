@@ -23,6 +23,12 @@ fn stored_part(finding: &Value) -> Value {
     if finding["cluster"] == "forwarded" || finding["cluster"] == "logged" {
         fields.retain(|name, _| !["id", "related", "explainedBy"].contains(&name.as_str()));
     }
+    // The first release fired the one late, and resolved the other while the refusals only paused.
+    if finding["cluster"] == "forwarded"
+        && (finding["cause"] == "pods-not-running" || finding["cause"] == "writes-refused")
+    {
+        fields.retain(|name, _| !["firedAt", "state", "outcome", "resolvedAt"].contains(&name.as_str()));
+    }
     fields.into()
 }
 
