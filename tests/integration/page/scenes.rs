@@ -63,7 +63,8 @@ pub fn nightly_leaks(days: i64) -> Lab {
         let start = lab.records.len();
         let (job, workload) = lab.started_job("nightly", 2);
         // After a gap in the log, a Job with no status would mean that its pods' records were lost too.
-        lab.patch(KUBERNETES, job, json!({"status": {"active": 0, "ready": 0}}));
+        let started = lab.records.last().unwrap()["stageTimestamp"].clone();
+        lab.patch(KUBERNETES, job, json!({"status": {"active": 0, "ready": 0, "startTime": started}}));
         lab.wait(600);
         lab.delete(USER, job);
         lab.discard(KUBERNETES, workload);
