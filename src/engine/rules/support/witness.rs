@@ -115,7 +115,9 @@ impl<'a> JobView<'a> {
         let loss = coverage.sources().last_loss.unwrap_or_default();
         // A job that started in a hole of the log shows in no record, and its quota could cancel a lost release.
         let last_hole = coverage.seen_parts(now - LOSSY_FOR, now).skip(1).last().map(|(resumed, _)| resumed);
+        // A batch of Kueue's that held this release may have held another's admission too, and the total hides both.
         let agrees = !contradicts
+            && coverage.has_kueues_writes_since(since)
             && last_hole.is_none_or(|resumed| coverage.is_listed_since(&Kind::workload(), resumed))
             && !exceeds(total, &queue.held)
             && queue.seen > loss.max(since + MOMENT)
