@@ -135,7 +135,11 @@ fn an_admission_that_was_lost_in_another_queue_does_not_keep_a_total_from_confir
     lab.create(USER, KUEUE_API, "LocalQueue", "other", json!({"spec": {"clusterQueue": "other"}}));
     let (job, _, pod) = lab.running_job("leaks");
     lab.complete(job, pod);
-    lab.unlogged(|lab| lab.wait(10));
+    // Only heartbeats are lost, and none of Kueue's records.
+    let before = lab.records.len();
+    lab.wait(20);
+    let since = lab.records.split_off(before);
+    lab.records.extend(since.into_iter().filter(|record| record["objectRef"]["namespace"] != "kube-system"));
     lab.wait(20);
     let labelled = json!({"metadata": {"labels": kueue_keys(&[("queue-name", "other")])}});
     let elsewhere = lab.create(USER, "batch/v1", "Job", "elsewhere", labelled);
