@@ -30,7 +30,9 @@ fn check(decoder: &Decoder, text: &[u8]) {
 
     let (read, unread) = text.split_at(text.len() * 3 / 4);
     let (mut head, mut tail) = (read.to_vec(), vec![]);
-    if decode::split(&mut head, &mut tail, if text.len().is_multiple_of(2) { Cut::AlsoInList } else { Cut::InList }).is_some() {
+    if decode::split(&mut head, &mut tail, if text.len().is_multiple_of(2) { Cut::AlsoInList } else { Cut::InList })
+        .is_some()
+    {
         tail.extend_from_slice(unread);
         let records = decoder.text(&head).batch.records() + decoder.text(&tail).batch.records();
         if serde_json::Deserializer::from_slice(text).into_iter::<serde_json::Value>().all(|value| value.is_ok())
