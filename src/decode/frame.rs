@@ -9,6 +9,7 @@ use super::{
     json::{Document, Index},
     repair,
     sink::{Flaw, Sink},
+    skim,
 };
 
 /// How an API server starts a record, in a file and in a webhook batch.
@@ -41,7 +42,9 @@ pub fn read(sink: &mut Sink, mut text: &[u8]) {
     while !text.is_empty() && !sink.has_given_up() {
         let mut end = line_length(text);
         let (first_line, mut lines) = (sink.line, 0);
-        if let Some(start) = opening(sink, &text[..end]) {
+        if let Some(time) = skim::time_of_bystander(&text[..end]) {
+            sink.bystander(time);
+        } else if let Some(start) = opening(sink, &text[..end]) {
             if end < text.len() && joins(text, end) {
                 (end, lines) = joined_lines(text, end);
             }

@@ -17,6 +17,7 @@ mod object;
 mod repair;
 mod selection;
 mod sink;
+mod skim;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -121,6 +121,17 @@ impl<'d> Sink<'d> {
     pub fn record(&mut self, json: Json, read: impl FnOnce(&mut Self) -> Result<(), Flaw>) -> bool {
         let result = if json.is_deeper_than(self.decoder.limits.nesting) { Err(Flaw::TooDeep) } else { read(self) };
         let result = if json.take_broken() { Err(Flaw::Broken) } else { result };
+        self.conclude(result)
+    }
+
+    /// Counts a record that matters only for its time.
+    pub fn bystander(&mut self, time: Time) {
+        self.tick(time);
+        self.conclude(Ok(()));
+    }
+
+    #[inline(always)]
+    fn conclude(&mut self, result: Result<(), Flaw>) -> bool {
         let tick = self.pending_tick.take();
         match result.and_then(|()| self.group().ok_or(Flaw::Invalid("too many clusters in one body"))) {
             Ok(n) => {

@@ -16,6 +16,7 @@ pub use document::Document;
 use document::{LONGEST_TEXT, Next};
 pub use index::{Index, Kernel};
 pub use members::Members;
+pub use time::in_utc as time_in_utc;
 
 use crate::model::{Id, Sym, Time};
 
