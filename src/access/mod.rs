@@ -2,6 +2,7 @@
 
 mod config;
 mod credentials;
+pub mod crypto;
 mod oidc;
 pub mod outbound;
 mod policy;

@@ -83,9 +83,7 @@ fn parse() -> Cli {
 
 /// Runs the command that the process was started with. An error is printed, and gives exit status 2.
 pub fn run() -> ExitCode {
-    // This fails only if the embedding program has already chosen a provider.
-    #[expect(deprecated, reason = "the alternative, aws-lc, adds minutes of C compilation to every install")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::access::crypto::install();
     let result = match parse().command {
         Command::Analyze(args) => analyze::run(args),
         Command::Why(args) => why::run(args),

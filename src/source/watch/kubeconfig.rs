@@ -1,19 +1,37 @@
 //! Finds the API server and the credentials for it, in whatever kubeconfig kubectl would accept.
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    fs::File,
+    io::Read,
+    net::IpAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::anyhow;
+use encoding_rs_io::DecodeReaderBytes;
 use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use secrecy::ExposeSecret;
+use serde_json::{Value, json};
 
 use super::WatchConfig;
 
 pub async fn load(config: &WatchConfig) -> anyhow::Result<Config> {
     let options = KubeConfigOptions { context: config.context.clone(), ..KubeConfigOptions::default() };
-    let loaded = async { Config::from_custom_kubeconfig(read(config)?, &options).await }.await.or_else(|error| {
+    let from_file = async {
+        let file = read(config)?;
+        let names_proxy = file.clusters.iter().filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref());
+        let own_proxies: Vec<http::Uri> = names_proxy.filter_map(|url| url.parse().ok()).collect();
+        let mut loaded = Config::from_custom_kubeconfig(file, &options).await?;
+        // kubectl never takes the environment's proxy for a server on this machine, such as kind's.
+        let is_local = loaded.cluster_url.host().is_some_and(is_loopback);
+        loaded.proxy_url.take_if(|proxy| is_local && !own_proxies.contains(proxy));
+        Ok(loaded)
+    };
+    let loaded = from_file.await.or_else(|error| {
         // The pod's service account is used only where there is no kubeconfig. A broken one must not quietly give way
         // to another cluster.
         let is_absent = matches!(
@@ -34,19 +52,63 @@ pub async fn load(config: &WatchConfig) -> anyhow::Result<Config> {
     })
 }
 
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 fn read(config: &WatchConfig) -> Result<Kubeconfig, KubeconfigError> {
     // kubectl passes over the files in `KUBECONFIG` that do not exist.
     let listed = env::var_os("KUBECONFIG").unwrap_or_default();
-    let paths: Vec<PathBuf> = match &config.kubeconfig {
+    let mut paths: Vec<PathBuf> = match &config.kubeconfig {
         Some(path) => vec![path.clone()],
         None => env::split_paths(&listed).filter(|path| path.exists()).collect(),
     };
     if paths.is_empty() {
-        return Kubeconfig::read().map(as_kubectl_reads_it);
+        let own = env::home_dir().filter(|_| listed.is_empty()).map(|home| home.join(".kube/config"));
+        paths.push(own.ok_or(KubeconfigError::FindPath)?);
     }
-    paths
-        .iter()
-        .try_fold(Kubeconfig::default(), |all, path| all.merge(as_kubectl_reads_it(Kubeconfig::read_from(path)?)))
+    paths.iter().try_fold(Kubeconfig::default(), |all, path| all.merge(as_kubectl_reads_it(read_file(path)?)))
+}
+
+/// kubectl takes a null for an absent value, and asks for nothing of an entry that is not used. kube's types do.
+fn read_file(path: &Path) -> Result<Kubeconfig, KubeconfigError> {
+    let mut text = String::new();
+    let read = File::open(path).and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text));
+    read.map_err(|error| KubeconfigError::ReadConfig(error, path.into()))?;
+    let folder = std::path::absolute(path).ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default();
+    match serde_saphyr::from_str::<Value>(&text) {
+        Ok(mut document @ Value::Object(_)) => {
+            complete(&mut document, &folder);
+            Kubeconfig::from_yaml(&document.to_string())
+        }
+        // It is empty, or kube says what is wrong with it.
+        _ => Kubeconfig::from_yaml(&text),
+    }
+}
+
+/// Drops nulls, adds the fields that kube insists on, and makes paths absolute.
+fn complete(value: &mut Value, folder: &Path) {
+    let fields = match value {
+        Value::Array(items) => return items.iter_mut().for_each(|item| complete(item, folder)),
+        Value::Object(fields) => fields,
+        _ => return,
+    };
+    fields.retain(|_, value| !value.is_null());
+    for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "extensions") {
+        complete(value, folder);
+        match (key.as_str(), value) {
+            ("context", Value::Object(context)) => _ = context.entry("cluster").or_insert(json!("")),
+            ("auth-provider", Value::Object(provider)) => _ = provider.entry("config").or_insert(json!({})),
+            ("command", Value::String(command)) if !command.contains('/') => {}
+            (
+                "command" | "certificate-authority" | "client-certificate" | "client-key" | "tokenFile",
+                Value::String(path),
+            ) => {
+                *path = folder.join(&path).display().to_string();
+            }
+            _ => {}
+        }
+    }
 }
 
 /// To kubectl an empty value is an absent one, base64 may be broken into lines, and a server without a scheme is HTTP.
@@ -84,4 +146,23 @@ fn drop_empty_paths<const N: usize>(paths: [&mut Option<String>; N]) {
 
 fn joined(base64: &str) -> Option<String> {
     Some(base64.replace(['\r', '\n'], "")).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_that_are_not_used_may_lack_anything_and_paths_are_relative_to_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = "
+            contexts: [{name: bare, context: {namespace: a}}]
+            users:
+            - {name: old, user: {auth-provider: {name: gcp, config: null}}}
+            - {name: own, user: {tokenFile: token, client-key: ''}}";
+        std::fs::write(folder.path().join("config"), text).unwrap();
+        let file = as_kubectl_reads_it(read_file(&folder.path().join("config")).unwrap());
+        let user = file.auth_infos[1].auth_info.clone().unwrap();
+        assert_eq!((user.token_file.map(PathBuf::from), user.client_key), (Some(folder.path().join("token")), None));
+    }
 }

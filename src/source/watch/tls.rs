@@ -1,5 +1,5 @@
 //! TLS for the API server. It accepts two things that kubectl does and rustls by default does not: a server
-//! certificate that is itself the configured authority, and a client certificate of X.509 version 1.
+//! certificate that is itself an authority, and a client certificate of X.509 version 1.
 
 use std::{fs, sync::Arc};
 
@@ -13,6 +13,7 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
@@ -69,6 +70,22 @@ fn pem(data: Option<&str>, path: Option<String>) -> Result<Option<Vec<u8>>> {
     .map(Some)
 }
 
+/// Whether the certificate is that of an authority, and `issuer` has signed it and may sign for any name.
+fn has_issued_to_authority(issuer: &CertificateDer, certificate: &CertificateDer) -> bool {
+    let [Ok((_, issuer)), Ok((_, issued))] = [issuer, certificate].map(|der| x509_parser::parse_x509_certificate(der))
+    else {
+        return false;
+    };
+    let (key, signed, signature) =
+        (&issuer.public_key().subject_public_key.data, issued.tbs_certificate.as_ref(), &issued.signature_value.data);
+    let algorithms = CryptoProvider::get_default().map_or(&[][..], |it| it.signature_verification_algorithms.all);
+    issued.is_ca()
+        && issuer.is_ca()
+        && issuer.subject().as_raw() == issued.issuer().as_raw()
+        && matches!(issuer.name_constraints(), Ok(None))
+        && algorithms.iter().any(|algorithm| algorithm.verify_signature(key, signed, signature).is_ok())
+}
+
 #[derive(Debug)]
 struct Verifier {
     authorities: Vec<CertificateDer<'static>>,
@@ -76,7 +93,7 @@ struct Verifier {
 }
 
 impl ServerCertVerifier for Verifier {
-    /// A certificate that the user has named as trusted needs no issuer. Its name, dates and purpose must still fit.
+    /// rustls refuses a server's certificate that is an authority's. Its name, dates and purpose must still fit.
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,
@@ -85,7 +102,11 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if !self.authorities.iter().any(|authority| authority == certificate) {
+        if !self
+            .authorities
+            .iter()
+            .any(|authority| authority == certificate || has_issued_to_authority(authority, certificate))
+        {
             return self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now);
         }
         verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;

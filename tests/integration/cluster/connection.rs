@@ -59,14 +59,23 @@ fn a_kubeconfig_works_exactly_if_kubectl_accepts_it() {
     // Without extensions, OpenSSL before 3.2 makes a certificate of version 1. Later ones need to be told.
     let sign = "openssl req -newkey rsa:2048 -nodes -keyout client.key -subj /O=system:masters/CN=old -out client.csr &&
         sign() { openssl x509 -req -in client.csr -CA own.test.crt -CAkey own.test.key -set_serial 1 -out client.crt $1; } &&
-        { sign -x509v1 || sign; }";
+        { sign -x509v1 || sign; } &&
+        make() { name=$1; shift; openssl req -x509 -nodes -keyout $name.key -out $name.crt -subj /O=system:masters/CN=$name \
+            -addext subjectAltName=DNS:$name -newkey \"$@\"; } &&
+        curve='ec -pkeyopt ec_paramgen_curve:secp521r1' && make wide.test $curve &&
+        make below.test rsa:2048 -CA wide.test.crt -CAkey wide.test.key &&
+        cat own.test.crt wide.test.crt > clients.crt";
     let signed = Command::new("sh").args(["-c", sign]).current_dir(&folder).output().unwrap();
     assert!(signed.status.success(), "{signed:?}");
+    let [wide, below, clients] =
+        ["wide.test", "below.test", "clients"].map(|name| folder.path().join(name).display().to_string());
     let flags = vec![
         format!("--tls-sni-cert-key={own}.crt,{own}.key:own.test"),
         format!("--tls-sni-cert-key={expired}.crt,{expired}.key:expired.test"),
         format!("--tls-sni-cert-key={misnamed}.crt,{misnamed}.key:other.test"),
-        format!("--client-ca-file={own}.crt"),
+        format!("--tls-sni-cert-key={wide}.crt,{wide}.key:wide.test"),
+        format!("--tls-sni-cert-key={below}.crt,{below}.key:below.test"),
+        format!("--client-ca-file={clients}.crt"),
     ];
     let plane = ControlPlane::start(Options { flags, ..Options::default() });
     let usual: Value = serde_json::from_slice(&fs::read(plane.kubeconfig(ADMIN)).unwrap()).unwrap();
@@ -83,6 +92,14 @@ fn a_kubeconfig_works_exactly_if_kubectl_accepts_it() {
         ("another's authority", trusting(&misnamed, "own.test"), &none, false),
         ("its own authority, expired", trusting(&expired, "expired.test"), &none, false),
         ("its own authority, for another name", trusting(&misnamed, "other.test"), &none, false),
+        ("an authority under another", trusting(&wide, "below.test"), &none, true),
+        ("an authority under one that is not trusted", trusting(&own, "below.test"), &none, false),
+        (
+            "keys on the curve P-521",
+            trusting(&wide, "wide.test"),
+            &json!({"token": "", "client-certificate": "wide.test.crt", "client-key": "wide.test.key"}),
+            true,
+        ),
         ("a pinned certificate", json!({"certificate-authority": plane.path("tls.crt")}), &none, true),
         ("base64 in lines", json!({"certificate-authority": "", "certificate-authority-data": wrapped}), &none, true),
         ("empty values", json!({"certificate-authority-data": ""}), &json!({"client-key": "", "tokenFile": ""}), true),
@@ -101,10 +118,12 @@ fn a_kubeconfig_works_exactly_if_kubectl_accepts_it() {
         let path = folder.path().join("kubeconfig");
         fs::write(&path, config.to_string()).unwrap();
         let listed = format!("{}:{}", folder.path().join("missing").display(), path.display());
-        let kubectl = Command::new("kubectl").args(["get", "--raw=/apis"]).env("KUBECONFIG", &listed).output().unwrap();
+        // The environment's proxy is not for a server on this machine.
+        let variables = [("KUBECONFIG", listed), ("HTTPS_PROXY", format!("http://me:pass@127.0.0.1:{proxy}"))];
+        let kubectl = Command::new("kubectl").args(["get", "--raw=/apis"]).envs(variables.clone()).output().unwrap();
         assert_eq!(kubectl.status.success(), works, "{form}: {kubectl:?}");
         proxied.lock().unwrap().clear();
-        let ours = kueuewatch().args(["analyze", "--live"]).env("KUBECONFIG", &listed).output().unwrap();
+        let ours = kueuewatch().args(["analyze", "--live"]).envs(variables).output().unwrap();
         let errors = String::from_utf8_lossy(&ours.stderr);
         assert!(if works { ours.status.success() } else { errors.contains("certificate") }, "{form}: {errors}");
         let credentials = BASE64_STANDARD.encode("me:pass");

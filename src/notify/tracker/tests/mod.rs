@@ -25,8 +25,7 @@ fn minutes(count: u64) -> Duration {
 }
 
 fn plan(yaml: &str) -> Plan {
-    #[expect(deprecated, reason = "it is the provider that the program installs")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::access::crypto::install();
     let key = NamedTempFile::new().unwrap();
     std::fs::write(&key, "k".repeat(32)).unwrap();
     let config = serde_saphyr::from_str(&yaml.replace("KEY", key.path().to_str().unwrap())).unwrap();
