@@ -34,8 +34,8 @@ impl Analysis {
         let unlogged = self.engines(filter).filter(|(_, engine)| !engine.has_history());
         let unlogged = unlogged.map(|(cluster, _)| BlindSpot {
             cluster: cluster.clone(),
-            why: "A list of objects has no history. Past usage and waste are unknown, and so is whatever was done to \
-                  Workloads that no Event shows."
+            why: "A list of objects has no history. Past usage is unknown, and so is whatever was done to Workloads \
+                  that no Event shows. Waste counts only the leaks that are still open."
                 .into(),
             fix: "Read the audit log, or ask a daemon with --server.".into(),
             ..BlindSpot::default()
@@ -57,12 +57,14 @@ impl Analysis {
     pub fn why(&self, name: &JobName, filter: &Filter) -> Answers {
         let mut answers: Vec<_> = self.engines(filter).flat_map(|(_, engine)| engine.why(name, filter)).collect();
         // The engines forget an object some time after it has gone, and the timelines do not.
-        // They do not say which queue it was in.
-        if answers.is_empty() && filter.queue.is_none() {
+        if answers.is_empty() {
             for (cluster, engine) in self.engines(filter) {
                 for (namespace, kind, owner) in self.owners_in_timelines(cluster, name, filter) {
                     let present = engine.why(&JobName::of(namespace, kind, owner), filter);
-                    let past = || self.timeline(cluster, &OwnerName::new(namespace, kind, owner));
+                    let past = || {
+                        let timeline = self.timeline(cluster, &OwnerName::new(namespace, kind, owner));
+                        timeline.filter(|timeline| why::was_in_queue(timeline, filter))
+                    };
                     answers.extend(present.is_empty().then(past).flatten().as_ref().map(why::from_timeline));
                     answers.extend(present);
                 }
@@ -73,7 +75,8 @@ impl Analysis {
         let searched = self.engines(filter).filter(|_| answers.is_empty());
         let near = searched
             .flat_map(|(_, engine)| [filter, &wider].map(|filter| engine.search(&name.bare(), filter, NEAR_NAMES)));
-        let near = query::offer(name, filter, near.flatten().collect());
+        let known = self.report.findings.iter().filter(|_| answers.is_empty());
+        let near = query::offer(name, filter, near.flatten().chain(query::owners_near(name, &wider, known)).collect());
         Answers { version: REPORT_VERSION, answers, near, blind_spots: self.blind_spots(filter) }
     }
 

@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         super::TableFormat::Csv => print(|out| usage::write_csv(out, &account))?,
         super::TableFormat::Json => return print_json(&account).map(|()| input.status(0)),
     }
-    if is_narrowed && account.totals.is_empty() {
+    if is_narrowed && account.totals.is_empty() && !account.is_unmeasured() {
         eprintln!("note: --resource takes a whole name, such as nvidia.com/gpu; leave it out to see them all");
     }
     text::warn_of(&account.blind_spots);

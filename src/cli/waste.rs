@@ -4,7 +4,7 @@ use std::{io::Write, process::ExitCode};
 
 use super::input::{InputArgs, parameter, print};
 use crate::{
-    model::{Cause, Report, Time, WasteList},
+    model::{BlindSpot, Report, Time, WasteList},
     query::{self, select},
     report::{
         redact::redact,
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let (since, until) = (input.filter.since.unwrap_or(first).day(), input.filter.until.map(Time::day));
     let totals = Totals::new(&rows, since, until, &args.by);
-    let is_blind = report.blind_spots.iter().any(|spot| !spot.start_of_log && spot.causes.contains(&Cause::NoPods));
+    let is_blind = report.blind_spots.iter().any(BlindSpot::hides_leaks);
     print(|out| match args.format {
         super::TableFormat::Table if rows.is_empty() && is_blind => {
             writeln!(out, "Waste cannot be measured: this input does not show every leak.")

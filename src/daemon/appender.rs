@@ -9,15 +9,21 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::{Daemon, SourceKind, published::History};
 use crate::{
     engine,
-    model::Observation,
+    model::{Observation, Sym},
     store::{ClusterRecord, Log, LogEntry, LogFrame, Medium},
 };
 
 /// A checkpoint is asked for after this many observations, which bounds both the log and what waits in memory.
-const CHECKPOINT_AFTER: usize = 5_000;
+const CHECKPOINT_AFTER: usize = 8_000;
 
-/// Past this many, checkpoints are not keeping up, and the intake runs out of room before the process does.
-const MOST_UNSAVED: usize = 12_000;
+/// Past this many, checkpoints are not keeping up. Each observation then delays the next batch a little, and more with
+/// every thousand that are unsaved, so that no one batch has to wait for a whole checkpoint.
+const SLOWED_FROM: usize = 9_000;
+const DELAY_PER_OBSERVATION: Duration = Duration::from_micros(60);
+const LONGEST_DELAY: Duration = Duration::from_millis(100);
+
+/// Past this many, the intake runs out of room before the process does.
+const MOST_UNSAVED: usize = 13_000;
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
@@ -28,6 +34,8 @@ pub struct Parcel {
     frame: Option<LogFrame>,
     sync: bool,
     pub observations: usize,
+    /// The clusters for which no room was reserved.
+    pub overflowing: Vec<Sym>,
 }
 
 impl Parcel {
@@ -40,7 +48,7 @@ impl Parcel {
             }
             LogEntry::Release(_) | LogEntry::Lost => (true, 0),
         };
-        Self { source, frame: logged.then(|| LogFrame::new(&entry)), entry, sync, observations }
+        Self { source, frame: logged.then(|| LogFrame::new(&entry)), entry, sync, observations, overflowing: vec![] }
     }
 }
 
@@ -97,11 +105,16 @@ impl Appender {
                     AppenderTask::Cut(reply) => cut = Some(reply),
                 }
             }
+            let count: usize = group.iter().map(|append| append.parcel.observations).sum();
             self.commit(group);
             if let Some(reply) = cut {
                 let _ = reply.send(self.cut());
             } else if self.unsaved >= CHECKPOINT_AFTER {
                 let _ = self.checkpoint_now.try_send(());
+                let thousands = self.unsaved.saturating_sub(count + SLOWED_FROM).div_ceil(1000);
+                if thousands > 0 && !self.daemon.clusters.hold_up_checkpoint() {
+                    std::thread::sleep(LONGEST_DELAY.min(DELAY_PER_OBSERVATION * (count * thousands) as u32));
+                }
             }
         }
     }
@@ -143,7 +156,7 @@ impl Appender {
         if self.unsaved > MOST_UNSAVED {
             self.withheld.push(permit);
         }
-        let Daemon { clusters, sources, counters, .. } = &*self.daemon;
+        let Daemon { clusters, sources, counters, overflow, .. } = &*self.daemon;
         match parcel.entry {
             LogEntry::Batches(batches) => {
                 for batch in batches {
@@ -151,7 +164,8 @@ impl Appender {
                     match clusters.admit(&batch.cluster) {
                         Some(cluster) => {
                             sources.heard(parcel.source, &batch);
-                            cluster.apply(batch);
+                            let overflows = parcel.overflowing.contains(&batch.cluster);
+                            cluster.apply(batch, overflows.then_some(overflow));
                         }
                         None => counters.dropped.add("too-many-clusters", batch.records),
                     }

@@ -41,7 +41,8 @@ impl Clocks {
 }
 
 fn summary(cluster: &Sym, lease: &Sym, wrong: WrongClock) -> String {
-    let (WrongClock::AgainstOthers { lead } | WrongClock::AgainstWall { lead }) = wrong;
+    let (WrongClock::AgainstOthers { lead } | WrongClock::AgainstWall { lead } | WrongClock::BehindOrLate { lead }) =
+        wrong;
     let (by, way) = (spoken(Duration::from_micros(lead.unsigned_abs())), if lead > 0 { "ahead of" } else { "behind" });
     let start = format!("The clock of the API server {lease} of cluster {cluster} is about {by} {way}");
     match wrong {
@@ -49,6 +50,20 @@ fn summary(cluster: &Sym, lease: &Sym, wrong: WrongClock) -> String {
             format!("{start} the others. The times of its audit records are corrected, but only to within seconds.")
         }
         WrongClock::AgainstWall { .. } => format!("{start} kueuewatch's own. One of the two is wrong."),
+        WrongClock::BehindOrLate { .. } => {
+            format!("{start} the others, or else its audit records take that long to come.")
+        }
+    }
+}
+
+impl super::Intake {
+    /// Says how far the clock of the API server that is watched is ahead of ours, in microseconds, if it is wrong.
+    pub fn judge_watched_clock(&self, server: &Sym, lead: Option<i64>) {
+        let (notifier, cluster) = (&self.daemon.notifier, self.cluster());
+        match lead.map(|lead| summary(cluster, server, WrongClock::AgainstWall { lead })) {
+            Some(summary) => notifier.raise(Fault::ClockWrong, cluster, server, summary),
+            None => notifier.clear(Fault::ClockWrong, cluster, server),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::{
     STOPPING,
     clocks::Clocks,
+    overflow::Overflow,
     published::Published,
     room::Room,
     waiting::Waiting,
@@ -40,9 +41,12 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn apply(&self, batch: Batch) {
+    /// With `overflow`, the batch waits there and takes no room.
+    pub fn apply(&self, batch: Batch, overflow: Option<&Overflow>) {
         let observations = self.record.lock().unwrap().absorb(batch);
-        if !observations.is_empty() {
+        if let Some(overflow) = overflow.filter(|_| !observations.is_empty()) {
+            let _ = self.inbox.send(Command::Unpack(overflow.pack(&observations), self.waiting.ticket()));
+        } else if !observations.is_empty() {
             let share = self.room.take(&self.name, observations.len());
             // A writer that has crashed is stopping the daemon, and the log has the batch.
             let _ = self.inbox.send(Command::Apply(observations, share, self.waiting.ticket()));

@@ -111,6 +111,18 @@ impl Intake {
         self.runtime.block_on(self.insist(self.pack(batches)))
     }
 
+    /// Like `submit_blocking`, but a cluster that has no room holds up no other while the overflow has some.
+    pub fn submit_overflowing(&self, batches: Vec<Batch>) -> Result<(), Stopped> {
+        let mut packed = self.pack(batches);
+        let full = packed.sizes.extract_if(.., |(cluster, _)| self.can_overflow() && self.is_full_for(cluster));
+        packed.parcel.overflowing = full.map(|(cluster, _)| cluster).collect();
+        self.runtime.block_on(self.insist(packed))
+    }
+
+    pub fn can_overflow(&self) -> bool {
+        !self.daemon.overflow.is_full()
+    }
+
     /// Whether the cluster is known, or there was room to add it.
     pub fn admit(&self, cluster: &Sym) -> bool {
         self.daemon.clusters.admit(cluster).is_some()

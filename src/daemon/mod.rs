@@ -11,6 +11,7 @@ mod handover;
 mod health;
 mod intake;
 mod kafka_lag;
+mod overflow;
 mod published;
 mod questions;
 mod recovery;
@@ -53,6 +54,7 @@ pub struct Daemon {
     watchdog: watchdog::Watchdog,
     /// A permit for each observation that may wait to be logged.
     appender_room: Arc<Semaphore>,
+    overflow: overflow::Overflow,
     usage_config: Mutex<UsageConfig>,
     /// Held for writing while timeline records and usage move into the store, so that a reader sees each of them once.
     storing_timelines: RwLock<()>,

@@ -72,67 +72,57 @@ impl Daemon {
     }
 
     /// The names to offer for one that means no job. The namespace may be the mistake, so the others are searched too.
-    pub async fn near_names(&self, name: &JobName, filter: &Filter) -> anyhow::Result<Vec<NameMatch>> {
+    pub async fn near_names(
+        &self,
+        overview: &Overview,
+        name: &JobName,
+        filter: &Filter,
+    ) -> anyhow::Result<Vec<NameMatch>> {
         let mut near = self.search(&name.bare(), filter, NEAR_NAMES).await?;
         if filter.namespace.is_some() {
             near.extend(self.search(&name.bare(), &filter.in_any_namespace(), NEAR_NAMES).await?);
         }
+        let findings = overview.clusters.iter().flat_map(|cluster| &cluster.view.report.findings);
+        near.extend(query::owners_near(name, &filter.in_any_namespace(), findings));
         Ok(query::offer(name, filter, near))
     }
 
     /// The answers are not put into words yet.
-    pub async fn why(
-        self: &Arc<Self>,
-        overview: &Overview,
-        name: &JobName,
-        filter: &Filter,
-    ) -> anyhow::Result<Vec<Answer>> {
+    pub async fn why(self: &Arc<Self>, name: &JobName, filter: &Filter) -> anyhow::Result<Vec<Answer>> {
         let asked = (name.clone(), filter.clone());
         let mut answers =
             self.scan(filter.cluster.as_deref(), move |engine| engine.why(&asked.0, &asked.1)).await?.concat();
         // The engines forget an object some time after it has gone, and the timelines do not.
-        // They do not say which queue it was in.
-        if answers.is_empty() && filter.queue.is_none() {
-            for (cluster, owner) in self.owners_in_timelines(overview, name, filter).await? {
-                answers.extend(self.timelines(Some(&cluster), owner).await?.iter().map(why::from_timeline));
+        if answers.is_empty() {
+            for (cluster, owner) in self.owners_in_timelines(name, filter).await? {
+                let timelines = self.timelines(Some(&cluster), owner).await?;
+                answers.extend(timelines.iter().filter(|it| why::was_in_queue(it, filter)).map(why::from_timeline));
             }
         }
         Ok(answers)
     }
 
-    /// The store finds a timeline only by its whole name, so this tries each namespace and kind that the name allows.
+    /// The owners of this name that have a timeline, be it in the store or still with the writer.
     async fn owners_in_timelines(
         self: &Arc<Self>,
-        overview: &Overview,
         name: &JobName,
         filter: &Filter,
-    ) -> anyhow::Result<Vec<(Sym, OwnerName)>> {
-        let (table, mut candidates) = (self.config.owner_table(), vec![]);
-        for cluster in &overview.clusters {
-            let report = &cluster.view.report;
-            let mut namespaces: BTreeSet<_> = report.queues.iter().flat_map(|queue| &queue.namespaces).collect();
-            namespaces.extend(report.findings.iter().flat_map(|finding| &finding.namespace).chain(&filter.namespace));
-            let mut kinds: BTreeSet<_> = table.rows().iter().map(|row| row.kind.to_ascii_lowercase()).collect();
-            kinds.extend(name.last_qualifier().map(str::to_ascii_lowercase));
-            let Some(epoch) = self.clusters.get(&cluster.name).map(|cluster| cluster.epoch) else { continue };
-            for namespace in namespaces.into_iter().filter(|namespace| filter.has_namespace(namespace)) {
-                let owners = kinds.iter().filter(|kind| name.admits(namespace, kind));
-                candidates.extend(
-                    owners.map(|kind| (cluster.name.clone(), epoch, OwnerName::new(namespace, kind, &name.name))),
-                );
-            }
-        }
-        let (store, turn) = (self.store.clone(), STORE_READERS.acquire().await?);
-        let read = move || {
-            let (_turn, mut found) = (turn, vec![]);
-            for (cluster, epoch, owner) in candidates {
-                if !store.timeline(epoch, &owner).context("cannot read the store")?.is_empty() {
-                    found.push((cluster, owner));
-                }
-            }
-            Ok(found)
+    ) -> anyhow::Result<BTreeSet<(Sym, OwnerName)>> {
+        let (only, asked) = (filter.cluster.clone(), (name.clone(), filter.clone()));
+        let read = move |daemon: &Self, cluster: &Cluster, patience, found: &mut BTreeSet<_>| {
+            let ((name, filter), wanted) = (&asked, asked.0.name.clone());
+            let recent = cluster.scan(patience, move |engine, unstored| {
+                let records = unstored.timeline.iter().chain(engine.recent_records());
+                records.filter(|record| record.owner.name == wanted).cloned().collect()
+            });
+            let mut records: Vec<_> = Handle::current().block_on(recent)?;
+            records.extend(daemon.store.owners_named(cluster.epoch, &name.name).context("cannot read the store")?);
+            records.retain(|it| filter.has_namespace(&it.namespace) && name.admits(&it.namespace, &it.owner.kind));
+            let owners = records.iter().map(|it| OwnerName::new(&it.namespace, &it.owner.kind, &it.owner.name));
+            found.extend(owners.map(|owner| (cluster.name.clone(), owner)));
+            Ok(())
         };
-        tokio::task::spawn_blocking(read).await?
+        self.add_up(only, BTreeSet::new(), read).await
     }
 
     pub async fn rank(self: &Arc<Self>, ranking: Ranking) -> anyhow::Result<Ranking> {
@@ -156,7 +146,7 @@ impl Daemon {
             // The writer adds up what it has itself, which costs less than a copy of it all.
             let (name, mut lent) = (cluster.name.clone(), std::mem::take(account));
             let recent = cluster.scan(patience, move |engine, unstored| {
-                engine.recent_usage(|increment| lent.add(&name, &increment));
+                engine.recent_usage(|increment| lent.add(&name, increment));
                 (lent, unstored)
             });
             let unstored;

@@ -77,6 +77,7 @@ pub fn start(
         },
         kafka_lag: KafkaLag::default(),
         watchdog: Watchdog::default(),
+        overflow: Default::default(),
         appender_room: Arc::new(Semaphore::new(room::SHARED)),
         usage_config: config.usage.clone().into(),
         storing_timelines: RwLock::default(),

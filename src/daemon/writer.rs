@@ -17,6 +17,7 @@ use released::{Novelty, Released};
 use tokio::sync::mpsc;
 
 use super::{
+    overflow::OverflowBatch,
     published::{History, Published, PublishedView},
     room::RoomShare,
     waiting::{Ticket, Waiting},
@@ -36,8 +37,12 @@ const COAST_STEP: Duration = Duration::from_secs(1);
 const REFRESH_EVERY: Duration = Duration::from_secs(5);
 const REFRESH_SHARE: u32 = 20;
 
+/// No more queued batches are taken past this many observations. Their room is only free again when all are applied.
+const MOST_AT_ONCE: usize = 1500;
+
 pub enum Command {
     Apply(Vec<Observation>, RoomShare, Ticket),
+    Unpack(OverflowBatch, Ticket),
     Run(Box<dyn FnOnce(&mut Writer) + Send>, Ticket),
 }
 
@@ -82,18 +87,28 @@ impl Writer {
     pub fn run(mut self, commands: &Receiver<Command>, waiting: &Waiting) {
         let mut late = LateBatches::default();
         loop {
-            let first = match commands.recv_timeout(COAST_STEP) {
-                Ok(command) => Some(command),
-                Err(RecvTimeoutError::Timeout) => None,
-                Err(RecvTimeoutError::Disconnected) => return,
-            };
+            let first =
+                match commands.recv_deadline(late.due(&self.engine).unwrap_or_else(|| Instant::now() + COAST_STEP)) {
+                    Ok(command) => Some(command),
+                    Err(RecvTimeoutError::Timeout) => None,
+                    Err(RecvTimeoutError::Disconnected) => return,
+                };
             // Batches that have queued up go in as one, since the engine may redo recent work for each call.
-            let (mut observations, mut receipts, mut work) = (vec![], vec![], None);
+            let (mut observations, mut receipts, mut work, mut taken) = (vec![], vec![], None, 0);
             for command in first.into_iter().chain(commands.try_iter()) {
                 match command {
                     Command::Apply(more, share, ticket) => {
+                        taken += more.len();
                         late.sort_in(more, &mut observations);
-                        receipts.push((share, ticket));
+                        receipts.push((Some(share), ticket));
+                        if taken >= MOST_AT_ONCE {
+                            break;
+                        }
+                    }
+                    Command::Unpack(batch, ticket) => {
+                        late.sort_in(batch.unpack(), &mut observations);
+                        receipts.push((None, ticket));
+                        break;
                     }
                     Command::Run(next, ticket) => {
                         work = Some((next, ticket));
@@ -102,7 +117,9 @@ impl Writer {
                 }
             }
             // A reader or a checkpoint must see all that was acknowledged before it.
-            if work.is_some() || late.is_due(&self.engine) {
+            let start = Instant::now();
+            let takes_late = late.due(&self.engine).is_some_and(|due| work.is_some() || due <= start);
+            if takes_late {
                 observations.extend(late.take());
             }
             if !observations.is_empty() {
@@ -115,6 +132,9 @@ impl Writer {
                 }
                 self.pass_on();
                 self.begin_silence();
+            }
+            if takes_late {
+                late.note_replay(start);
             }
             drop(receipts);
             if let Some((work, _ticket)) = work {
@@ -212,8 +232,8 @@ impl Writer {
     /// The owner's timeline records that are not in the store.
     pub fn recent_timeline(&self, owner: &OwnerName) -> Vec<TimelineRecord> {
         let unstored = self.published.unstored();
-        let unstored = unstored.timeline.iter().filter(|record| owner.matches(&record.namespace, &record.owner));
-        unstored.cloned().chain(self.engine.recent_timeline(owner)).collect()
+        let records = unstored.timeline.iter().chain(self.engine.recent_records());
+        records.filter(|record| owner.matches(&record.namespace, &record.owner)).cloned().collect()
     }
 
     pub fn reconfigure(&mut self, settings: Arc<Settings>) {

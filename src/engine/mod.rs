@@ -40,8 +40,8 @@ pub use self::{
     rules::{DetectionConfig, Settings},
 };
 use crate::model::{
-    Answer, DeedRecord, Filter, Finding, InputSummary, JobName, Keyed, NameMatch, ObjectRef, Observation, OwnerName,
-    Report, Sym, Time, TimelineRecord, UsageIncrement, UsageKey, UsageSeconds, WasteRow, WorkloadPage, WorkloadQuery,
+    Answer, DeedRecord, Filter, Finding, InputSummary, JobName, Keyed, NameMatch, ObjectRef, Observation, Report, Sym,
+    Time, TimelineRecord, UsageIncrement, UsageKey, UsageSeconds, WasteRow, WorkloadPage, WorkloadQuery,
 };
 
 /// Objects to read from the API server. Feed what is found (`Origin::List`; `Verb::Remove` with the UID for what is
@@ -249,27 +249,22 @@ impl Engine {
     /// Takes the usage that reordering can no longer change. Store it with the next checkpoint, like the timelines.
     pub fn poll_usage(&mut self) -> Vec<UsageIncrement> {
         let (step, mut sums) = (self.first_open_step(), BTreeMap::<UsageKey, UsageSeconds>::new());
-        let mut add = |increment: UsageIncrement| *sums.entry(increment.key).or_default() += increment.seconds;
+        let mut add = |increment: &UsageIncrement| *sums.entry(increment.key.clone()).or_default() += increment.seconds;
         self.layers.usage.take_before(step, &mut add);
         self.layers.idle_quota.take_before(step, &mut add);
         sums.into_iter().map(|(key, seconds)| UsageIncrement { key, seconds }).collect()
     }
 
     /// Visits the usage up to the last observation that `poll_usage` has not given yet.
-    pub fn recent_usage(&self, mut visit: impl FnMut(UsageIncrement)) {
+    pub fn recent_usage(&self, mut visit: impl FnMut(&UsageIncrement)) {
         let (cluster, to) = (&self.layers.cluster, self.window.clock().unwrap_or_default());
         self.layers.usage.recent(cluster, to, &mut visit);
         self.layers.idle_quota.recent(cluster, to, &mut visit);
     }
 
-    /// The owner's records that `poll_timeline` has not given yet.
-    pub fn recent_timeline(&self, owner: &OwnerName) -> Vec<TimelineRecord> {
-        self.layers
-            .timelines
-            .recent()
-            .filter(|record| owner.matches(&record.namespace, &record.owner))
-            .cloned()
-            .collect()
+    /// The records that `poll_timeline` has not given yet.
+    pub fn recent_records(&self) -> impl Iterator<Item = &TimelineRecord> {
+        self.layers.timelines.recent()
     }
 
     /// Like `poll_timeline`, for what `top` counts.

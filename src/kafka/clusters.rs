@@ -96,13 +96,17 @@ impl HeldClusters {
     }
 
     /// The partitions that must rest because a cluster's engine has no room. A cluster that is in one of them rests in
-    /// its other partitions too, or those would run ahead.
+    /// its other partitions too, or those would run ahead. One that shares a partition with a cluster that has room
+    /// overflows instead, for as long as that is possible.
     pub fn resting_partitions(&self) -> BTreeSet<Partition> {
         let (mut resting, mut others) = (BTreeSet::new(), Vec::from_iter(self.iter()));
+        let with_room = self.iter().filter(|(name, _)| self.intake.can_overflow() && !self.intake.is_full_for(name));
+        let needed: BTreeSet<_> = with_room.flat_map(|(_, cluster)| &cluster.partitions).collect();
         loop {
             let before = others.len();
             others.retain(|(name, cluster)| {
-                let rests = self.intake.is_full_for(name) || !cluster.partitions.is_disjoint(&resting);
+                let is_needed = cluster.partitions.iter().any(|partition| needed.contains(partition));
+                let rests = !is_needed && self.intake.is_full_for(name) || !cluster.partitions.is_disjoint(&resting);
                 if rests {
                     resting.extend(cluster.partitions.iter().cloned());
                 }

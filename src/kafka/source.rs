@@ -258,7 +258,7 @@ impl Source {
         }
         let batches = output.finish(&self.readers);
         if !batches.is_empty() {
-            self.intake.submit_blocking(batches)?;
+            self.intake.submit_overflowing(batches)?;
         }
         if self.surveyor.step(&mut self.readers).is_some_and(|outage| outage > PATIENCE) {
             for reader in &mut self.readers {

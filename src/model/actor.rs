@@ -73,7 +73,12 @@ pub fn version_name([major, minor, patch]: Version) -> String {
 
 /// The version in Kueue's user agent, `kueue/v0.14.3 (linux/amd64) 1a2b3c4`.
 pub fn kueue_version(agent: &str) -> Option<Version> {
-    let mut parts = agent.strip_prefix("kueue/v")?.as_bytes().split(|byte| !byte.is_ascii_digit());
+    parse_version(agent.strip_prefix("kueue/v")?)
+}
+
+/// Reads the `0.14.3` at the start of a text.
+pub fn parse_version(text: &str) -> Option<Version> {
+    let mut parts = text.as_bytes().split(|byte| !byte.is_ascii_digit());
     let mut number = || {
         let digits = parts.next().filter(|digits| !digits.is_empty())?;
         digits.iter().try_fold(0u16, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))

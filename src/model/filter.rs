@@ -156,11 +156,6 @@ impl JobName {
         }
     }
 
-    /// The word before the name, which may be a kind.
-    pub fn last_qualifier(&self) -> Option<&str> {
-        self.qualifiers.last().map(String::as_str)
-    }
-
     /// How far a name is from this one, if it is near enough to offer. Names that contain this one come first.
     pub fn distance(&self, other: &str) -> Option<usize> {
         const TYPO: usize = 1000;

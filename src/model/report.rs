@@ -307,6 +307,13 @@ pub struct BlindSpot {
     pub error: Option<String>,
 }
 
+impl BlindSpot {
+    /// Whether quota can be held without that being seen, and not only before the start of the log.
+    pub fn hides_leaks(&self) -> bool {
+        !self.start_of_log && self.causes.contains(&Cause::NoPods)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InputSummary {

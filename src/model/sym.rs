@@ -1,6 +1,13 @@
 //! Shared immutable strings.
 
-use std::{borrow::Borrow, cell::RefCell, fmt, ops::Deref};
+use std::{
+    borrow::Borrow,
+    cell::RefCell,
+    collections::BTreeSet,
+    fmt,
+    ops::Deref,
+    sync::{Mutex, PoisonError},
+};
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -8,8 +15,24 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const RECENT_SLOTS: usize = 4096;
 
+/// A text that one thread has met this often is kept for good, while fewer than `MOST_PERMANENT` are.
+const COMMON: u32 = 128;
+const MOST_PERMANENT: usize = 4096;
+
 thread_local! {
-    static RECENT: RefCell<Vec<ArcStr>> = RefCell::new(vec![ArcStr::new(); RECENT_SLOTS]);
+    /// Each text with how often it was met again.
+    static RECENT: RefCell<Vec<(ArcStr, u32)>> = RefCell::new(vec![(ArcStr::new(), 0); RECENT_SLOTS]);
+}
+
+/// The one copy that all threads share. Its clones need no count of references, which the cores would fight over.
+#[cold]
+fn permanent(text: &ArcStr) -> ArcStr {
+    static PERMANENT: Mutex<BTreeSet<ArcStr>> = Mutex::new(BTreeSet::new());
+    let mut all = PERMANENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if all.len() < MOST_PERMANENT && all.insert(text.clone()) {
+        text.leak();
+    }
+    all.get(text).unwrap_or(text).clone()
 }
 
 /// A one-word string that is cheap to clone.
@@ -26,11 +49,16 @@ impl Sym {
             return Self::default();
         }
         RECENT.with_borrow_mut(|recent| {
-            let slot = &mut recent[xxh3_64(text.as_bytes()) as usize % RECENT_SLOTS];
-            if slot.as_str() != text {
-                *slot = ArcStr::from(text);
+            let (kept, met) = &mut recent[xxh3_64(text.as_bytes()) as usize % RECENT_SLOTS];
+            if kept.as_str() != text {
+                (*kept, *met) = (ArcStr::from(text), 0);
+            } else if *met < COMMON {
+                *met += 1;
+                if *met == COMMON {
+                    *kept = permanent(kept);
+                }
             }
-            Self(slot.clone())
+            Self(kept.clone())
         })
     }
 
@@ -102,16 +130,21 @@ impl fmt::Debug for Sym {
 
 impl<'de> Deserialize<'de> for Sym {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Text;
-        impl de::Visitor<'_> for Text {
-            type Value = Sym;
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string")
-            }
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Sym, E> {
-                Ok(Sym::new(text))
-            }
-        }
-        deserializer.deserialize_str(Text)
+        deserializer.deserialize_str(FromText(Self::new))
+    }
+}
+
+/// Deserializes a value from a string without copying the string first.
+pub(super) struct FromText<T>(pub fn(&str) -> T);
+
+impl<T> de::Visitor<'_> for FromText<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        Ok(self.0(text))
     }
 }

@@ -47,6 +47,8 @@ pub struct Entry {
 impl Entry {
     /// The `what` of every creation. Stored timelines and the API have only this to mark one by.
     pub const CREATED: &str = "created";
+    /// The name of the ClusterQueue follows.
+    pub const ADMITTED_TO: &str = "admitted to ";
 
     pub fn is_creation(&self) -> bool {
         self.what == Self::CREATED
@@ -105,7 +107,7 @@ pub struct TimelineRecord {
 }
 
 /// Names an owner as a user does. It matches every owner that has had the name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OwnerName {
     pub namespace: Sym,
     /// In lower case.

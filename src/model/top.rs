@@ -53,7 +53,8 @@ pub struct TopRow {
     pub name: Sym,
     pub creates: u64,
     pub evictions: u64,
-    pub preemptions: u64,
+    /// `None` where none was seen, and the input would not show who preempts.
+    pub preemptions: Option<u64>,
     pub deletes: u64,
     pub refusals: u64,
 }

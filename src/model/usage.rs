@@ -48,8 +48,7 @@ pub struct UsageKey {
 }
 
 /// Base units times seconds. The states from `running` to `unknown` add up to `held`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct UsageSeconds {
     pub held: f64,
     pub running: f64,
@@ -69,6 +68,16 @@ pub struct UsageSeconds {
 }
 
 impl UsageSeconds {
+    /// Each field with its name in JSON. Those that only pods can show are `None` where no pod could be seen.
+    pub fn known(mut self) -> [(&'static str, Option<f64>); 13] {
+        const NEEDS_PODS: [&str; 7] =
+            ["running", "noPod", "pending", "failing", "stopping", "discarded", "beyondQuota"];
+        let is_unseen = self.unknown > 0.0 && self.unknown + self.checks >= self.held * (1.0 - 1e-9);
+        self.fields().map(|(name, seconds)| {
+            (name, Some(*seconds).filter(|seconds| !(is_unseen && *seconds == 0.0 && NEEDS_PODS.contains(&name))))
+        })
+    }
+
     /// Each field with its name in JSON.
     pub fn fields(&mut self) -> [(&'static str, &mut f64); 13] {
         [
@@ -116,6 +125,13 @@ pub struct Usage {
     pub blind_spots: Vec<BlindSpot>,
 }
 
+impl Usage {
+    /// Whether it is empty because the Workloads could not be seen.
+    pub fn is_unmeasured(&self) -> bool {
+        self.totals.is_empty() && self.blind_spots.iter().any(BlindSpot::hides_leaks)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UsageRow {
     /// A value for each name in [`Usage::by`]. `None` where it is unknown, or does not apply.
@@ -124,5 +140,23 @@ pub struct UsageRow {
     pub resource: Sym,
     /// The price of `held`. `None` unless all of that has a price.
     pub cost: Option<f64>,
+    /// What could not be seen is `null` in JSON.
+    #[serde(with = "unseen_as_null")]
     pub seconds: UsageSeconds,
+}
+
+mod unseen_as_null {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(seconds: &UsageSeconds, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(seconds.known())
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<UsageSeconds, D::Error> {
+        let (given, mut seconds) = (BTreeMap::<Sym, Option<f64>>::deserialize(deserializer)?, UsageSeconds::default());
+        for (name, value) in seconds.fields() {
+            *value = given.get(name).copied().flatten().unwrap_or_default();
+        }
+        Ok(seconds)
+    }
 }

@@ -41,7 +41,8 @@ pub struct WorkloadRow {
     pub pods: Option<PodTally>,
     /// The admission check that it waits for.
     pub pending_check: Option<Sym>,
-    pub evictions: u32,
+    /// `None` where its body was not seen.
+    pub evictions: Option<u32>,
     /// The IDs of its owner's firing findings.
     pub findings: Vec<String>,
     /// Its latest preemption.

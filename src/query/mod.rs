@@ -9,7 +9,7 @@ pub mod why;
 
 use std::collections::BTreeSet;
 
-use crate::model::{BlindSpot, Filter, JobName, NameMatch, REPORT_VERSION, Sym, WorkloadList, WorkloadPage};
+use crate::model::{BlindSpot, Filter, Finding, JobName, NameMatch, REPORT_VERSION, Sym, WorkloadList, WorkloadPage};
 
 /// The most rows that a route gives at once.
 pub const LARGEST_PAGE: usize = 10_000;
@@ -72,6 +72,17 @@ pub fn nearest(name: &JobName, filter: &Filter, mut matches: Vec<NameMatch>, lim
         .dedup_by(|a, b| (&a.cluster, &a.namespace, &a.kind, &a.name) == (&b.cluster, &b.namespace, &b.kind, &b.name));
     matches.truncate(limit);
     matches
+}
+
+/// The owners of findings that have a near name. The engines may have forgotten them.
+pub fn owners_near<'a>(name: &JobName, filter: &Filter, findings: impl Iterator<Item = &'a Finding>) -> Vec<NameMatch> {
+    let near = findings.filter_map(|Finding { cluster, namespace, owner, .. }| {
+        let namespace = namespace.clone().filter(|it| filter.has_namespace(it) && filter.has_cluster(cluster))?;
+        let (cluster, kind) = (cluster.clone(), owner.kind.clone());
+        name.distance(&owner.name)?;
+        Some(NameMatch { cluster, namespace, kind, name: owner.name.clone(), owner: owner.clone() })
+    });
+    near.collect()
 }
 
 /// The names to offer for one that means no job. A job's Workloads and pods add nothing to its own name.

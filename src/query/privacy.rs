@@ -135,7 +135,8 @@ impl Screen {
     fn word(&self, word: &str, before: Option<&str>, in_command: bool) -> String {
         let core = word.trim_matches(|c: char| !c.is_alphanumeric());
         let is_foreign = if let Some(account) = core.strip_prefix("system:serviceaccount:") {
-            self.foreign.contains(account.split(':').next().unwrap_or_default())
+            let namespace = account.split(':').next().unwrap_or_default();
+            !self.reach.includes(namespace) && !self.public.contains(namespace)
         } else if let Some((first, second)) = core.split_once('/') {
             // After a kind, it is a namespace even if that has since been deleted.
             let is_kind = |word: &str| word == "group" || word.trim_start_matches('(').starts_with(char::is_uppercase);
@@ -178,6 +179,7 @@ mod tests {
             "Job nlp/sweep in queue nlp-cq was preempted by Job <data/etl>, then by Job <deleted-team/etl>.",
             "It loses data, and borrows 1 nvidia.com/gpu from <data-cq> in namespace <data>.",
             "deleted by <system:serviceaccount:data:pruner>, not system:serviceaccount:kueue-system:kueue",
+            "deleted by <system:serviceaccount:without-a-queue:janitor>",
             "Finding (quota-leak/no-pods): it lost its quota (Job <deleted-team/etl> took it).",
             "kubectl --namespace=kueue-system logs deployments.apps/kueue",
             "kubectl --namespace=nlp delete pods/sweep-0",

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Page;
-use crate::model::{BlindSpot, Deed, DeedRecord, Filter, REPORT_VERSION, Sym, Top, TopRow};
+use crate::model::{BlindSpot, Cause, Deed, DeedRecord, Filter, REPORT_VERSION, Sym, Top, TopRow};
 
 /// By `Deed`.
 type Counts = [u64; 5];
@@ -57,14 +57,17 @@ impl Ranking {
             let more =
                 page.sort_and_cut(&mut ranked, |a, b| weight(&b.1).cmp(&weight(&a.1)).then_with(|| a.0.cmp(&b.0)));
             next = next.take().or(more);
-            ranked.into_iter().map(row).collect()
+            ranked.into_iter().map(|ranked| row(ranked, &blind_spots)).collect()
         });
         let Filter { since, until, .. } = self.filter;
         Top { version: REPORT_VERSION, since, until, owners, actors, namespaces, r#continue: next, blind_spots }
     }
 }
 
-fn row(((cluster, namespace, kind, name), counts): (Subject, Counts)) -> TopRow {
+fn row(((cluster, namespace, kind, name), counts): (Subject, Counts), blind_spots: &[BlindSpot]) -> TopRow {
     let [creates, evictions, preemptions, deletes, refusals] = counts;
+    let hides_them =
+        |spot: &BlindSpot| spot.cluster == cluster && !spot.start_of_log && spot.causes.contains(&Cause::Starved);
+    let preemptions = (preemptions > 0 || !blind_spots.iter().any(hides_them)).then_some(preemptions);
     TopRow { cluster, namespace, kind, name, creates, evictions, preemptions, deletes, refusals }
 }

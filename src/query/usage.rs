@@ -1,9 +1,9 @@
 //! Totals quota time by the reader's groups, and prices it.
 
-use std::{cmp::Ordering, collections::BTreeMap, time::Duration};
+use std::{cmp::Ordering, collections::BTreeMap, hash::BuildHasher, time::Duration};
 
 use chrono::NaiveDate;
-use foldhash::HashMap;
+use hashbrown::HashTable;
 use serde::Deserialize;
 use smallvec::SmallVec;
 
@@ -81,14 +81,58 @@ struct Sum {
     lacks_price: bool,
 }
 
-type Group = SmallVec<[Sym; 4]>;
+impl Sum {
+    fn add(&mut self, other: Self) {
+        self.seconds += other.seconds;
+        self.cost = other.cost.map(|cost| cost + self.cost.unwrap_or_default()).or(self.cost);
+        self.lacks_price |= other.lacks_price;
+    }
+}
+
+/// The rows that differ only in their resource.
+struct Group {
+    names: SmallVec<[Sym; 3]>,
+    sums: Vec<(Sym, Sum)>,
+}
+
+/// The groups, which are hundreds of thousands in an account by owner.
+#[derive(Default)]
+struct Groups {
+    all: Vec<Group>,
+    /// The hash of each one's names, and its place in `all`.
+    index: HashTable<(u64, usize)>,
+    hasher: foldhash::fast::RandomState,
+    /// A job's increments come one after the other.
+    latest: usize,
+}
+
+impl Groups {
+    fn sum(&mut self, names: &[&Sym], resource: &Sym) -> &mut Sum {
+        let is_it = |group: &Group| group.names.iter().eq(names.iter().copied());
+        if !self.all.get(self.latest).is_some_and(is_it) {
+            let hash = self.hasher.hash_one(names);
+            let entry =
+                self.index.entry(hash, |(other, at)| *other == hash && is_it(&self.all[*at]), |(hash, _)| *hash);
+            self.latest = entry.or_insert((hash, self.all.len())).get().1;
+            if self.latest == self.all.len() {
+                self.all.push(Group { names: names.iter().copied().cloned().collect(), sums: Vec::with_capacity(2) });
+            }
+        }
+        let sums = &mut self.all[self.latest].sums;
+        let at = sums.iter().position(|(each, _)| each == resource).unwrap_or_else(|| {
+            sums.push((resource.clone(), Sum::default()));
+            sums.len() - 1
+        });
+        &mut sums[at].1
+    }
+}
 
 /// Adds up increments. Any part of a day that the filter selects counts as the whole day.
 #[derive(Default)]
 pub struct UsageTotals {
     query: UsageQuery,
     config: UsageConfig,
-    rows: HashMap<(Group, Sym), Sum>,
+    groups: Groups,
     totals: BTreeMap<Sym, Sum>,
     days: BTreeMap<NaiveDate, Sym>,
 }
@@ -101,7 +145,7 @@ impl UsageTotals {
         }
         let mut seen = std::collections::BTreeSet::new();
         query.by.retain(|group| seen.insert(*group));
-        Self { query, config, rows: HashMap::default(), totals: BTreeMap::new(), days: BTreeMap::new() }
+        Self { query, config, ..Self::default() }
     }
 
     pub fn filter(&self) -> &Filter {
@@ -136,12 +180,9 @@ impl UsageTotals {
             UsageGroup::Team => &key.team,
         });
         let cost = self.config.cost(key, seconds.held);
-        let row = self.rows.entry((group.cloned().collect(), key.resource.clone())).or_default();
-        for sum in [row, self.totals.entry(key.resource.clone()).or_default()] {
-            sum.seconds += *seconds;
-            sum.cost = cost.map(|cost| cost + sum.cost.unwrap_or_default()).or(sum.cost);
-            sum.lacks_price |= cost.is_none() && seconds.held != 0.0;
-        }
+        let sum = Sum { seconds: *seconds, cost, lacks_price: cost.is_none() && seconds.held != 0.0 };
+        self.groups.sum(&group.collect::<SmallVec<[_; 4]>>(), &key.resource).add(sum);
+        self.totals.entry(key.resource.clone()).or_default().add(sum);
     }
 
     /// The rows come by resource with the GPUs first, then by day, and then the largest first.
@@ -150,8 +191,10 @@ impl UsageTotals {
         let mut totals: Vec<_> = self.totals.into_iter().collect();
         totals.sort_by_key(|(resource, _)| !is_gpu(resource));
         let place = |resource: &Sym| totals.iter().position(|(each, _)| each == resource);
-        let mut rows: Vec<_> =
-            self.rows.iter().map(|((group, resource), sum)| (place(resource), group, resource, sum)).collect();
+        let mut rows = vec![];
+        for Group { names, sums } in &self.groups.all {
+            rows.extend(sums.iter().map(|(resource, sum)| (place(resource), &names[..], resource, sum)));
+        }
         let (total, day) = (rows.len(), by.iter().position(|group| *group == UsageGroup::Day));
         let next = page.sort_and_cut(&mut rows, |a, b| {
             (a.0.cmp(&b.0))

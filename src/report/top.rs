@@ -11,7 +11,7 @@ use crate::model::{Top, TopRow};
 const COUNTS: [&str; 5] = ["creates", "evictions", "preemptions", "deletes", "refusals"];
 
 fn counts(row: &TopRow) -> [String; 5] {
-    [row.creates, row.evictions, row.preemptions, row.deletes, row.refusals].map(|count| count.to_string())
+    [Some(row.creates), Some(row.evictions), row.preemptions, Some(row.deletes), Some(row.refusals)].map(cell)
 }
 
 fn rankings(top: &Top) -> [(&'static str, &[TopRow]); 3] {

@@ -8,17 +8,9 @@ use super::{
 };
 use crate::model::{DAY, Usage, UsageRow, UsageSeconds, in_hours};
 
-/// What only pods can show.
-const NEEDS_PODS: [&str; 7] = ["running", "noPod", "pending", "failing", "stopping", "discarded", "beyondQuota"];
-
 /// Each field of a row in hours. It is `None` where nothing of what the row held could be seen.
 fn hours(row: &UsageRow) -> [(&'static str, Option<f64>); 13] {
-    let mut seconds = row.seconds;
-    let is_unseen = seconds.unknown > 0.0 && seconds.unknown + seconds.checks >= seconds.held * (1.0 - 1e-9);
-    seconds.fields().map(|(name, seconds)| {
-        let is_unknown = is_unseen && *seconds == 0.0 && NEEDS_PODS.contains(&name);
-        (name, (!is_unknown).then(|| in_hours(&row.resource, *seconds).0))
-    })
+    row.seconds.known().map(|(name, seconds)| (name, seconds.map(|seconds| in_hours(&row.resource, seconds).0)))
 }
 
 fn group<'a>(usage: &'a Usage, row: &'a UsageRow) -> impl Iterator<Item = String> {
@@ -29,6 +21,9 @@ fn group<'a>(usage: &'a Usage, row: &'a UsageRow) -> impl Iterator<Item = String
 pub fn write_tables(out: &mut impl Write, usage: &Usage) -> io::Result<()> {
     let end = |word: &str, day: Option<chrono::NaiveDate>| cell(day.map(|day| format!(" {word} {day}")));
     let period = end("from", usage.since.map(|it| it.day())) + &end("to", usage.until.map(|it| (it - DAY).day()));
+    if usage.is_unmeasured() {
+        return writeln!(out, "Usage cannot be measured: this input does not show all quota that is held.");
+    }
     if usage.totals.is_empty() {
         return writeln!(out, "No use of quota was seen{period}.");
     }

@@ -52,7 +52,7 @@ pub fn write_table(out: &mut impl Write, list: &WorkloadList, shows_namespace: b
         ("pods", true, &|row| cell(row.pods.map(|pods| format!("{}/{}", pods.running, pods.wanted)))),
         ("reason", true, &|row| cell(row.wait.as_ref().map(|wait| wait.reason))),
         ("position", true, &|row| cell(row.wait.as_ref().and_then(|wait| wait.position))),
-        ("evictions", wide, &|row| row.evictions.to_string()),
+        ("evictions", wide, &|row| cell(row.evictions)),
         ("findings", wide, &|row| row.findings.len().to_string()),
         ("flavors", wide, &|row| joined(&row.flavors)),
         ("submitter", wide, &|row| cell(row.submitter.as_ref())),
@@ -83,7 +83,7 @@ pub fn write_csv(out: &mut impl Write, list: &WorkloadList) -> io::Result<()> {
         ("reason", true, &|row| cell(row.wait.as_ref().map(|wait| wait.reason))),
         ("short", true, &shortfall),
         ("position", true, &|row| cell(row.wait.as_ref().and_then(|wait| wait.position))),
-        ("evictions", true, &|row| row.evictions.to_string()),
+        ("evictions", true, &|row| cell(row.evictions)),
         ("preemptedBy", true, &preemptor),
         ("findings", true, &|row| joined(&row.findings)),
     ];

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     ops::ControlFlow,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::Context;
@@ -13,7 +14,7 @@ use crate::{
     daemon::{Batch, Health, Intake},
     decode,
     engine::ReadRequest,
-    model::{Observation, What},
+    model::{Observation, Time, What},
     notify::Timeliness,
     source::{
         replay,
@@ -25,6 +26,13 @@ use crate::{
 };
 
 const TAIL_POSITION: &str = "tail";
+
+/// How many of the watch's deliveries may wait, and how long small ones are gathered. Each batch costs a sync.
+const WATCH_PARTS: usize = 32;
+const WATCH_GATHERING: Duration = Duration::from_millis(50);
+const SMALL_BATCH: u64 = 400;
+
+const CLOCK_CHECK: Duration = Duration::from_secs(10);
 
 /// What `--replay` plays, and how.
 pub struct Replay {
@@ -144,7 +152,7 @@ pub async fn watch(
     backlog: watch::Receiver<bool>,
 ) -> anyhow::Result<()> {
     let caught_up = async || drop(backlog.clone().wait_for(|behind| !behind).await);
-    let (out, mut incoming) = mpsc::channel::<Vec<Observation>>(16);
+    let (out, mut incoming) = mpsc::channel::<Vec<Observation>>(WATCH_PARTS);
     let mut health = watch.health();
     let report = async {
         loop {
@@ -154,21 +162,35 @@ pub async fn watch(
             }
         }
     };
+    let (server, skew) = watch.clock();
+    let judge_clock = async {
+        loop {
+            tokio::time::sleep(CLOCK_CHECK).await;
+            intake.judge_watched_clock(&server, skew.lead(Time::wall()));
+        }
+    };
     let pass_on = async {
         let mut parts = vec![];
-        while incoming.recv_many(&mut parts, 16).await > 0 {
+        while incoming.recv_many(&mut parts, WATCH_PARTS).await > 0 {
             caught_up().await;
+            let was_full = parts.len() == WATCH_PARTS;
             let observations: Vec<_> = parts.drain(..).flatten().collect();
             let records = observations.iter().filter(|seen| matches!(seen.what, What::Change(_) | What::Event(_)));
             let (cluster, records) = (intake.cluster().clone(), records.count() as u64);
             if intake.submit(vec![Batch { cluster, observations, records, ..Batch::default() }]).await.is_err() {
                 return;
             }
+            if records < SMALL_BATCH && !was_full {
+                tokio::time::sleep(WATCH_GATHERING).await;
+            }
         }
     };
     let all = async {
         caught_up().await;
-        tokio::join!(watch.run(out, reads), report, pass_on)
+        tokio::select! {
+            _ = async { tokio::join!(watch.run(out, reads), report, pass_on) } => {}
+            () = judge_clock => {}
+        }
     };
     intake.shutdown().run_until_cancelled(all).await;
     anyhow::ensure!(intake.shutdown().is_cancelled(), "the watch has ended");

@@ -24,8 +24,7 @@ impl Rig {
     }
 
     async fn start_in(state: tempfile::TempDir, config: &str) -> Self {
-        #[expect(deprecated, reason = "it is the provider that the program installs")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::access::crypto::install();
         let alerts = Arc::<Mutex<Vec<String>>>::default();
         let record = {
             let alerts = alerts.clone();
@@ -128,7 +127,14 @@ async fn a_cluster_that_is_behind_slows_no_other_and_is_reported() {
 
 #[cfg(feature = "kafka")]
 #[tokio::test]
-async fn a_cluster_that_is_behind_slows_none_in_another_kafka_partition() {
+async fn a_cluster_that_is_behind_slows_none_in_its_own_kafka_partition_or_in_another() {
+    for partition in [0, 1] {
+        read_on_beside_a_slow_cluster(partition).await;
+    }
+}
+
+#[cfg(feature = "kafka")]
+async fn read_on_beside_a_slow_cluster(quick_partition: i32) {
     use rdkafka::producer::{FutureProducer, FutureRecord};
 
     let broker = rdkafka::mocking::MockCluster::new(1).unwrap();
@@ -148,12 +154,13 @@ async fn a_cluster_that_is_behind_slows_none_in_another_kafka_partition() {
     let stalled = rig.started.daemon.stall("slow");
     let intake = Intake::new(&rig.started.daemon, SourceKind::Kafka);
     let reading = tokio::spawn(kafka::run(intake.clone()));
+    send("quick", quick_partition, 0).await;
     for batch in 0..14 {
         send("slow", 0, batch).await;
     }
     rig.until(async || intake.is_full_for(&"slow".into())).await;
-    send("quick", 1, 0).await;
-    rig.until(async || rig.get("/api/v1/findings?cluster=quick").await.1.contains(r#""used":1000,"#)).await;
+    send("quick", quick_partition, 1).await;
+    rig.until(async || rig.get("/api/v1/findings?cluster=quick").await.1.contains(r#""used":2000,"#)).await;
 
     drop(stalled);
     rig.until(async || rig.get("/api/v1/findings?cluster=slow").await.1.contains(r#""used":14000,"#)).await;

@@ -149,10 +149,17 @@ async fn timeline(
     documents: Shared,
     given: Parameters,
 ) -> Result<Response, HttpRefusal> {
+    #[derive(serde::Serialize)]
+    struct Part {
+        #[serde(flatten)]
+        timeline: crate::model::Timeline,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        r#continue: Option<String>,
+    }
     let (Some(kind), Some(name)) = (given.one::<Sym>("kind")?, given.one::<Sym>("name")?) else {
         return Err(HttpRefusal::bad_request("name the owner, as in ?namespace=data&kind=Job&name=etl"));
     };
-    let namespace = given.filter.namespace.clone().unwrap_or_default();
+    let (namespace, page) = (given.filter.namespace.clone().unwrap_or_default(), given.page(usize::MAX)?);
     if !given.filter.reach.includes(&namespace) {
         return Err(Denied::WholeClusterOnly.into());
     }
@@ -171,7 +178,8 @@ async fn timeline(
     let build = move |viewer: &Viewer| {
         select::timeline(&mut timeline, &given.filter);
         viewer.screen.timeline(&mut timeline);
-        timeline
+        let next = page.cut(&mut timeline.entries);
+        Part { timeline, r#continue: next }
     };
     viewer.respond(&documents, build).await
 }

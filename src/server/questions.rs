@@ -67,9 +67,9 @@ async fn answers(
     let name =
         given.one::<JobName>("name")?.ok_or_else(|| HttpRefusal::bad_request("name the job, as in ?name=Job/etl"))?;
     let viewer = Viewer::new(&daemon, &given.filter).await?;
-    let mut answers = daemon.why(&viewer.overview, &name, &given.filter).await?;
+    let mut answers = daemon.why(&name, &given.filter).await?;
     let near = match answers.is_empty() {
-        true => daemon.near_names(&name, &given.filter).await?,
+        true => daemon.near_names(&viewer.overview, &name, &given.filter).await?,
         false => vec![],
     };
     let build = move |viewer: &Viewer| {

@@ -16,6 +16,7 @@ use crate::stored::VERSION;
 const VERSION_FILE: &str = "version";
 const DATABASE: &str = "state.redb";
 const ALERTS: &str = "alerts.redb";
+const ALERTS_COPY: &str = "alerts-copy.redb";
 const LOG: &str = "log";
 const ACKNOWLEDGED: &str = "acknowledged";
 const INCIDENTS: &str = "corrupt";
@@ -66,10 +67,12 @@ impl Folder {
         if let Some(version) = self.stated_version()? {
             return Ok(Some(version));
         }
-        let version = if self.alerts().try_exists()? || self.acknowledged().try_exists()? {
+        let version = if [self.alerts(), self.alerts_copy(), self.acknowledged()].iter().any(|path| path.exists()) {
             2
         } else if self.database().try_exists()? {
             1
+        } else if fs::read_dir(self.log()).is_ok_and(|mut segments| segments.next().is_some()) {
+            VERSION
         } else {
             return Ok(None);
         };
@@ -77,7 +80,7 @@ impl Folder {
         self.write_version(version).map(|()| Some(version))
     }
 
-    fn write_version(&self, version: u32) -> io::Result<()> {
+    pub(super) fn write_version(&self, version: u32) -> io::Result<()> {
         let new = self.path.join("version.new");
         let mut file = File::create(&new)?;
         writeln!(file, "{version}")?;
@@ -133,6 +136,10 @@ impl Folder {
         self.path.join(ALERTS)
     }
 
+    pub(super) fn alerts_copy(&self) -> PathBuf {
+        self.path.join(ALERTS_COPY)
+    }
+
     pub(super) fn log(&self) -> PathBuf {
         self.path.join(LOG)
     }
@@ -147,7 +154,7 @@ impl Folder {
 
     pub(super) fn size(&self) -> u64 {
         let segments = fs::read_dir(self.log()).into_iter().flatten().flatten().map(|entry| entry.path());
-        segments.chain([self.database(), self.alerts()]).map(|path| space_taken(&path)).sum()
+        segments.chain([self.database(), self.alerts(), self.alerts_copy()]).map(|path| space_taken(&path)).sum()
     }
 }
 

@@ -11,6 +11,7 @@ use super::{
     rows::{self, Head},
     split_damage, timelines, v1, without_crashing,
 };
+use crate::stored::VERSION;
 
 pub struct Opened {
     pub store: Store,
@@ -32,13 +33,16 @@ pub fn open(folder: &Folder, migration: &Migration) -> Result<Opened> {
             AlertRows::create(draft)?;
             Ok(Log::create(draft, 0).map(drop)?)
         })?,
+        Some(1) if has_present_tables(folder) => {
+            tracing::warn!("the state folder's file `version` did not match its other files, and is written again");
+            folder.write_version(VERSION)?;
+        }
         Some(1) => write_draft(folder, migration, |draft| v1::migrate(folder, draft, migration, &mut incident))?,
         Some(_) => {}
     }
     folder.install_draft(migration.after_step)?;
 
-    let alerts = AlertRows::open(folder, &mut incident)?;
-    let lost_alerts = incident.happened();
+    let (alerts, lost_alerts) = AlertRows::open(folder, &mut incident)?;
     let database = Database::open_or_salvage(&folder.database(), &CONTENTS, &mut incident)?;
     let first_segment = database.read(|transaction| FIRST_SEGMENT.read(transaction))?;
     let mut clusters = vec![];
@@ -59,6 +63,13 @@ pub fn open(folder: &Folder, migration: &Migration) -> Result<Opened> {
         first_segment,
         incident,
     })
+}
+
+fn has_present_tables(folder: &Folder) -> bool {
+    let has_table = |database: Database| database.read(super::usage::exists);
+    folder.alerts().exists()
+        && folder.database().exists()
+        && Database::open_as_it_is(&folder.database()).and_then(has_table).unwrap_or(false)
 }
 
 /// Has `write` make all files of the present format. If it fails or is killed, the folder is still what it was.

@@ -19,6 +19,9 @@ use crate::stored::record;
 
 pub(super) const SHARDS: u16 = 256;
 
+/// A shard's rows are compressed once they take this much, so that a checkpoint never holds all of them plain.
+const FRAME_BYTES: usize = 12 << 10;
+
 /// A shard, and the log segment of the checkpoint that wrote the block.
 pub(super) type BlockKey = (u16, u64);
 
@@ -102,17 +105,30 @@ pub struct PackedRows([Vec<(u16, Vec<u8>)>; 2]);
 
 impl PackedRows {
     pub fn pack(changes: impl Iterator<Item = RowChange>, is_waste: fn(&[u8]) -> bool) -> io::Result<Self> {
-        let mut groups = RowGroup::ALL.map(|_| vec![vec![]; SHARDS.into()]);
+        // Each shard's compressed frames, and the rows that are yet to join them.
+        let mut groups = RowGroup::ALL.map(|_| vec![(vec![], vec![]); SHARDS.into()]);
+        let mut compressor = zstd::bulk::Compressor::new(1)?;
+        let mut flush = |(frames, plain): &mut (Vec<u8>, Vec<u8>)| {
+            let frame = compressor.compress(&std::mem::take(plain))?;
+            frames.reserve_exact(frame.len());
+            frames.extend_from_slice(&frame);
+            io::Result::Ok(())
+        };
         for (key, value) in changes {
             let group = if is_waste(&key) { RowGroup::Waste } else { RowGroup::Tracking };
-            let shard = xxh3_64(&key) as usize % usize::from(SHARDS);
-            append_row(&mut groups[group as usize][shard], &key, value.as_deref());
+            let shard = &mut groups[group as usize][xxh3_64(&key) as usize % usize::from(SHARDS)];
+            append_row(&mut shard.1, &key, value.as_deref());
+            if shard.1.len() >= FRAME_BYTES {
+                flush(shard)?;
+            }
         }
-        let (mut packed, mut compressor) = (Self::default(), zstd::bulk::Compressor::new(1)?);
+        let mut packed = Self::default();
         for (blocks, shards) in packed.0.iter_mut().zip(groups) {
-            for (shard, plain) in (0..).zip(shards).filter(|(_, plain)| !plain.is_empty()) {
-                // The copy leaves behind the spare room of the compressor's buffer.
-                blocks.push((shard, compressor.compress(&plain)?.as_slice().to_vec()));
+            for (number, mut shard) in (0..).zip(shards) {
+                if !shard.1.is_empty() {
+                    flush(&mut shard)?;
+                }
+                blocks.extend((!shard.0.is_empty()).then_some((number, shard.0)));
             }
         }
         Ok(packed)

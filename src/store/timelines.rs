@@ -43,22 +43,24 @@ record!(TimelineBlock as TimelineBlockForm {
 
 impl TimelineBlock {
     pub fn pack(epoch: u64, records: &[TimelineRecord]) -> Vec<Self> {
-        let hash = |record: &TimelineRecord| hash(epoch, &record.namespace, &record.owner.kind, &record.owner.name);
         // Side by side, an owner's records compress better and need fewer index entries.
-        let mut sorted: Vec<_> = records.iter().map(|record| (hash(record), record)).collect();
-        sorted.sort_by_key(|(owner, _)| *owner);
-        let block = |chunk: &[(u64, &TimelineRecord)]| {
-            let (mut owners, records): (Vec<_>, Vec<_>) =
-                chunk.iter().map(|(owner, record)| (*owner, (*record).clone())).unzip();
-            owners.dedup();
-            Self::new(Time::wall(), owners, &records)
-        };
+        let mut sorted: Vec<_> = records.iter().collect();
+        sorted.sort_by_cached_key(|record| hash_of(epoch, record));
+        let block =
+            |chunk: &[&TimelineRecord]| Self::of_owners(epoch, Time::wall(), &chunk.iter().copied().cloned().collect());
         sorted.chunks(BLOCK_RECORDS).map(block).collect()
+    }
+
+    pub(super) fn of_owners(epoch: u64, written: Time, records: &Vec<TimelineRecord>) -> Self {
+        let mut owners: Vec<_> = records.iter().map(|record| hash_of(epoch, record)).collect();
+        owners.dedup();
+        Self::new(written, owners, records)
     }
 
     pub(super) fn new<T: Stored>(written: Time, owners: Vec<u64>, records: &Vec<T>) -> Self {
         let packed = zstd::bulk::compress(&stored::encode(records), 1).expect("compressing to memory");
-        Self { written, owners, packed: packed.into() }
+        // The copy leaves behind the spare room of the compressor's buffer.
+        Self { written, owners, packed: packed.as_slice().to_vec().into() }
     }
 
     fn decode(number: u64, bytes: &[u8]) -> Result<Self> {
@@ -75,12 +77,40 @@ impl TimelineBlock {
     }
 }
 
+/// The part of an owner's hash that its namespace and kind give. The rest is of its name, so that it is found by that alone.
+const QUALIFIERS: u64 = (1 << 24) - 1;
+
 fn hash(epoch: u64, namespace: &str, kind: &str, name: &str) -> u64 {
-    let parts = [namespace, &kind.to_ascii_lowercase(), name];
-    parts.iter().fold(epoch, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed))
+    let kind = kind.bytes().fold(0u64, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.to_ascii_lowercase().into()));
+    xxh3_64_with_seed(name.as_bytes(), epoch) & !QUALIFIERS | xxh3_64_with_seed(namespace.as_bytes(), kind) & QUALIFIERS
+}
+
+fn hash_of(epoch: u64, record: &TimelineRecord) -> u64 {
+    hash(epoch, &record.namespace, &record.owner.kind, &record.owner.name)
 }
 
 impl Store {
+    /// A record of each owner that has this name, whatever its namespace and kind.
+    pub fn owners_named(&self, epoch: u64, name: &str) -> Result<Vec<TimelineRecord>> {
+        let first = hash(epoch, "", "", name) & !QUALIFIERS;
+        self.database.read(|transaction| {
+            let (index, blocks) = (transaction.open_table(INDEX)?, transaction.open_table(BLOCKS)?);
+            let (mut found, mut last) = (vec![], None);
+            for entry in index.range((first, 0)..=(first | QUALIFIERS, u64::MAX))? {
+                let (owner, number) = entry?.0.value();
+                if last.replace(owner) == Some(owner) {
+                    continue;
+                }
+                let bytes = blocks.get(number)?.ok_or_else(|| Error::damaged("a timeline block is missing"))?;
+                let block = TimelineBlock::decode(number, bytes.value())?;
+                // A block of usage can be under such a hash by chance, and its records are not of this type.
+                let records = block.records::<TimelineRecord>().unwrap_or_default();
+                found.extend(records.into_iter().find(|it| hash_of(epoch, it) == owner && it.owner.name == name));
+            }
+            Ok(found)
+        })
+    }
+
     /// The owner's latest stored records, in the order in which they were given.
     pub fn timeline(&self, epoch: u64, name: &OwnerName) -> Result<Vec<TimelineRecord>> {
         let owner = hash(epoch, &name.namespace, &name.kind, &name.name);

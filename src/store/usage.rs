@@ -55,18 +55,18 @@ fn blocks<T: Stored + Clone>(topic: u64, records: &[T]) -> impl Iterator<Item = 
 impl UsageDay {
     /// Gives the daily totals, and the blocks that name owners.
     pub fn pack(epoch: u64, usage: &[UsageIncrement], deeds: &[DeedRecord]) -> (Vec<Self>, Vec<TimelineBlock>) {
-        let mut by_day = BTreeMap::<_, (Sums, Sums, Vec<_>)>::new();
-        for UsageIncrement { key, seconds } in usage {
+        let mut by_day = BTreeMap::<_, (Sums, Vec<_>, Vec<_>)>::new();
+        for increment @ UsageIncrement { key, seconds } in usage {
             let (totals, by_owner, _) = by_day.entry(key.day).or_default();
             *totals.entry(without_owner(key)).or_default() += *seconds;
             if !key.owner.is_empty() {
-                *by_owner.entry(key.clone()).or_default() += *seconds;
+                by_owner.push(increment.clone());
             }
         }
         deeds.iter().for_each(|deed| by_day.entry(deed.time.day()).or_default().2.push(deed.clone()));
         let (mut days, mut packed) = (vec![], vec![]);
         for (day, (sums, by_owner, deeds)) in by_day {
-            packed.extend(blocks(topic("usage", epoch, day), &increments(by_owner)));
+            packed.extend(blocks(topic("usage", epoch, day), &by_owner));
             packed.extend(blocks(topic("deeds", epoch, day), &deeds));
             days.push(Self { epoch, day, sums });
         }
@@ -140,6 +140,11 @@ fn remainder(mut total: UsageSeconds, mut part: UsageSeconds) -> UsageSeconds {
         *total = if (*total - *part).abs() > total.abs() * 1e-9 + 1e-3 { *total - *part } else { 0.0 };
     }
     total
+}
+
+/// Format 1 had no such table.
+pub(super) fn exists(transaction: &ReadTransaction) -> Result<bool> {
+    Ok(transaction.open_table(DAYS).is_ok())
 }
 
 pub(super) fn prepare(transaction: &WriteTransaction) -> Result<()> {

@@ -14,7 +14,7 @@ use super::{
     log, lost_rows, rows, split_damage, timelines, without_crashing,
 };
 use crate::{
-    model::{Sym, Time},
+    model::{Sym, Time, TimelineRecord},
     stored::v1,
 };
 
@@ -165,8 +165,15 @@ pub(super) fn engine_rows(old: &ReadTransaction, epoch: u64) -> Result<Vec<Row>>
     Ok(found)
 }
 
+/// How format 1 named a record's owner in its index.
+fn old_hash(epoch: u64, TimelineRecord { namespace, owner, .. }: &TimelineRecord) -> u64 {
+    let parts = [namespace.as_str(), &owner.kind.to_ascii_lowercase(), &owner.name];
+    parts.iter().fold(epoch, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed))
+}
+
 fn convert_timelines(old: &ReadTransaction, new: &Store, migration: &Migration, incident: &mut Incident) -> Result<()> {
     let table = old.open_table(BLOCKS)?;
+    let epochs: Vec<_> = old.open_table(CLUSTERS)?.iter()?.map(|entry| Ok(entry?.0.value())).collect::<Result<_>>()?;
     let (mut entries, mut unreadable) = (table.iter()?.peekable(), None);
     while entries.peek().is_some() {
         let mut blocks = vec![];
@@ -175,11 +182,16 @@ fn convert_timelines(old: &ReadTransaction, new: &Store, migration: &Migration, 
             let (written, owners, packed) = block.value();
             let plain = zstd::decode_all(packed).map_err(anyhow::Error::from);
             match plain.and_then(|plain| v1::decode::<Vec<v1::TimelineRecord>>(&plain)) {
-                Ok(records) => blocks.push(TimelineBlock::new(
-                    Time::from_micros(written),
-                    owners,
-                    &v1::each::<_, crate::model::TimelineRecord, _>(records),
-                )),
+                Ok(records) => {
+                    let records: Vec<TimelineRecord> = v1::each(records);
+                    let is_theirs =
+                        |epoch: &&u64| records.first().is_some_and(|it| owners.contains(&old_hash(**epoch, it)));
+                    // The block of a cluster that was forgotten could not be read by anyone.
+                    let epoch = epochs.iter().find(is_theirs);
+                    blocks.extend(
+                        epoch.map(|epoch| TimelineBlock::of_owners(*epoch, Time::from_micros(written), &records)),
+                    );
+                }
                 Err(error) => unreadable = Some(error),
             }
         }

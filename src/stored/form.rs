@@ -1,7 +1,7 @@
 //! How a value of the program becomes a value of the stored format, and back.
 //!
 //! No type of the program is serialized as it is. Each has a *form*, a type of its own that [`record!`] or [`choice!`]
-//! declares with fixed stored names. Renaming a field of the program therefore changes nothing on disk, and adding one
+//! declares with fixed stored names in a fixed order. Renaming a field of the program therefore changes nothing on disk, and adding one
 //! does not compile until its form says what becomes of it.
 
 use std::{
@@ -12,6 +12,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 /// The definitions of the forms that were described so far, by name.
 #[cfg(test)]
@@ -221,6 +222,7 @@ macro_rules! lists {
 
 lists! {
     [T: Stored] Vec<T>,
+    [T: Stored] ThinVec<T>,
     [T: Stored] VecDeque<T>,
     [T: Stored] Box<[T]>,
     [T: Stored] Arc<[T]>,

@@ -18,20 +18,20 @@ pub use form::Stored;
 #[cfg(test)]
 pub use form::{Schema, define};
 pub(crate) use form::{choice, plain, record};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 
 /// The format of the state folder. `fixtures/state` has the schema and a folder of each.
 pub const VERSION: u32 = 2;
 
-/// The value's form, as MessagePack with field names.
+/// The value's form, as MessagePack. A record is a list of its fields, in the order that the schema gives.
 pub fn encode<T: Stored>(value: &T) -> Vec<u8> {
-    let mut bytes = vec![];
+    let mut bytes = Vec::with_capacity(256);
     encode_into(&mut bytes, value);
     bytes
 }
 
 pub fn encode_into<T: Stored>(bytes: &mut Vec<u8>, value: &T) {
-    rmp_serde::encode::write_named(bytes, &value.store()).expect("forms are plain data");
+    rmp_serde::encode::write(bytes, &value.store()).expect("forms are plain data");
 }
 
 /// Reads what [`encode`] wrote.
@@ -40,8 +40,10 @@ pub fn decode<T: Stored>(bytes: &[u8]) -> anyhow::Result<T> {
 }
 
 /// Reads one value, which must take all of `bytes`.
-fn from_message_pack<T: DeserializeOwned>(mut bytes: &[u8]) -> anyhow::Result<T> {
-    let value = rmp_serde::from_read(&mut bytes)?;
-    ensure!(bytes.is_empty(), "{} bytes follow the stored value", bytes.len());
+fn from_message_pack<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<T> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    let value = T::deserialize(&mut reader)?;
+    let has_ended = matches!(bool::deserialize(&mut reader), Err(rmp_serde::decode::Error::InvalidMarkerRead(_)));
+    ensure!(has_ended, "more bytes follow the stored value");
     Ok(value)
 }

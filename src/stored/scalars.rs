@@ -62,23 +62,8 @@ impl Stored for Time {
     }
 }
 
-/// An ID is stored as the text that the cluster gave.
-impl Stored for Id {
-    type Form = String;
-
-    fn store(&self) -> String {
-        self.to_string()
-    }
-
-    fn load(text: String) -> Self {
-        Self::new(&text)
-    }
-
-    #[cfg(test)]
-    fn describe(_: &mut Schema) -> String {
-        "text".into()
-    }
-}
+// An ID is stored as the text that the cluster gave.
+plain!(Id => "text");
 
 /// The group, the name, and whether the name is that of a resource whose kind is not known.
 impl Stored for Kind {

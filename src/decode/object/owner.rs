@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::{Json, MULTIKUEUE, Object, Tag, Tags, conditions};
-use crate::model::{Census, Counted, Helper, Layout, Marker, OwnerBody, OwnerFacts, OwnerKind, Sym, Trait};
+use crate::model::{
+    Census, Counted, Helper, Layout, Marker, OwnerBody, OwnerFacts, OwnerKind, Sym, Trait, Version, parse_version,
+};
 
 pub(super) fn read(owner: &Object, tags: &Tags, rule: &OwnerKind) -> OwnerBody {
     let [replicas, managed_by, run_policy] = owner.spec.pick(["replicas", "managedBy", "runPolicy"]);
@@ -30,6 +32,7 @@ pub(super) fn read(owner: &Object, tags: &Tags, rule: &OwnerKind) -> OwnerBody {
 
 fn facts(owner: &Object, tags: &Tags, layout: Option<Layout>, replicas: Option<u32>) -> OwnerFacts {
     let mut facts = OwnerFacts { priority_class: tags.label(Tag::PriorityClass).sym(), ..OwnerFacts::default() };
+    facts.prebuilt = tags.either(Tag::PrebuiltWorkloadName).is_filled();
     // A status leaves out a count of zero.
     let count = |count: Json| count.count().unwrap_or(0);
     let census = |of, active, ready| owner.status.is_filled().then_some(Census { of, active, ready });
@@ -51,6 +54,7 @@ fn facts(owner: &Object, tags: &Tags, layout: Option<Layout>, replicas: Option<u
         Some(Layout::Deployment) => {
             let [active, ready] = owner.status.pick(["replicas", "readyReplicas"]);
             facts.census = census(Counted::Pods, count(active), Some(count(ready)));
+            facts.runs_kueue = owner.spec.at("template.spec.containers").elements().find_map(version_of_kueue);
         }
         Some(Layout::LeaderWorkerSet) => {
             let [groups, ready, updated] = owner.status.pick(["replicas", "readyReplicas", "updatedReplicas"]);
@@ -82,6 +86,13 @@ fn facts(owner: &Object, tags: &Tags, layout: Option<Layout>, replicas: Option<u
         Some(Layout::RayJob | Layout::SparkApplication) | None => {}
     }
     facts
+}
+
+/// Kueue's image is called `kueue`, in its own registry and in mirrors of that.
+fn version_of_kueue(container: Json) -> Option<Version> {
+    let image = container.get("image").text();
+    let name = image.rsplit('/').next()?;
+    parse_version(name.strip_prefix("kueue:v")?)
 }
 
 fn field<'a>(owner: &Object<'a>, path: &str) -> Json<'a> {

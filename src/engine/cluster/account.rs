@@ -94,7 +94,7 @@ impl<'a> Account<'a> {
 }
 
 /// What a PodSet's charged pods are doing. The counts add up to the pods that it is charged for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Charged {
     pub running: u32,
     pub checks: u32,

@@ -4,6 +4,7 @@
 //! has. A Job is one tracked job, and so is a pod group. A Deployment has one for each of its pods.
 
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::{Hindrance, JobId, NameId, ObjectId, PodCounts};
 use crate::{
@@ -114,7 +115,7 @@ pub struct TrackedJob {
     pub changed: Time,
     pub history: JobHistory,
     /// The extended resources that its started pods ask for.
-    pub devices: Vec<Amount>,
+    pub devices: ThinVec<Amount>,
     /// Why the last of its pods to end did not work, unless a pod has worked since.
     pub last_hindrance: Option<Box<Hindrance>>,
     /// The pods that a group needs before it gets a Workload.
@@ -126,7 +127,7 @@ pub struct TrackedJob {
     /// The Workload that an unattached job's pods say is theirs.
     pub named_workload: Option<NameId>,
     /// The objects, other than the one that its ID comes from, whose changes concern it.
-    pub depends_on: SmallVec<[ObjectId; 2]>,
+    pub depends_on: ThinVec<ObjectId>,
 }
 
 record!(TrackedJob as TrackedJobForm {
@@ -142,7 +143,7 @@ record!(TrackedJob as TrackedJobForm {
     "ownerNamed" owner_named: bool,
     "mergedInto" merged_into: Option<JobId>,
     "namedWorkload" named_workload: Option<NameId>,
-    "dependsOn" depends_on: SmallVec<[ObjectId; 2]>,
+    "dependsOn" depends_on: ThinVec<ObjectId>,
 } unstored { devices });
 
 impl TrackedJob {
@@ -152,8 +153,9 @@ impl TrackedJob {
     }
 
     pub(super) fn add_devices(&mut self, devices: &[Amount], times: i64) {
-        let mut sum = self.devices.drain(..).collect();
+        let mut sum: super::quota::Amounts = self.devices.drain(..).collect();
         super::quota::add(&mut sum, devices, times);
+        self.devices = ThinVec::with_capacity(sum.len());
         self.devices.extend(sum);
     }
 

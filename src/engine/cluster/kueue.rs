@@ -19,7 +19,7 @@ pub struct KueueSigns {
     pub namespace: Sym,
     /// The name of its service account. Empty if it has none.
     pub account: Sym,
-    /// The Deployment of the pod that holds its lease. Empty if that is unknown.
+    /// The Deployment of the pod that holds its lease, or else the one that runs its image. Empty if that is unknown.
     pub leader: Sym,
     /// Its latest write or lease renewal.
     pub last_sign: Option<Time>,
@@ -78,6 +78,16 @@ impl KueueSigns {
             && (self.namespace != namespace || self.account != account)
         {
             (self.namespace, self.account) = (namespace.into(), account.into());
+        }
+    }
+
+    /// Its own writes are the better witness of its version, since they show what really runs.
+    pub(super) fn note_deployment(&mut self, namespace: &Sym, name: &Sym, version: Version) {
+        if self.account.is_empty() {
+            (self.version, self.namespace) = (Some(version), namespace.clone());
+        }
+        if self.leader.is_empty() && self.namespace == *namespace {
+            self.leader = name.clone();
         }
     }
 

@@ -46,8 +46,8 @@ pub use self::{
     transition::*,
     workload::{Finish, OwnerEvidence, TrackedWorkload, Workload, has_kueue_finalizer},
 };
-use super::undo::{Cell, Expiring, Table, tables};
-use crate::model::{OwnerTable, Sym, Time, What};
+use super::undo::{Cell, Expiring, Shared, Table, tables};
+use crate::model::{OwnerBody, OwnerTable, Sym, Time, What};
 
 /// How far apart two records of one moment can be.
 pub const MOMENT: Duration = Duration::from_secs(5);
@@ -93,6 +93,7 @@ pub struct Cluster {
     hindrances: Expiring<NameId, Option<(Time, Hindrance)>>,
     next_idle_sweep: Cell<Time>,
     namespace_teams: Table<Sym, Sym>,
+    owner_bodies: Shared<OwnerBody>,
     transitions: Transitions,
 }
 
@@ -247,8 +248,19 @@ impl Cluster {
         }
     }
 
+    fn share_loaded_values(&mut self) {
+        for id in self.objects.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            match self.objects.get_mut(id).map(|object| &mut object.facts) {
+                Some(Facts::Owner(owner)) => owner.body = self.owner_bodies.share(&owner.body, &owner.body),
+                Some(Facts::Workload(workload)) => workload.pod_sets = self.quota.share(&workload.pod_sets),
+                Some(Facts::Pod(_) | Facts::None) | None => {}
+            }
+        }
+    }
+
     /// Builds the indexes from the loaded rows.
     pub fn rebuild(&mut self) {
+        self.share_loaded_values();
         self.coverage.rebuild();
         self.jobs.rebuild(&self.objects);
         self.quota.rebuild(&self.objects);

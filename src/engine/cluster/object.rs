@@ -86,6 +86,8 @@ pub struct Deletion {
     pub certain: bool,
     /// No deletion was seen: the object was missing from a list, or another took its name.
     pub inferred: bool,
+    /// An owner's finalizers, as its last body had them.
+    pub finalizers: Box<[Sym]>,
 }
 
 record!(Deletion as DeletionForm {
@@ -94,6 +96,7 @@ record!(Deletion as DeletionForm {
     "gone" gone: Option<Time>,
     "certain" certain: bool,
     "inferred" inferred: bool,
+    "finalizers" finalizers: Box<[Sym]>,
 });
 
 /// What is particular to the object's kind.

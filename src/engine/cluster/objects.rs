@@ -113,7 +113,8 @@ impl Objects {
     pub fn collected_for(&self, workload: Workload<'_>) -> Option<Sym> {
         let deletion = workload.object.deletion.as_ref()?;
         deletion.by.as_ref().filter(|by| by.class == ActorClass::GarbageCollector)?;
-        let lately = workload.vanished_pod.clone().filter(|(_, seen)| deletion.requested.since(*seen) <= REACTION);
+        let lately =
+            workload.vanished_pod.as_deref().cloned().filter(|(_, seen)| deletion.requested.since(*seen) <= REACTION);
         self.first_if_all_gone(&workload.owning_pods).or(lately.map(|(pod, _)| pod))
     }
 
@@ -217,7 +218,7 @@ impl Objects {
         true
     }
 
-    pub(super) fn remove(&mut self, id: ObjectId) -> Option<Box<Object>> {
+    pub(super) fn remove(&mut self, id: ObjectId) -> Option<Object> {
         let object = self.rows.remove(&id)?;
         let name = NameId::new(&object.kind, &object.namespace, &object.name);
         if self.bearers.get(&name) == Some(&id) {

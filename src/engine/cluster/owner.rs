@@ -1,5 +1,7 @@
 //! What is remembered of an owner, or of an object between an owner and its pods.
 
+use std::sync::Arc;
+
 use super::JobId;
 use crate::{
     model::{OwnerBody, Sym, Time},
@@ -9,7 +11,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct TrackedOwner {
     /// Its last body. All is false until one was seen.
-    pub body: OwnerBody,
+    pub body: Arc<OwnerBody>,
     /// `None` until a body was seen.
     pub generation: Option<u64>,
     /// It was suspended by someone who is known not to be Kueue.
@@ -31,7 +33,7 @@ pub struct TrackedOwner {
 }
 
 record!(TrackedOwner as TrackedOwnerForm {
-    "body" body: OwnerBody,
+    "body" body: Arc<OwnerBody>,
     "generation" generation: Option<u64>,
     "paused" paused: bool,
     "replicas" replicas: Option<u32>,

@@ -1,14 +1,11 @@
 //! Which team a job is of, by the label that the configuration names.
 
-use super::{Cluster, JobId};
+use super::{Cluster, JobId, Object};
 use crate::model::{Change, Sym, Verb};
 
 impl Cluster {
     /// The label of the job's owner, or else of its Workload, or else of its namespace. It is empty if none has it.
-    pub fn team_of(&self, job: JobId) -> Sym {
-        let Some(owner) = self.owner_of_job(job).and_then(|owner| self.objects.get(owner)) else {
-            return Sym::default();
-        };
+    pub fn team_of(&self, job: JobId, owner: &Object) -> Sym {
         let of_workload = || self.workloads_of(job).find_map(|workload| workload.object.team.non_empty());
         let of_namespace = || self.namespace_teams.get(&owner.namespace).cloned();
         owner.team.non_empty().or_else(of_workload).or_else(of_namespace).unwrap_or_default()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::{JobId, Object, ObjectId, quota::Queueing};
 use crate::{
@@ -34,6 +35,8 @@ pub struct TrackedWorkload {
     pub ever_reserved: bool,
     /// Since when `Evicted` is true, and why.
     pub evicted: Option<(Time, Sym)>,
+    /// When it was evicted under its present reservation, if `Evicted` is no longer true.
+    pub cleared_eviction: Option<Time>,
     pub finished: Option<Finish>,
     /// `spec.active` is false.
     pub inactive: bool,
@@ -59,9 +62,9 @@ pub struct TrackedWorkload {
     /// Someone other than Kueue created it.
     pub foreign_creator: bool,
     /// The pods that own it, if only a few pods do.
-    pub owning_pods: Box<[ObjectId]>,
+    pub owning_pods: ThinVec<ObjectId>,
     /// A pod that was gone while only such pods owned the Workload, and when that was seen.
-    pub vanished_pod: Option<(Sym, Time)>,
+    pub vanished_pod: Option<Box<(Sym, Time)>>,
 }
 
 record!(TrackedWorkload as TrackedWorkloadForm {
@@ -77,6 +80,7 @@ record!(TrackedWorkload as TrackedWorkloadForm {
     "admitted" admitted: Option<Time>,
     "everReserved" ever_reserved: bool,
     "evicted" evicted: Option<(Time, Sym)>,
+    "clearedEviction" cleared_eviction: Option<Time>,
     "finished" finished: Option<Finish>,
     "inactive" inactive: bool,
     "deactivatedByKueue" deactivated_by_kueue: bool,
@@ -92,8 +96,8 @@ record!(TrackedWorkload as TrackedWorkloadForm {
     "finalizers" finalizers: SmallVec<[Sym; 1]>,
     "creator" creator: Sym,
     "foreignCreator" foreign_creator: bool,
-    "owningPods" owning_pods: Box<[ObjectId]>,
-    "vanishedPod" vanished_pod: Option<(Sym, Time)>,
+    "owningPods" owning_pods: ThinVec<ObjectId>,
+    "vanishedPod" vanished_pod: Option<Box<(Sym, Time)>>,
 });
 
 /// What ties a Workload to its owner.

@@ -16,12 +16,12 @@ const KEPT: usize = 12;
 pub struct HistoryEntry {
     pub evidence: Evidence,
     pub landmark: Option<Landmark>,
-    /// The version at which a watch showed it, until the audit log names that version's actor.
-    pub unnamed_version: Option<u64>,
+    /// The version at which a watch showed it, until the audit log names that version's actor. Otherwise zero.
+    pub unnamed_version: u64,
 }
 
 record!(HistoryEntry as HistoryEntryForm {
-    "evidence" evidence: Evidence, "landmark" landmark: Option<Landmark>, "unnamedVersion" unnamed_version: Option<u64>,
+    "evidence" evidence: Evidence, "landmark" landmark: Option<Landmark>, "unnamedVersion" unnamed_version: u64,
 });
 
 /// A change that a watch may show before the audit log names its actor.
@@ -52,7 +52,8 @@ impl Findings {
                 landmark,
                 unnamed_version: write
                     .filter(|write| write.watched && act.is_witnessed())
-                    .and_then(|write| write.version),
+                    .and_then(|write| write.version)
+                    .unwrap_or(0),
             })
         };
         match *transition {
@@ -82,7 +83,7 @@ impl Findings {
             }
             Transition::Written { id, write: written } if !written.told && act.actor().is_some() => {
                 let object = object(id).filter(|object| cluster.coverage().is_watched(&object.kind))?;
-                let version = write?.version?;
+                let version = write?.version.filter(|version| *version > 0)?;
                 let under = (object.role() == Role::Owner).then(|| cluster.jobs().under(id)).into_iter().flatten();
                 for job in under.map(|job| cluster.jobs().resolve(job)).chain(cluster.job_of(id)) {
                     self.name_actor_of_version(job, object, act, version);
@@ -105,12 +106,12 @@ impl Findings {
     }
 
     fn name_actor_of_version(&mut self, job: JobId, object: &Object, act: Act<'_>, version: u64) -> Option<()> {
-        let is_it = |entry: &HistoryEntry| entry.unnamed_version == Some(version) && entry.evidence.name == object.name;
+        let is_it = |entry: &HistoryEntry| entry.unnamed_version == version && entry.evidence.name == object.name;
         let actor =
             act.actor().filter(|_| self.histories.get(&job).is_some_and(|history| history.iter().any(is_it)))?;
         for entry in self.histories.entry(&job).iter_mut().filter(|entry| is_it(entry)) {
             (entry.evidence.actor, entry.evidence.audit_id) = (actor.name.clone(), act.audit_id().cloned());
-            entry.unnamed_version = None;
+            entry.unnamed_version = 0;
         }
         Some(())
     }

@@ -168,6 +168,7 @@ impl FindingRecord {
     /// What its rule needs to word it.
     pub fn facts(&self, now: Time) -> FindingFacts<'_> {
         FindingFacts {
+            since: self.since,
             cause: self.cause,
             namespace: &self.namespace,
             owner: &self.owner,

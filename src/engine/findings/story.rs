@@ -87,7 +87,7 @@ fn workload_words(cluster: &Cluster, workload: Workload<'_>, change: &WorkloadCh
         WorkloadChange::KueueFinalizerRemoved => "Kueue's finalizer removed".into(),
         WorkloadChange::Moved { from, to } => format!("moved from queue {from} to {to}").into(),
         WorkloadChange::QuotaReserved => format!("quota reserved in {}", workload.cluster_queue).into(),
-        WorkloadChange::Admitted { .. } => format!("admitted to {}", workload.cluster_queue).into(),
+        WorkloadChange::Admitted { .. } => format!("{}{}", Entry::ADMITTED_TO, workload.cluster_queue).into(),
         WorkloadChange::Evicted { reason, .. } => eviction_words(cluster, workload, reason).into(),
         WorkloadChange::QuotaReleased => "quota released".into(),
         WorkloadChange::Deactivated => "deactivated".into(),

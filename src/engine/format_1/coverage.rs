@@ -49,6 +49,7 @@ impl From<Pulse> for SourceLiveness {
             kueue_period: None,
             kueue_gap: None,
             clocks_differed: None,
+            objects_lag: None,
             saw_events: old.saw_events,
         }
     }

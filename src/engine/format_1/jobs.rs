@@ -118,7 +118,7 @@ impl Unit {
             pod_sets: self.tallies.iter().map(pod_set).collect(),
             changed: self.changed.into(),
             history: self.history(),
-            devices: vec![],
+            devices: Default::default(),
             last_hindrance: None,
             group_size: self.rare(|rare| rare.group_size),
             owner_named: has_bit(self.saw, saw::OWNER_NAMED),
@@ -191,7 +191,7 @@ fn history_entry(moment: Moment) -> HistoryEntry {
         () if evidence.what.starts_with("delet") => Some(Landmark::Deletion),
         () => None,
     };
-    HistoryEntry { evidence, landmark, unnamed_version: None }
+    HistoryEntry { evidence, landmark, unnamed_version: 0 }
 }
 
 /// Gives what the witnessed shares of each finding hold, for the findings that have any.

@@ -131,7 +131,14 @@ struct End {
 
 impl From<End> for Deletion {
     fn from(End { requested, by, gone, certain, inferred }: End) -> Self {
-        Self { requested: requested.into(), by: by.map(Into::into), gone: time(gone), certain, inferred }
+        Self {
+            requested: requested.into(),
+            by: by.map(Into::into),
+            gone: time(gone),
+            certain,
+            inferred,
+            ..Self::default()
+        }
     }
 }
 
@@ -221,7 +228,8 @@ impl From<OwnerFacts> for TrackedOwner {
                 rolling: has(has::ROLLING),
                 scales_to_zero: has(has::SCALES_TO_ZERO),
                 facts: None,
-            },
+            }
+            .into(),
             generation: old.read.then_some(old.generation.into()),
             paused: has(has::PAUSED),
             replicas: past.replicas,
@@ -287,6 +295,7 @@ impl From<WorkloadFacts> for TrackedWorkload {
         let finish = if marked(mark::RAN_OUT) { Finish::OwnerEnded } else { Finish::Other };
         let vanished = rare.map(|rare| &rare.vanished_holder).filter(|(pod, _)| !pod.is_empty());
         Self {
+            cleared_eviction: None,
             job: old.unit.map(JobId::from_number),
             link: match () {
                 () if marked(mark::LINKED) => OwnerEvidence::Reference,
@@ -319,7 +328,7 @@ impl From<WorkloadFacts> for TrackedWorkload {
             creator: old.creator,
             foreign_creator: marked(mark::FOREIGN),
             owning_pods: rare.iter().flat_map(|rare| &rare.holders).copied().map(ObjectId::from_number).collect(),
-            vanished_pod: vanished.map(|(pod, seen)| (pod.clone(), (*seen).into())),
+            vanished_pod: vanished.map(|(pod, seen)| Box::new((pod.clone(), (*seen).into()))),
         }
     }
 }

@@ -154,8 +154,8 @@ pub(super) struct Pace {
 impl Pace {
     /// The writes in the minute in which the object was last seen, if there were any.
     fn current(&self, seen: Time) -> Option<write_storm::Pace> {
-        let minute = seen.micros() / 60_000_000;
-        let pace = write_storm::Pace { states: (None, None), minute, writes: self.writes.into() };
+        let minute = (seen.micros() / 60_000_000) as u32;
+        let pace = write_storm::Pace { states: (0, 0), minute, writes: self.writes.into() };
         (self.writes > 0 && self.minute == minute as u8).then_some(pace)
     }
 }

@@ -5,6 +5,7 @@
 
 mod clock_filter;
 mod server_clocks;
+mod step;
 mod window;
 
 pub use clock_filter::{ClockFilter, Counts, SHORT_LEAP};

@@ -1,9 +1,9 @@
 //! Judges each API server's clock against the others and the wall, and corrects the times of one that is wrong.
 //!
-//! Only a heartbeat says which server wrote it. But a batch comes from one server, so its times show which clock it
-//! was dated by. This runs before a batch is logged, so that a replay gives the same times.
+//! Only a heartbeat says which server wrote it. But the records of a live batch were written within seconds of each
+//! other, so their times show which clock each was dated by. This runs before a batch is logged, so that a replay gives the same times.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use crate::{
     model::{Observation, Sym, Time, What},
@@ -18,6 +18,10 @@ const NOISE: i64 = 30 * SECOND;
 /// An API server's lease lasts an hour.
 const RETIRED_AFTER: Duration = Duration::from_secs(3600);
 const MAX_SERVERS: usize = 64;
+/// A batch with more groups of times than this is a sparse backlog.
+const MOST_CLOCKS: usize = 3;
+/// A server that is behind for this many heartbeats in a row has not merely been slow for a moment.
+const LASTING: u32 = 6;
 
 /// How an API server's clock is wrong, in microseconds. A lead is negative for a clock that is behind.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,11 +30,14 @@ pub enum WrongClock {
     AgainstOthers { lead: i64 },
     /// No server disagrees with it, but it is ahead of our own clock. Either may be the wrong one.
     AgainstWall { lead: i64 },
+    /// It is behind the others, or its records take that long to come. Only a log with bodies can tell which.
+    BehindOrLate { lead: i64 },
 }
 
 choice!(WrongClock as WrongClockForm {
     "againstOthers" AgainstOthers { "lead" lead: i64 },
     "againstWall" AgainstWall { "lead" lead: i64 },
+    "behindOrLate" BehindOrLate { "lead" lead: i64 },
 });
 
 #[derive(Clone, Default)]
@@ -69,7 +76,7 @@ impl Server {
     fn correction(&self) -> Option<i64> {
         match self.wrong? {
             WrongClock::AgainstOthers { lead } => Some(lead),
-            WrongClock::AgainstWall { .. } => None,
+            WrongClock::AgainstWall { .. } | WrongClock::BehindOrLate { .. } => None,
         }
     }
 }
@@ -94,8 +101,21 @@ record!(ServerClocks as ServerClocksForm {
     "inverted" inverted: Option<u64>,
 });
 
-fn audited(batch: &[Observation]) -> impl Iterator<Item = &Observation> {
-    batch.iter().filter(|observation| observation.what.is_audited())
+/// A batch's audit records, grouped by the clock that dated them, the latest first. There are none if a group spans
+/// more than a minute: that is a backlog, in which the clocks cannot be told apart.
+fn by_clock(batch: &mut [Observation]) -> Vec<Vec<&mut Observation>> {
+    let mut audited: Vec<_> = batch.iter_mut().filter(|observation| observation.what.is_audited()).collect();
+    audited.sort_by_key(|observation| Reverse(observation.time));
+    let mut groups: Vec<Vec<&mut Observation>> = vec![];
+    for observation in audited {
+        let is_near = |later: &Observation| later.time.micros() - observation.time.micros() <= TOLERANCE;
+        match groups.last_mut().filter(|group| is_near(group[group.len() - 1])) {
+            Some(group) if is_near(group[0]) => group.push(observation),
+            Some(_) => return vec![],
+            None => groups.push(vec![observation]),
+        }
+    }
+    if groups.len() > MOST_CLOCKS { vec![] } else { groups }
 }
 
 fn lease_of(observation: &Observation) -> Option<&Sym> {
@@ -116,25 +136,22 @@ impl ServerClocks {
         self.verdicts().any(|(_, wrong)| wrong.is_some())
     }
 
-    /// Learns from a batch that came when our own clock showed `wall`, and corrects its times if its server's clock is
-    /// wrong. A batch that mixes several servers' records, or spans more than a minute, is left as it is.
+    /// Learns from a batch that came when our own clock showed `wall`, and corrects the times that a wrong clock gave.
     pub fn correct(&mut self, batch: &mut [Observation], wall: Time) {
-        let times = || audited(batch).map(|observation| observation.time);
-        let Some((oldest, newest)) = times().min().zip(times().max()) else { return };
-        let lease = batch.iter().find_map(lease_of).cloned();
-        let is_mixed = batch.iter().filter_map(lease_of).any(|other| Some(other) != lease.as_ref());
-        if is_mixed || newest.micros() - oldest.micros() > TOLERANCE {
-            return;
+        let groups = by_clock(batch);
+        // The clocks that are nearest to ours are heard first, so that the others have something to differ from.
+        let mut heartbeats: Vec<_> = groups
+            .iter()
+            .flat_map(|group| group.iter().filter_map(|observation| Some((lease_of(observation)?, group[0].time))))
+            .collect();
+        heartbeats.sort_by_key(|(_, sent)| sent.micros().abs_diff(wall.micros()));
+        heartbeats.into_iter().for_each(|(lease, sent)| self.hear(lease, sent, wall));
+        for mut group in groups {
+            let lease = group.iter().find_map(|observation| lease_of(observation));
+            let lead = self.lead_of_group(lease, group[0].time, wall).unwrap_or(0);
+            group.iter_mut().for_each(|seen| seen.time = Time::from_micros(seen.time.micros() - lead));
+            self.compare_versions(&group);
         }
-        if let Some(lease) = &lease {
-            self.hear(lease, newest, wall);
-        }
-        if let Some(lead) = self.lead_of_batch(lease.as_ref(), newest, wall) {
-            for observation in batch.iter_mut().filter(|observation| observation.what.is_audited()) {
-                observation.time = Time::from_micros(observation.time.micros() - lead);
-            }
-        }
-        self.compare_versions(batch);
     }
 
     /// Whether `turn` is within the last `rounds` heartbeats of each server.
@@ -157,8 +174,8 @@ impl ServerClocks {
     fn hear(&mut self, lease: &Sym, sent: Time, wall: Time) {
         self.servers.retain(|_, server| wall.since(server.arrived) <= RETIRED_AFTER);
         let old = match self.servers.get(lease) {
-            // The batch was sent again.
-            Some(old) if old.sent == sent => return,
+            // The batch was sent again, or has several of this server's heartbeats.
+            Some(old) if old.sent == sent || old.arrived == wall => return,
             Some(old) => old.clone(),
             None if self.servers.len() < MAX_SERVERS => Server::default(),
             None => return,
@@ -189,23 +206,31 @@ impl ServerClocks {
             Some(_) => server.wrong,
             None if is_alone_in_the_future => Some(WrongClock::AgainstOthers { lead: lead.min(over_wall) }),
             None if !is_in_step && is_proven => Some(WrongClock::AgainstOthers { lead }),
+            None if lead < -TOLERANCE && server.steady >= LASTING && self.latest_write.is_none() => {
+                Some(WrongClock::BehindOrLate { lead })
+            }
             None => (server.early >= 3).then_some(WrongClock::AgainstWall { lead: over_wall }),
         }
     }
 
-    /// The lead of the wrong clock that a batch was dated by.
-    fn lead_of_batch(&self, lease: Option<&Sym>, newest: Time, wall: Time) -> Option<i64> {
+    /// The lead of the wrong clock that a group of records was dated by.
+    fn lead_of_group(&self, lease: Option<&Sym>, newest: Time, wall: Time) -> Option<i64> {
         let sound = self.active().filter(|server| server.correction().is_none());
-        let seeming = newest.micros() - sound.map(|server| server.reading(wall)).max()?;
-        match lease {
+        let present = sound.map(|server| server.reading(wall)).max()?;
+        let seeming = newest.micros() - present;
+        if let Some(lease) = lease {
             // A clock that was just set right is not corrected, though its verdict stands for one more heartbeat.
-            Some(lease) => self.servers.get(lease)?.correction().filter(|lead| seeming.abs() >= lead.abs() / 2),
-            None => self.active().filter_map(Server::correction).find(|lead| (seeming - lead).abs() < lead.abs() / 2),
+            return self.servers.get(lease)?.correction().filter(|lead| seeming.abs() >= lead.abs() / 2);
         }
+        let known = self.active().filter_map(Server::correction).find(|lead| (seeming - lead).abs() < lead.abs() / 2);
+        // A clock has leapt ahead since its last heartbeat. No record can come from the future of all clocks.
+        let over_wall = newest.micros() - wall.micros();
+        let has_leapt = seeming > TOLERANCE && over_wall > TOLERANCE && (present - wall.micros()).abs() <= TOLERANCE;
+        known.or(has_leapt.then(|| seeming.min(over_wall)))
     }
 
-    fn compare_versions(&mut self, batch: &[Observation]) {
-        let writes = audited(batch).filter_map(|observation| Some((version_of(observation)?, observation.time)));
+    fn compare_versions(&mut self, group: &[&mut Observation]) {
+        let writes = group.iter().filter_map(|observation| Some((version_of(observation)?, observation.time)));
         let Some((version, time)) = writes.max() else { return };
         match self.latest_write {
             Some((highest, _)) if version <= highest => return,
@@ -228,26 +253,72 @@ mod tests {
         Time::from_micros((1_800_000_000 + second) * SECOND)
     }
 
-    /// Has each server send one write a second. Gives the worst error in a write's time over the last half.
     fn play(clocks: &mut ServerClocks, servers: &[Timing], seconds: std::ops::Range<i64>) -> i64 {
+        play_in_batches(clocks, servers, seconds, 1)
+    }
+
+    /// Has each server make one write a second, and a shipper mix those of `mixed` servers into one batch. Gives the
+    /// worst error in a write's time over the last half.
+    fn play_in_batches(
+        clocks: &mut ServerClocks,
+        servers: &[Timing],
+        seconds: std::ops::Range<i64>,
+        mixed: usize,
+    ) -> i64 {
         let mut worst = 0;
         for second in seconds.clone() {
-            for (index, (lead, delay)) in (0..).zip(servers) {
+            let records = (0..).zip(servers).map(|(index, (lead, delay))| {
                 let (written, origin) =
                     (second - delay, Origin::Audit { id: None, actor: Actor::default(), kueue: None });
                 let meta = Meta { version: Some((10_000 + written * 10 + index) as u64), ..Meta::default() };
                 let body = Some(Body { meta: Some(meta), detail: Detail::Unchanged });
                 let write = What::Change(Box::new(Change { origin, body, ..Change::default() }));
                 let beat = (second % 10 == index).then(|| What::Heartbeat { lease: index.to_string().into() });
-                let dated = |what| Observation::new(at(written + lead), what);
-                let mut batch: Vec<_> = [write].into_iter().chain(beat).map(dated).collect();
+                let dated = |what| (written, Observation::new(at(written + lead), what));
+                [write].into_iter().chain(beat).map(dated).collect::<Vec<_>>()
+            });
+            for batch in records.collect::<Vec<_>>().chunks(mixed) {
+                let (written, mut batch): (Vec<_>, Vec<_>) = batch.concat().into_iter().unzip();
                 clocks.correct(&mut batch, at(second));
+                let errors =
+                    written.iter().zip(&batch).map(|(true_time, seen)| seen.time.micros() - at(*true_time).micros());
                 if second >= seconds.start.midpoint(seconds.end) {
-                    worst = worst.max((batch[0].time.micros() - at(written).micros()).abs() / SECOND);
+                    worst = errors.fold(worst, |worst, error| worst.max(error.abs() / SECOND));
                 }
             }
         }
         worst
+    }
+
+    #[test]
+    fn a_wrong_clock_is_named_and_corrected_in_batches_that_mix_the_servers() {
+        for lead in [300, -300] {
+            let mut clocks = ServerClocks::default();
+            assert_eq!(play_in_batches(&mut clocks, &[(0, 0), (0, 0), (lead, 0)], 0..100, 3), 0);
+            assert_eq!(wrong(&clocks), [("2", WrongClock::AgainstOthers { lead: lead * SECOND })]);
+        }
+    }
+
+    #[test]
+    fn a_clock_that_leaps_ahead_is_corrected_before_its_next_heartbeat() {
+        let mut clocks = ServerClocks::default();
+        play(&mut clocks, &[(0, 0); 3], 0..43);
+        for second in 43..60 {
+            assert_eq!(play(&mut clocks, &[(0, 0), (0, 0), (300, 0)], second..second + 1), 0);
+        }
+    }
+
+    #[test]
+    fn without_bodies_a_server_that_stays_behind_is_named_and_left_alone() {
+        let mut clocks = ServerClocks::default();
+        for second in (0..100).step_by(10) {
+            for (lease, lead) in [("0", 0), ("1", 0), ("2", -300)] {
+                let mut batch = [Observation::new(at(second + lead), What::Heartbeat { lease: lease.into() })];
+                clocks.correct(&mut batch, at(second));
+                assert_eq!(batch[0].time, at(second + lead));
+            }
+        }
+        assert_eq!(wrong(&clocks), [("2", WrongClock::BehindOrLate { lead: -300 * SECOND })]);
     }
 
     fn wrong(clocks: &ServerClocks) -> Vec<(&str, WrongClock)> {

@@ -2,17 +2,15 @@
 
 use std::{collections::VecDeque, ops::Range, time::Duration};
 
-use serde::Deserialize;
-use serde_bytes::ByteBuf;
-
 use super::{
     Replay,
     clock_filter::{ClockFilter, Clocks, Counts, bears_delay, stands_alone},
+    step::{Placed, STEP, Step},
 };
 use crate::{
     engine::undo::{Row, Rows, decode, encode_row, encode_rows},
-    model::{Keyed, Observation, SortKey, Time},
-    stored::{Stored, record},
+    model::{Keyed, SortKey, Time},
+    stored::record,
 };
 
 pub const HEAD_TABLE: &str = "window";
@@ -24,45 +22,14 @@ const SPAN: Duration = Duration::from_secs(15 * 60);
 const LATEST_USABLE: Duration = Duration::from_secs(30 * 60);
 /// An API server may send a record this late. A large list or a burst can push its place out of the window sooner.
 const USUAL_DELAY: Duration = Duration::from_secs(130);
-/// Observations in a step. A row that several of them change is copied once.
-const STEP: usize = 64;
+/// For this long after late records, the steps that they reached are kept decoded.
+const REACH_MEMORY: Duration = Duration::from_secs(30);
 
-/// An observation and its place, which is its own key unless it came too late for that.
-pub type Placed = (SortKey, Observation);
-
-/// Observations that are undone together, packed to a quarter of their size.
-#[derive(Clone, Default)]
-struct Step {
-    places: Vec<SortKey>,
-    packed: Vec<u8>,
-}
-
-impl Step {
-    fn push(&mut self, (place, observation): &Placed) {
-        self.places.push(*place);
-        self.packed =
-            postcard::to_extend(observation, std::mem::take(&mut self.packed)).expect("plain data always encodes");
-        if self.places.len() == STEP {
-            self.packed = self.packed.as_slice().into();
-        }
-    }
-
-    fn unpack(self) -> Vec<Placed> {
-        let mut reader = postcard::Deserializer::from_bytes(&self.packed);
-        let mut next = || Observation::deserialize(&mut reader).expect("packed by `push`");
-        self.places.into_iter().map(|place| (place, next())).collect()
-    }
-
-    fn last(&self) -> SortKey {
-        self.places.last().copied().unwrap_or_default()
-    }
-}
-
-/// A step as it is stored: the forms of its observations, compressed.
+/// A step as it is stored.
 pub fn step_row(number: u64, observations: Vec<Placed>) -> Row {
-    let forms = rmp_serde::to_vec_named(&observations.store()).expect("plain data always encodes");
-    let compressed = zstd::bulk::compress(&forms, 1).expect("compressing in memory cannot fail");
-    encode_row(STEPS_TABLE, &number, Some(&ByteBuf::from(compressed)))
+    let mut step = Step::default();
+    observations.into_iter().for_each(|placed| step.push(placed, None, false));
+    encode_row(STEPS_TABLE, &number, Some(&step))
 }
 
 /// The part of the window that is stored as one row.
@@ -83,6 +50,8 @@ pub struct Window {
     steps: VecDeque<Step>,
     /// How many observations stay open to reordering.
     capacity: usize,
+    /// How far back the latest late records reached, and the clock when they came. The next ones will be as late.
+    reach: (Duration, Time),
     /// The steps that have rows in the store.
     stored: Range<u64>,
     /// The first step that has changed since the last checkpoint.
@@ -123,7 +92,7 @@ impl Window {
     /// late for its place.
     pub fn replay_size(&self, time: Time) -> Option<usize> {
         let size = (self.steps.len() - self.step_at(SortKey { time, ..SortKey::default() })) * STEP;
-        (size < self.capacity / 4 * 3 && self.clock()?.since(time) < SPAN / 4 * 3).then_some(size)
+        (size < self.capacity / 8 * 7 && self.clock()?.since(time) < SPAN / 4 * 3).then_some(size)
     }
 
     fn screen(&mut self, state: &impl Replay, batch: Vec<Keyed>, wall: Option<Time>, last: bool) -> Vec<Keyed> {
@@ -191,43 +160,62 @@ impl Window {
         if fresh.is_empty() && !last {
             return lateness;
         }
+        self.note_reach(lateness);
         let index = fresh.first().map_or(self.steps.len(), |(place, _)| self.step_at(*place));
-        let mut again = self.steps.split_off(index).into_iter().flat_map(Step::unpack).peekable();
+        let again = self.steps.split_off(index);
         state.note_changes_since(self.next_step());
         state.roll_back(self.next_step(), self.clock().unwrap_or_default());
 
-        let is_open = self.steps.back().is_some_and(|step| step.places.len() < STEP);
+        let is_open = self.steps.back().is_some_and(|step| !step.is_full());
         let (mut fresh, mut unnoted) = (fresh.into_iter().peekable(), self.next_step() - u64::from(is_open));
         self.unsaved_from = self.unsaved_from.min(unnoted);
         state.begin(unnoted);
-        while let Some(placed) = match (again.peek(), fresh.peek()) {
-            (Some((old, _)), Some((new, _))) if new < old => fresh.next(),
-            _ => again.next().or_else(|| fresh.next()),
-        } {
-            self.apply(state, &placed);
+        let mut apply = |placed, encoded: Option<&[u8]>| {
+            self.apply(state, placed, encoded);
             // A very large batch is settled as it goes, so that the journals stay bounded.
             if self.steps.len() * STEP >= self.capacity + 16 * STEP {
                 state.note_changes_since(std::mem::replace(&mut unnoted, self.next_step() - 1));
                 self.settle_old(state);
             }
+        };
+        for step in again {
+            let merged = step.unpack(|old, encoded| {
+                while let Some(new) = fresh.next_if(|(place, _)| *place < old.0) {
+                    apply(new, None);
+                }
+                apply(old, Some(encoded));
+            });
+            merged.expect("this process has packed the step");
         }
+        fresh.for_each(|placed| apply(placed, None));
         state.note_changes_since(unnoted);
         self.settle_old(state);
         lateness
     }
 
-    fn apply(&mut self, state: &mut impl Replay, placed: &Placed) {
-        if self.steps.back().is_none_or(|step| step.places.len() == STEP) {
+    fn note_reach(&mut self, lateness: Duration) {
+        let clock = self.clock().unwrap_or_default();
+        if lateness >= self.reach.0 || clock.since(self.reach.1) > REACH_MEMORY {
+            self.reach = (lateness, clock);
+        }
+    }
+
+    fn apply(&mut self, state: &mut impl Replay, placed: Placed, encoded: Option<&[u8]>) {
+        if self.steps.back().is_none_or(Step::is_full) {
             state.begin(self.next_step());
             self.steps.push_back(Step::default());
         }
         state.apply(placed.0.time, &placed.1);
-        self.steps.back_mut().into_iter().for_each(|step| step.push(placed));
+        if let Some(step) = self.steps.back_mut() {
+            step.push(placed, encoded, !self.reach.0.is_zero());
+        }
     }
 
     /// Gives up undoing the steps that are too old or too many.
     fn settle_old(&mut self, state: &mut impl Replay) {
         self.settle(state, self.capacity.div_ceil(STEP) + 1);
+        let reached = self.clock().unwrap_or_default() - self.reach.0;
+        self.steps.iter_mut().take_while(|step| step.last().time <= reached).for_each(Step::drop_decoded);
     }
 
     pub fn settle_all(&mut self, state: &mut impl Replay) {
@@ -248,8 +236,8 @@ impl Window {
         let expired = self.stored.clone().filter(|number| !present.contains(number)).map(|number| (number, None::<()>));
         let expired = encode_rows(STEPS_TABLE, expired.collect());
         let unsaved = present.clone().zip(&self.steps).filter(|(number, _)| *number >= self.unsaved_from);
-        let unsaved: Vec<_> = unsaved.map(|(number, step)| (number, step.clone())).collect();
-        let unsaved = Box::new(unsaved.into_iter().map(|(number, step)| step_row(number, step.unpack())));
+        let unsaved =
+            encode_rows(STEPS_TABLE, unsaved.map(|(number, step)| (number, Some(step.to_stored()))).collect());
         (self.unsaved_from, self.stored) = (present.end, present);
         [expired, unsaved, encode_rows(HEAD_TABLE, vec![((), Some(self.head.clone()))])]
     }
@@ -259,8 +247,9 @@ impl Window {
         match table {
             HEAD_TABLE => self.head = decode(value)?,
             STEPS_TABLE => {
-                let forms = zstd::decode_all(decode::<ByteBuf>(value)?.as_slice())?;
-                self.loaded.push((decode(key)?, decode(&forms)?));
+                let mut observations = vec![];
+                decode::<Step>(value)?.unpack(|placed, _| observations.push(placed))?;
+                self.loaded.push((decode(key)?, observations));
             }
             _ => return Ok(false),
         }
@@ -273,14 +262,16 @@ impl Window {
         loaded.sort_by_key(|(number, _)| *number);
         self.stored = self.head.first_step..self.head.first_step + loaded.len() as u64;
         state.roll_back(self.head.first_step, self.clock().unwrap_or_default());
-        loaded.into_iter().flat_map(|(_, observations)| observations).for_each(|placed| self.apply(state, &placed));
+        loaded
+            .into_iter()
+            .flat_map(|(_, observations)| observations)
+            .for_each(|placed| self.apply(state, placed, None));
     }
 
     #[cfg(test)]
     pub fn describe(schema: &mut crate::stored::Schema) -> [(&'static str, String); 2] {
-        [
-            (HEAD_TABLE, Head::describe(schema)),
-            (STEPS_TABLE, format!("u64 => zstd of {}", <Vec<Placed>>::describe(schema))),
-        ]
+        use crate::{model::Observation, stored::Stored};
+        let steps = format!("u64 => {} of {}", Step::describe(schema), Observation::describe(schema));
+        [(HEAD_TABLE, Head::describe(schema)), (STEPS_TABLE, steps)]
     }
 }

@@ -105,12 +105,12 @@ impl IdleQuota {
     }
 
     /// Takes the usage of the steps before `step`.
-    pub fn take_before(&mut self, step: u64, visit: &mut dyn FnMut(UsageIncrement)) {
+    pub fn take_before(&mut self, step: u64, visit: &mut dyn FnMut(&UsageIncrement)) {
         self.entries.take_before(step).for_each(|entry| entry.expand(visit));
     }
 
     /// Visits the usage up to `to` that has not been taken yet.
-    pub fn recent(&self, cluster: &Cluster, to: Time, visit: &mut dyn FnMut(UsageIncrement)) {
+    pub fn recent(&self, cluster: &Cluster, to: Time, visit: &mut dyn FnMut(&UsageIncrement)) {
         self.entries.iter().for_each(|entry| entry.expand(visit));
         let open = self.meters.iter().flat_map(|(root, meter)| entries(cluster, root, meter, to));
         open.for_each(|entry| entry.expand(visit));

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use crate::{
     engine::{
@@ -12,7 +13,7 @@ use crate::{
         },
         findings::Findings,
         rules::{Context, JobView},
-        undo::{Outbox, Table, tables},
+        undo::{Outbox, Shared, Table, tables},
     },
     model::{Amount, FindingKind, QueueReport, Sym, Time, UsageIncrement, UsageKey, UsageSeconds},
     stored::record,
@@ -33,7 +34,7 @@ record!(Charged as ChargedForm {
 });
 
 /// An amount of quota, and how many times over it counts in each state.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub struct Rate {
     queue: Sym,
     unit: Arc<[Amount]>,
@@ -106,17 +107,17 @@ impl Rate {
 pub struct Meter {
     /// The rates have held since this time, and what lies before it has been handed out.
     since: Time,
-    rates: SmallVec<[Rate; 1]>,
+    rates: Arc<[Rate]>,
     /// The running time of its present attempt, by queue and unit, in pod seconds.
-    attempt: Vec<(Sym, Arc<[Amount]>, f64)>,
+    attempt: ThinVec<(Sym, Arc<[Amount]>, f64)>,
     /// Its Workload was deleted before it finished. If another follows, the attempt was discarded.
     is_cut_short: bool,
 }
 
 record!(Meter as UsageMeterForm {
     "since" since: Time,
-    "rates" rates: SmallVec<[Rate; 1]>,
-    "attempt" attempt: Vec<(Sym, Arc<[Amount]>, f64)>,
+    "rates" rates: Arc<[Rate]>,
+    "attempt" attempt: ThinVec<(Sym, Arc<[Amount]>, f64)>,
     "isCutShort" is_cut_short: bool,
 });
 
@@ -136,16 +137,18 @@ impl Entry {
         Self { key, rate, from, to, discarded: 0.0 }
     }
 
-    pub(super) fn expand(&self, visit: &mut dyn FnMut(UsageIncrement)) {
+    pub(super) fn expand(&self, visit: &mut dyn FnMut(&UsageIncrement)) {
+        let mut increment = UsageIncrement { key: self.key.clone(), seconds: UsageSeconds::default() };
         let mut from = self.from.max(self.to - LONGEST);
         loop {
             let into_day = Duration::from_micros(from.micros().rem_euclid(DAY.as_micros() as i64) as u64);
             let to = self.to.min(from - into_day + DAY);
+            increment.key.day = from.day();
             for amount in self.rate.unit.iter() {
-                let (day, flavor, resource) = (from.utc().date_naive(), amount.flavor.clone(), amount.resource.clone());
+                (increment.key.flavor, increment.key.resource) = (amount.flavor.clone(), amount.resource.clone());
                 let discarded = self.discarded * base_units(amount);
-                let seconds = UsageSeconds { discarded, ..self.rate.over(amount, to.since(from)) };
-                visit(UsageIncrement { key: UsageKey { day, flavor, resource, ..self.key.clone() }, seconds });
+                increment.seconds = UsageSeconds { discarded, ..self.rate.over(amount, to.since(from)) };
+                visit(&increment);
             }
             if to >= self.to || to == from {
                 break;
@@ -166,36 +169,26 @@ pub struct UsageLedger {
     meters: Table<JobId, Meter>,
     entries: Outbox<Entry>,
     by_queue: Table<Sym, QueueUse>,
-    /// The latest unit, which the next job is likely to have too.
-    last_unit: Arc<[Amount]>,
+    units: Shared<[Amount]>,
+    rates: Shared<[Rate]>,
 }
 
 tables!(UsageLedger { stored { "usage-meters" meters } derived { entries, by_queue } });
 
 fn key_of(cluster: &Cluster, job: JobId, queue: &Sym) -> UsageKey {
     let owner = cluster.owner_of_job(job).and_then(|owner| cluster.objects().get(owner));
+    let submitter = owner.map(|owner| owner.creator.clone()).unwrap_or_default();
+    let team = owner.map(|owner| cluster.team_of(job, owner)).unwrap_or_default();
     let (namespace, owner_kind, owner) =
         owner.map(|owner| (owner.namespace.clone(), owner.kind.name().clone(), owner.name.clone())).unwrap_or_default();
     let cohort = cluster.quota().queue(queue).and_then(|queue| Some(queue.spec.as_ref()?.cohort.clone()));
-    let (cohort, submitter) = (cohort.unwrap_or_default(), cluster.submitter_of(job));
-    UsageKey {
-        cohort,
-        queue: queue.clone(),
-        namespace,
-        owner_kind,
-        owner,
-        submitter,
-        team: cluster.team_of(job),
-        ..UsageKey::default()
-    }
+    let cohort = cohort.unwrap_or_default();
+    UsageKey { cohort, queue: queue.clone(), namespace, owner_kind, owner, submitter, team, ..UsageKey::default() }
 }
 
 impl UsageLedger {
     fn unit(&mut self, amounts: &[Amount]) -> Arc<[Amount]> {
-        if *self.last_unit != *amounts {
-            self.last_unit = amounts.into();
-        }
-        self.last_unit.clone()
+        self.units.share(amounts, amounts)
     }
 
     fn rates(&mut self, job: &JobView<'_>, findings: &Findings) -> SmallVec<[Rate; 1]> {
@@ -230,14 +223,14 @@ impl UsageLedger {
     /// Takes in a job's present state.
     pub fn meter(&mut self, cx: Context<'_>, findings: &Findings, id: JobId) {
         let rates = JobView::new(cx, id).map(|job| self.rates(&job, findings)).unwrap_or_default();
-        if self.meters.get(&id).map_or(rates.is_empty(), |meter| meter.rates == rates) {
+        if self.meters.get(&id).map_or(rates.is_empty(), |meter| *meter.rates == *rates) {
             return;
         }
         self.flush(cx.cluster, id);
         self.count(&rates, 1);
         let meter = self.meters.entry(&id);
         meter.since = cx.cluster.now();
-        let old = std::mem::replace(&mut meter.rates, rates);
+        let old = std::mem::replace(&mut meter.rates, self.rates.share(&rates, &rates));
         if meter.rates.is_empty() && !meter.is_cut_short {
             self.meters.remove(&id);
         }
@@ -267,7 +260,10 @@ impl UsageLedger {
             let ran = f64::from(rate.held.running) * to.since(from).as_secs_f64();
             match meter.attempt.iter_mut().find(|(queue, unit, _)| (queue, unit) == (&rate.queue, &rate.unit)) {
                 Some((.., seconds)) => *seconds += ran,
-                None if ran > 0.0 => meter.attempt.push((rate.queue.clone(), rate.unit.clone(), ran)),
+                None if ran > 0.0 => {
+                    meter.attempt.reserve_exact(1);
+                    meter.attempt.push((rate.queue.clone(), rate.unit.clone(), ran));
+                }
                 None => {}
             }
             let key = key_of(cluster, id, &rate.queue);
@@ -308,7 +304,7 @@ impl UsageLedger {
     }
 
     /// Takes the usage of the steps before `step`.
-    pub fn take_before(&mut self, step: u64, visit: &mut dyn FnMut(UsageIncrement)) {
+    pub fn take_before(&mut self, step: u64, visit: &mut dyn FnMut(&UsageIncrement)) {
         self.entries.take_before(step).for_each(|entry| entry.expand(visit));
     }
 
@@ -320,7 +316,7 @@ impl UsageLedger {
     }
 
     /// Visits the usage up to `to` that has not been taken yet.
-    pub fn recent(&self, cluster: &Cluster, to: Time, visit: &mut dyn FnMut(UsageIncrement)) {
+    pub fn recent(&self, cluster: &Cluster, to: Time, visit: &mut dyn FnMut(&UsageIncrement)) {
         self.entries.iter().for_each(|entry| entry.expand(visit));
         for (id, meter) in self.meters.iter().filter(|(_, meter)| meter.since < to) {
             for (rate, from, to) in meter.rates.iter().flat_map(|rate| rate.spread(cluster, meter.since, to)) {
@@ -352,8 +348,12 @@ impl UsageLedger {
 
     /// Builds the sums from the loaded rows.
     pub fn rebuild(&mut self) {
-        let rates: Vec<_> = self.meters.iter().flat_map(|(_, meter)| meter.rates.iter().cloned()).collect();
-        self.count(&rates, 1);
+        for id in self.meters.iter().map(|(id, _)| *id).collect::<Vec<_>>() {
+            let meter = self.meters.entry(&id);
+            meter.rates = self.rates.share(&meter.rates, &meter.rates);
+            let rates = meter.rates.clone();
+            self.count(&rates, 1);
+        }
     }
 }
 

@@ -14,8 +14,8 @@ use crate::{
         quota::{Amounts, add, quantities, value_of},
     },
     model::{
-        Amount, Answer, Filter, Finding, JobName, Kind, Rival, Standing, Surroundings, Sym, Time, Unseen, WaitReason,
-        WorkloadState,
+        Amount, Answer, Cause, Filter, Finding, JobName, Kind, Rival, Standing, Surroundings, Sym, Time, Unseen,
+        WaitReason, WorkloadState,
     },
 };
 
@@ -27,12 +27,7 @@ const MOST_ANSWERS: usize = 20;
 pub fn why(reader: Reader<'_>, past: &PastWaits, name: &JobName, filter: &Filter) -> Vec<Answer> {
     let meant = names::resolve(reader.cx.cluster, name, filter);
     let mut asker = Asker { reader, cluster: reader.cx.cluster, past, describer: Describer::new(reader) };
-    let answers = meant.into_iter().filter_map(|(owner, named)| asker.answer(owner, named, filter));
-    let in_queue = |answer: &Answer| {
-        let mut queues = answer.workload.iter().flat_map(|row| row.local_queue.iter().chain(&row.cluster_queue));
-        filter.queue.is_none() || queues.any(|queue| filter.has_queue(queue))
-    };
-    answers.filter(in_queue).take(MOST_ANSWERS).collect()
+    meant.into_iter().filter_map(|(owner, named)| asker.answer(owner, named, filter)).take(MOST_ANSWERS).collect()
 }
 
 struct Asker<'a> {
@@ -66,6 +61,12 @@ impl<'a> Asker<'a> {
             findings: self.findings(owner, filter),
             ..Answer::default()
         };
+        if !self.is_in_queue(filter, owner, &all, &answer.findings) {
+            return None;
+        }
+        let is_kueues = chosen.is_some() || owner.queued && !owner.has_ended() && !owner.is_deleted();
+        let outage = self.reader.findings.iter().find(|(_, it)| it.cause == Cause::Controller && it.resolved.is_none());
+        answer.findings.extend(outage.filter(|_| is_kueues).map(|(id, record)| self.reader.finding(id, record)));
         match chosen {
             Some(workload) => self.add_workload(&mut answer, workload),
             None => {
@@ -77,6 +78,16 @@ impl<'a> Asker<'a> {
             }
         }
         Some(answer)
+    }
+
+    /// A job that is over is in the queue that it was in.
+    fn is_in_queue(&self, filter: &Filter, owner: &Object, workloads: &[Workload<'_>], findings: &[Finding]) -> bool {
+        let quota = self.cluster.quota();
+        let label = owner.owner().map(|facts| facts.queue.clone()).filter(|_| workloads.is_empty()).unwrap_or_default();
+        let of_workloads = workloads.iter().flat_map(|it| [it.local_queue.clone(), quota.queue_of(*it)]);
+        let of_findings = findings.iter().filter_map(|finding| finding.cluster_queue.clone());
+        let mut queues = of_workloads.chain(of_findings).chain(quota.route(&owner.namespace, &label)).chain([label]);
+        queues.any(|queue| filter.has_queue(&queue))
     }
 
     /// When it ended or was paused. Of an owner that was listed, or is older than the input, that is not known.

@@ -206,7 +206,7 @@ impl<'a> Describer<'a> {
             flavors,
             pods: self.pods(workload),
             pending_check: workload.pending_check.non_empty(),
-            evictions: workload.queueing.evictions,
+            evictions: workload.queueing.priority.and(Some(workload.queueing.evictions)),
             findings: self.firing_findings(owner).iter().map(|(id, _)| id.to_string()).collect(),
             preempted_by: self.cluster.preemptor(workload),
             wait: if state == WorkloadState::Waiting { self.wait(workload) } else { None },

@@ -385,8 +385,8 @@ impl Detail {
                 let preemptor = job.and_then(|job| job.cluster.preemptor(*job.workloads.last()?));
                 return words.advise(match preemptor.map(|by| by.reason == "InClusterQueue") {
                     Some(true) => "Jobs of a higher priority in its own queue take its place. Give it their priority, or move it to a quieter queue.",
-                    Some(false) => "It runs on borrowed quota, which another queue takes back. Priority does not prevent that, but more nominal quota does.",
-                    None => "Within its queue, a higher priority protects it. Against other queues, only nominal quota does.",
+                    Some(false) => "It runs on borrowed quota, which another queue takes back. More nominal quota prevents that. A higher priority helps only where that queue takes back from lower priorities alone.",
+                    None => "Within its queue, a higher priority protects it. Against other queues, only nominal quota is sure to.",
                 });
             }
             EvictionReason::PodsReadyTimeout => {

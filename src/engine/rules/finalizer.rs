@@ -69,7 +69,9 @@ impl Detail {
         let kueues: Vec<_> =
             seen.iter().filter(|name| has_kueue_finalizer(std::slice::from_ref(name))).cloned().collect();
         let is_over = words.job().is_some_and(|job| job.subject.is_deleted() || job.subject.has_ended());
-        if self.elastic && !is_over {
+        if words.job().is_some_and(|job| job.pods.in_use() > 0 && job.holding().next().is_none()) {
+            words.advise("Leave this finalizer while its pods run. Kueue stops a job that has no Workload.");
+        } else if self.elastic && !is_over {
             words.advise("Leave this finalizer while the job runs. Before Kueue 0.18.5 and 0.19.1, a job cannot grow once its first slice is gone.");
         } else if kueues.len() < seen.len() {
             let purpose = "If the controller that the finalizer names is gone for good, remove the finalizer.";
@@ -119,6 +121,15 @@ mod tests {
             scene.expect(&["finalizer"]).remove(name);
         }
         scene.expect(&["finalizer recovered"]);
+    }
+
+    #[test]
+    fn no_finalizer_is_removed_while_the_pods_run() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train").edit_workload("wl", |wl| wl.finished = condition("OwnerNotFound"));
+        let findings = scene.delete_keeping("wl", "example.com/keep").wait(310).findings();
+        let kept = findings.iter().find(|finding| finding.cause == crate::model::Cause::Finalizer).unwrap();
+        assert!(kept.remedy.contains("Leave this finalizer") && !kept.remedy.contains("patch"), "{}", kept.remedy);
     }
 
     #[test]

@@ -222,11 +222,6 @@ const ENDED_SPARK: KnownBug = KnownBug {
     url: "https://github.com/apache/spark-kubernetes-operator/pull/865",
     fixed_in: &[],
 };
-const SHRUNK_JOB: KnownBug = KnownBug {
-    title: "An elastic Job that shrinks below its reclaimed count can no longer release its quota",
-    url: "https://github.com/kubernetes-sigs/kueue/issues/12670",
-    fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
-};
 const INVALID_RAY_JOB: KnownBug = KnownBug {
     title: "A RayJob that KubeRay refuses keeps its quota",
     url: "https://github.com/kubernetes-sigs/kueue/issues/13413",
@@ -295,7 +290,10 @@ impl Detail {
                 if self.hindrance.is_none() {
                     words.by_hand("If the job is still suspended, read the log of Kueue. Otherwise see whether its own controller runs.");
                 }
-                words.advise("Deleting the Workload only brings another of the same name.");
+                words.advise(match words.job().is_some_and(|job| job.is_prebuilt()) {
+                    true => "The Workload is prebuilt. Do not delete it, since Kueue would not make another.",
+                    false => "Deleting the Workload only brings another of the same name.",
+                });
                 words.withdraw_job();
             }
             Why::NoPods => {
@@ -337,7 +335,7 @@ impl Explain for Detail {
             (is_gone && self.orphaned && subject_is("batch", "Job"), &ORPHANED_JOB),
             (is_gone && subject_is("", "Pod") && finding.owner.kind == "Deployment", &DELETED_PODS),
             (self.why == Why::OwnerFinished && subject_is("spark.apache.org", "SparkApplication"), &ENDED_SPARK),
-            (is_evicted && self.elastic && subject_is("batch", "Job"), &SHRUNK_JOB),
+            (is_evicted && self.elastic && subject_is("batch", "Job"), &KnownBug::SHRUNK_JOB),
             (
                 self.why == Why::OwnerFinished && subject_is("ray.io", "RayJob") && words.ended_as("ValidationFailed"),
                 &INVALID_RAY_JOB,
@@ -397,5 +395,13 @@ mod tests {
         let engine = scene.engine();
         assert!(engine.layers.cluster.jobs().iter().all(|(_, job)| job.workloads.len() <= 2));
         scene.delete_keeping("slice-3", "example.com/keep").wait(310).expect(&["finalizer"]);
+    }
+
+    #[test]
+    fn a_copy_that_multikueue_made_is_left_to_its_manager() {
+        let mut scene = Scene::admitted_job(1);
+        scene.edit_workload("wl", |wl| wl.multikueue_copy = true).edit_owner("train", |job| job.ended = true);
+        let remedy = &scene.wait(130).expect(&["owner-finished"]).findings()[0].remedy;
+        assert!(remedy.contains("on the manager") && !remedy.contains("delete"), "{remedy}");
     }
 }

@@ -229,8 +229,8 @@ impl Rule for RestartedRepeatedly {
         if self.pod_owners.get(&job.id).copied() == new {
             return;
         }
-        if let Some(old) = self.pod_owners.remove(&job.id).map(|old| *old) {
-            let left = self.pod_counts.remove(&old).map_or(0, |count| *count).saturating_sub(1);
+        if let Some(old) = self.pod_owners.remove(&job.id) {
+            let left = self.pod_counts.remove(&old).unwrap_or(0).saturating_sub(1);
             if left > 0 {
                 self.pod_counts.insert(old, left);
             }

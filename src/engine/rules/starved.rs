@@ -167,7 +167,8 @@ impl Detail {
                     queues.iter().map(|queue| Edit::Set(queue, "spec.stopPolicy", json!(policy))).collect()
                 };
                 let purpose = "To let it in, put the LocalQueues of its victims on hold. They then admit no job, and those that run go on until they are preempted.";
-                words.act(purpose, None, &set("Hold"));
+                let destroys = "the reservations of those Workloads there that still wait for an admission check";
+                words.act(purpose, Some(destroys), &set("Hold"));
                 words.act("Open them again as soon as it is admitted.", None, &set("None"));
             }
             None => words.by_hand(

@@ -121,7 +121,11 @@ impl Detail {
             });
         }
         words.show(&self.job);
-        if let Some(cluster) = parent.filter(|parent| is_cleanup && parent.is_deleted()).map(Object::reference) {
+        if words.defers_to_manager() {
+            return;
+        }
+        if let Some(parent) = parent.filter(|parent| is_cleanup && parent.is_deleted()) {
+            let cluster = parent.reference();
             words
                 .advise("Kueue suspends this Job again if it is resumed, and KubeRay makes it again if it is deleted.");
             let arguments = ["get", &Words::target(&cluster), "--output=yaml"];
@@ -131,11 +135,14 @@ impl Detail {
             );
             words.by_hand(clean_redis);
             let destroys = Some("the deleted RayCluster and its clean-up Job. Nothing cleans Redis after that");
-            return words.act(
-                "Then let the RayCluster go.",
-                destroys,
-                &[Edit::FirstFinalizer(&cluster, REDIS_FINALIZER)],
-            );
+            let mut seen = parent.deletion.as_ref().map(|deletion| deletion.finalizers.to_vec()).unwrap_or_default();
+            seen.extend(seen.is_empty().then(|| REDIS_FINALIZER.into()));
+            let kept: Vec<_> = seen.iter().filter(|name| **name != REDIS_FINALIZER).cloned().collect();
+            if kept.len() == seen.len() {
+                return words.advise("Another finalizer than that of the clean-up keeps the RayCluster.");
+            }
+            let edit = Edit::Finalizers { object: &cluster, seen: &seen, kept: &kept };
+            return words.act("Then let the RayCluster go.", destroys, &[edit]);
         }
         words.show_kueue_log();
         let names_a_class = facts.is_some_and(|facts| !facts.priority_class.is_empty());
@@ -163,7 +170,9 @@ impl Detail {
 
     /// The Job's own Workload, if Kueue made it and would make another.
     fn finished_too_soon(&self, words: &Words<'_>) -> Option<ObjectRef> {
-        let job = words.job().filter(|job| job.subject.uid == self.job.uid && job.pods.in_use() == 0)?;
+        let job = words
+            .job()
+            .filter(|job| job.subject.uid == self.job.uid && job.pods.in_use() == 0 && !job.is_prebuilt())?;
         let workload = job.find_workload(|workload| {
             workload.finished.is_some() && !workload.foreign_creator && !workload.object.is_deleted()
         })?;

@@ -42,14 +42,14 @@ record!(Detail as WriteStormDetailForm { "object" object: ObjectRef, "writes" wr
 /// The little that is kept of every object, to tell when its writes are worth following.
 #[derive(Clone, Copy, Default)]
 pub struct Pace {
-    /// The digests of its latest state and of the one before.
-    pub states: (Option<u32>, Option<u32>),
+    /// The digests of its latest state and of the one before. Zero stands for none.
+    pub states: (u32, u32),
     /// The minute of its latest write, counted from 1970, and its writes in that minute.
-    pub minute: i64,
+    pub minute: u32,
     pub writes: u32,
 }
 
-record!(Pace as WritePaceForm { "states" states: (Option<u32>, Option<u32>), "minute" minute: i64, "writes" writes: u32 });
+record!(Pace as WritePaceForm { "states" states: (u32, u32), "minute" minute: u32, "writes" writes: u32 });
 
 /// An object's recent writes. A watch and the audit log may show the same ones, so each source is counted apart.
 #[derive(Clone, Default)]
@@ -106,15 +106,15 @@ impl WriteStorm {
             return None;
         }
         let pace = self.paces.entry(&id);
-        let repeats = write.state.is_some() && (pace.states.0 == write.state || pace.states.1 == write.state);
-        if write.state.is_some() && pace.states.0 != write.state {
-            pace.states = (write.state, pace.states.0);
+        let repeats = write.state.is_some_and(|state| pace.states.0 == state || pace.states.1 == state);
+        if let Some(state) = write.state.filter(|state| pace.states.0 != *state) {
+            pace.states = (state, pace.states.0);
         }
         let is_on_time = act.is_witnessed() && act.time >= cx.cluster.now();
         if !is_on_time || !matches!(write.kind, WriteVerb::Update | WriteVerb::Status) {
             return None;
         }
-        let minute = act.time.micros() / 60_000_000;
+        let minute = (act.time.micros() / 60_000_000) as u32;
         (pace.minute, pace.writes) = (minute, if pace.minute == minute { pace.writes.saturating_add(1) } else { 1 });
         // Without bodies, only writes outside `status` by others than Kueue and the garbage collector can be judged.
         let by_outsider =

@@ -182,7 +182,9 @@ impl Explain for Detail {
     }
 
     fn known_bugs(&self, _: &Words<'_>) -> Vec<&'static KnownBug> {
-        KnownBug::matching([(self.why.contains("reclaimablePods"), &RECLAIMABLE_PODS)])
+        let is_above_count = self.why.contains("reclaimablePods") && self.why.contains("less or equal");
+        let is_other = self.why.contains("reclaimablePods") && !is_above_count;
+        KnownBug::matching([(is_above_count, &KnownBug::SHRUNK_JOB), (is_other, &RECLAIMABLE_PODS)])
     }
 }
 

@@ -4,10 +4,12 @@
 //! the rows as they were after the last settled step. Nothing here knows about Kueue.
 
 mod cell;
+mod dense;
 mod expiring;
 mod journal;
 mod outbox;
 mod set;
+mod shared;
 mod table;
 mod timers;
 
@@ -15,11 +17,12 @@ pub use cell::Cell;
 pub use expiring::Expiring;
 pub use outbox::Outbox;
 pub use set::Set;
+pub use shared::Shared;
 pub use table::Table;
 pub use timers::Timers;
 
-use crate::stored::Stored;
 pub use crate::stored::decode;
+use crate::stored::{Stored, encode, encode_into};
 
 /// A stored key and its value, or `None` to delete it.
 pub type Row = (Vec<u8>, Option<Vec<u8>>);
@@ -94,10 +97,11 @@ pub(crate) use tables;
 
 /// A row's key is its table's name, a zero byte, and its own key. Both key and value are MessagePack.
 pub fn encode_row<K: Stored, V: Stored>(table: &str, key: &K, value: Option<&V>) -> Row {
-    const INFALLIBLE: &str = "plain data always encodes";
-    let mut bytes = [table.as_bytes(), &[0]].concat();
-    rmp_serde::encode::write_named(&mut bytes, &key.store()).expect(INFALLIBLE);
-    (bytes, value.map(|value| rmp_serde::to_vec_named(&value.store()).expect(INFALLIBLE)))
+    let mut bytes = Vec::with_capacity(table.len() + 16);
+    bytes.extend_from_slice(table.as_bytes());
+    bytes.push(0);
+    encode_into(&mut bytes, key);
+    (bytes, value.map(encode))
 }
 
 /// Encodes each row only when it is taken, which may be on another thread.

@@ -2,34 +2,32 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
-
-use super::{Journaled, Rows, Saved, decode, encode_rows, journal::Journal};
+use super::{Journaled, Rows, Saved, decode, dense::DenseMap, encode_rows, journal::Journal};
 use crate::stored::Stored;
 
 pub struct Table<K, V> {
-    rows: HashMap<K, Box<V>>,
+    rows: DenseMap<K, V>,
     journal: Journal<K, Option<Box<V>>>,
 }
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { rows: HashMap::default(), journal: Journal::default() }
+        Self { rows: DenseMap::default(), journal: Journal::default() }
     }
 }
 
 impl<K: Clone + Eq + Hash, V: Clone> Table<K, V> {
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.rows.get(key).map(|value| &**value)
+        self.rows.get(key)
     }
 
     pub fn contains(&self, key: &K) -> bool {
-        self.rows.contains_key(key)
+        self.rows.get(key).is_some()
     }
 
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         let value = self.rows.get_mut(key)?;
-        self.journal.record(key, || Some(value.clone()));
+        self.journal.record(key, || Some(Box::new(value.clone())));
         Some(value)
     }
 
@@ -38,18 +36,18 @@ impl<K: Clone + Eq + Hash, V: Clone> Table<K, V> {
     where
         V: Default,
     {
-        self.journal.record(key, || self.rows.get(key).cloned());
-        self.rows.entry(key.clone()).or_default()
+        self.journal.record(key, || self.rows.get(key).cloned().map(Box::new));
+        self.rows.get_or_default(key)
     }
 
     pub fn insert(&mut self, key: K, value: V) {
-        let old = self.rows.insert(key.clone(), Box::new(value));
-        self.journal.record(&key, || old);
+        let old = self.rows.insert(key.clone(), value);
+        self.journal.record(&key, || old.map(Box::new));
     }
 
-    pub fn remove(&mut self, key: &K) -> Option<Box<V>> {
+    pub fn remove(&mut self, key: &K) -> Option<V> {
         let old = self.rows.remove(key)?;
-        self.journal.record(key, || Some(old.clone()));
+        self.journal.record(key, || Some(Box::new(old.clone())));
         Some(old)
     }
 
@@ -58,12 +56,12 @@ impl<K: Clone + Eq + Hash, V: Clone> Table<K, V> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.len() == 0
     }
 
     /// The rows come in no particular order, so sort them before acting on them.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.rows.iter().map(|(key, value)| (key, &**value))
+        self.rows.iter().map(|(key, value)| (key, value))
     }
 
     /// The keys that `step` and later ones changed.
@@ -80,7 +78,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Journaled for Table<K, V> {
     fn roll_back(&mut self, step: u64) {
         while let Some((key, old)) = self.journal.pop_since(step) {
             match old {
-                Some(value) => self.rows.insert(key, value),
+                Some(value) => self.rows.insert(key, *value),
                 None => self.rows.remove(&key),
             };
         }
@@ -98,11 +96,11 @@ impl<K: Clone + Eq + Hash, V: Clone> Journaled for Table<K, V> {
 
 impl<K: Stored + Clone + Eq + Hash + Send + 'static, V: Stored + Clone + Send + 'static> Saved for Table<K, V> {
     fn save(&mut self, table: &'static str) -> Rows {
-        encode_rows(table, self.journal.take_unsaved(|key| self.rows.get(key).cloned()))
+        encode_rows(table, self.journal.take_unsaved(|key| self.rows.get(key).cloned().map(Box::new)))
     }
 
     fn load(&mut self, key: &[u8], value: &[u8]) -> anyhow::Result<()> {
-        self.rows.insert(decode(key)?, Box::new(decode(value)?));
+        self.rows.insert(decode(key)?, decode(value)?);
         Ok(())
     }
 

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Helper;
-use crate::model::Sym;
+use crate::model::{Sym, Version};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnerBody {
     /// By its row of the owner table.
@@ -30,7 +30,7 @@ pub struct OwnerBody {
     pub facts: Option<OwnerFacts>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnerFacts {
     /// What its status says that it runs. `None` for a kind whose status does not say, and before it has a status.
@@ -52,10 +52,14 @@ pub struct OwnerFacts {
     pub ray_cluster: Sym,
     /// The label `priority-class`: the WorkloadPriorityClass that it asks for.
     pub priority_class: Sym,
+    /// The label or annotation `prebuilt-workload-name`: Kueue never makes a Workload for it.
+    pub prebuilt: bool,
+    /// It is a Deployment that runs Kueue's image, with this version as its tag.
+    pub runs_kueue: Option<Version>,
 }
 
 /// An owner's own count of what it runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Census {
     pub of: Counted,
     pub active: u32,
@@ -63,7 +67,7 @@ pub struct Census {
     pub ready: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Counted {
     #[default]
     Pods,

@@ -65,7 +65,7 @@ pub struct PodFacts {
 }
 
 /// A pod or Job that an operator runs beside a job's own pods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Helper {
     /// KubeRay's clean-up of Redis. It copies the head's labels, `podset` among them, but no PodSet stands for it.
     RedisCleanup,

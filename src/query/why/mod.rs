@@ -8,12 +8,19 @@ use std::time::Duration;
 use phrases::{amounts, job, listed, pods, preemptor, rival};
 
 use crate::model::{
-    Answer, Cause, Finding, FindingKind, LaneRole, LaneState, Standing, State, Time, Timeline, Unseen, WorkloadRow,
-    WorkloadState, spoken,
+    Answer, Cause, Entry, Filter, Finding, FindingKind, LaneRole, LaneState, Standing, State, Time, Timeline, Unseen,
+    WorkloadRow, WorkloadState, spoken,
 };
 
 /// Any healthy job has a pending finding for a moment, when it starts or stops.
 const WORTH_TELLING: Duration = Duration::from_secs(30);
+
+/// Whether an owner that the engine has forgotten may have been in the selected queue. A timeline says where it was admitted.
+pub fn was_in_queue(timeline: &Timeline, filter: &Filter) -> bool {
+    let admitted = timeline.entries.iter().filter_map(|entry| entry.what.strip_prefix(Entry::ADMITTED_TO));
+    let of_findings = timeline.findings.iter().filter_map(|finding| finding.cluster_queue.as_deref());
+    admitted.chain(of_findings).chain([""]).any(|queue| filter.has_queue(queue))
+}
 
 /// The answer for an owner that the engine has forgotten, from its timeline.
 pub fn from_timeline(timeline: &Timeline) -> Answer {
@@ -151,9 +158,9 @@ impl Words<'_> {
             self.say(format!("It was last preempted{} {}.", self.ago(preemption.time), preemptor(preemption)));
         }
         let reason = self.answer.eviction_reason.as_ref().filter(|reason| **reason != "Preempted");
-        // The finding counts what was seen, and Kueue's own count can miss some. Two numbers would only confuse.
+        // A finding counts all of the owner's evictions. A second number, for one Workload, would only confuse.
         let is_counted = self.answer.findings.iter().any(|finding| finding.cause == Cause::EvictedRepeatedly);
-        match (reason, workload.evictions) {
+        match (reason, workload.evictions.unwrap_or(0)) {
             (Some(reason), count) if count <= 1 || is_counted => {
                 self.say(format!("Kueue last evicted it for {reason}."));
             }
@@ -181,6 +188,9 @@ impl Words<'_> {
             if finding.state != State::Pending && (finding.kind != FindingKind::Churn || self.help.is_none()) {
                 self.advise(format!("follow the remedy of finding {}", finding.id));
             }
+        }
+        if self.answer.findings.iter().any(|finding| finding.cause == Cause::Controller) {
+            self.advise("get Kueue running again, since it admits, starts and stops nothing until then");
         }
         if let Some(help) = self.help.take() {
             self.say(format!("What would help: {help}."));

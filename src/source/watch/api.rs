@@ -9,8 +9,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::failure::Failure;
-use crate::model::Kind;
+use super::{failure::Failure, skew::Skew};
+use crate::model::{Kind, Time};
 
 /// The API server itself gives up on a request after a minute.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(70);
@@ -49,18 +49,19 @@ pub fn escape(text: &str) -> impl std::fmt::Display {
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    pub(super) client: kube::Client,
     /// Host and port, for messages.
     pub server: String,
     /// How long the start of a short answer, or the end of a watch, may be overdue before the connection counts as dead.
     pub patience: Duration,
     /// The least time for which a watch is opened.
     pub watch_seconds: u64,
+    pub skew: Skew,
 }
 
 impl Api {
     pub fn new(client: kube::Client, server: String) -> Self {
-        Self { client, server, patience: Duration::from_secs(10), watch_seconds: 30 }
+        Self { client, server, patience: Duration::from_secs(10), watch_seconds: 30, skew: Skew::default() }
     }
 
     /// The namespace of the kubeconfig's context.
@@ -110,7 +111,10 @@ impl Api {
 
     async fn send(&self, path: &str) -> Result<http::Response<Body>, Failure> {
         let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Body::empty());
-        Ok(self.client.send(request.map_err(|error| Failure::Other(error.to_string()))?).await?)
+        let asked = Time::wall();
+        let response = self.client.send(request.map_err(|error| Failure::Other(error.to_string()))?).await?;
+        self.skew.note(response.headers(), asked, Time::wall());
+        Ok(response)
     }
 }
 

@@ -69,7 +69,8 @@ impl<'a> Pages<'a> {
             Ok((metadata, items.into_iter().flatten().filter_map(see).collect()))
         };
         let decoded = tokio::task::spawn_blocking(decode).await.map_err(|error| Failure::Other(error.to_string()))?;
-        let (metadata, observations) = decoded?;
+        let (metadata, mut observations): (_, Vec<_>) = decoded?;
+        self.api.skew.redate(&mut observations, Time::wall());
         self.version = metadata.resource_version;
         self.next = Some(metadata.r#continue).filter(|token| !token.is_empty());
         Ok(Some(observations))

@@ -14,6 +14,7 @@ mod kubeconfig;
 mod list;
 mod once;
 mod rounds;
+mod skew;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -101,6 +102,11 @@ impl Watch {
             known: KnownKinds::new(owners),
             health: watch::Sender::new(Ok(())),
         }
+    }
+
+    /// The server's name, and what is known of its clock.
+    pub fn clock(&self) -> (Sym, skew::Skew) {
+        (self.api.server.as_str().into(), self.api.skew.clone())
     }
 
     pub fn health(&self) -> watch::Receiver<Health> {

@@ -165,7 +165,7 @@ impl Rounds {
         if let Ok(new) = connect(&self.config).await
             && new.server == old.server
         {
-            self.api.send_replace(new);
+            self.api.send_replace(Api { skew: old.skew.clone(), ..new });
         }
     }
 }

@@ -82,6 +82,8 @@ record!(OwnerFacts as OwnerFactsForm {
     "helper" helper: Option<Helper>,
     "rayCluster" ray_cluster: Sym,
     "priorityClass" priority_class: Sym,
+    "prebuilt" prebuilt: bool,
+    "runsKueue" runs_kueue: Option<crate::model::Version>,
 });
 
 record!(Census as CensusForm { "of" of: Counted, "active" active: u32, "ready" ready: Option<u32> });

@@ -11,7 +11,7 @@ const SAVED_ORDERS = {
   age: (a, b) => Date.parse(a.created ?? "") - Date.parse(b.created ?? ""),
   position: (a, b) => (a.wait?.position ?? LAST_PLACE) - (b.wait?.position ?? LAST_PLACE),
   priority: (a, b) => (b.priority ?? 0) - (a.priority ?? 0),
-  evictions: (a, b) => b.evictions - a.evictions,
+  evictions: (a, b) => (b.evictions ?? 0) - (a.evictions ?? 0),
   name: (a, b) => qualified(a.namespace, a.name).localeCompare(qualified(b.namespace, b.name)),
 };
 

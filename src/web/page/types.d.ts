@@ -141,7 +141,7 @@ interface WorkloadRow {
   flavors: string[];
   pods: Record<"wanted" | "running" | "pending" | "failing" | "gated" | "stopping", number> | null;
   pendingCheck: string | null;
-  evictions: number;
+  evictions: number | null;
   findings: string[];
   preemptedBy: { workload: string | null; owner: Owner | null } | null;
   wait: {
@@ -178,7 +178,7 @@ interface NameMatch extends Owned {
 
 type UsageState = "running" | "checks" | "noPod" | "pending" | "failing" | "stopping" | "unknown";
 
-type UsageSeconds = Record<UsageState | "held" | "discarded" | "waited" | "idle", number>;
+type UsageSeconds = Record<UsageState | "held" | "discarded" | "waited" | "idle", number | null>;
 
 interface UsageRow {
   day?: string;

@@ -43,14 +43,14 @@ const USAGE_GROUPS = [
 function hoursOf(resource) {
   const { unit, size } = unitOf(resource);
   const of = (/** @type {UsageRow[]} */ rows, /** @type {keyof UsageSeconds} */ field) =>
-    total(rows, (row) => (isChosen(resource, row.resource) ? row.seconds[field] / size / 3600 : 0));
+    total(rows, (row) => (isChosen(resource, row.resource) ? (row.seconds[field] ?? 0) / size / 3600 : 0));
   return { unit: `${unit}-hours`, of };
 }
 
 /** Each row is of one flavor and resource, so one price holds for all of its states. @param {string | null} currency @returns {Measure} */
 function moneyOf(currency) {
   const of = (/** @type {UsageRow[]} */ rows, /** @type {keyof UsageSeconds} */ field) =>
-    total(rows, ({ cost, seconds }) => (cost && seconds.held ? (cost * seconds[field]) / seconds.held : 0));
+    total(rows, ({ cost, seconds }) => (cost && seconds.held ? (cost * (seconds[field] ?? 0)) / seconds.held : 0));
   return { unit: currency ?? "money", of };
 }
 

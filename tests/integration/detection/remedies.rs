@@ -35,7 +35,7 @@ fn a_paste_only_reads_and_only_a_finding_that_needs_one_offers_an_action() {
             finding["state"] == "pending" || finding["confidence"] == "suspected" && finding["state"] == "firing";
         for action in commands(finding, "action") {
             assert!(!ended_well && !is_unsure, "{remedy}");
-            assert!(action.contains("uid") || action.contains(" rollout restart "), "{remedy}");
+            assert!(action.contains("uid"), "{remedy}");
         }
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     Case, Effect,
-    objects::{condition, owned_by, pod_spec, queued},
+    objects::{condition, pod_spec, queued},
 };
 use crate::{
     detection::lab::{KUEUE_API, gated, kueue_keys},
@@ -15,6 +15,7 @@ use crate::{
 };
 
 const ELASTIC_GATE: &str = "kueue.x-k8s.io/elastic-job";
+const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 const INACTIVE: Option<(&str, &str, &str)> = Some(("workloads", "/spec/active", "false"));
 const DEACTIVATES: Effect = Effect { destroys: &[], leaves: INACTIVE };
 const REACTIVATES: Effect = Effect { destroys: &[], leaves: Some(("workloads", "/spec/active", "true")) };
@@ -51,6 +52,58 @@ pub(super) const ALL: &[Case] = &[
             stage.admit(&workload, &[condition("Evicted", "Preempted")]);
         },
         actions: &[Effect { destroys: &[("pods", "pods")], leaves: INACTIVE }],
+    },
+    Case {
+        namespace: "evicted-idle",
+        cause: "eviction-stuck",
+        stage: |stage| {
+            let workload = stage.workload(&stage.job(json!({}), json!({"suspend": true})), json!({}));
+            stage.admit(&workload, &[condition("Evicted", "Preempted")]);
+        },
+        actions: DELETES,
+    },
+    Case {
+        namespace: "evicted-prebuilt",
+        cause: "eviction-stuck",
+        stage: |stage| {
+            let labels = json!({"labels": kueue_keys(&[("prebuilt-workload-name", "job-train-1a2b3")])});
+            let workload = stage.workload(&stage.job(labels, json!({"suspend": true})), json!({}));
+            stage.admit(&workload, &[condition("Evicted", "Preempted")]);
+        },
+        actions: &[DEACTIVATES, REACTIVATES],
+    },
+    Case {
+        namespace: "pending-group",
+        cause: "pods-not-running",
+        stage: |stage| drop(stage.admitted_group()),
+        actions: &[DEACTIVATES],
+    },
+    Case {
+        namespace: "failed-group",
+        cause: "no-pods",
+        stage: |stage| drop(stage.plane.set_status(KUBERNETES, &stage.admitted_group(), json!({"phase": "Failed"}))),
+        actions: DELETES,
+    },
+    Case {
+        namespace: "kept-by-kueue",
+        cause: "finalizer",
+        stage: |stage| stage.plane.delete(ADMIN, &stage.workload(&stage.training(), json!({}))),
+        actions: &[Effect { destroys: &[("workloads", "Workload")], leaves: None }],
+    },
+    Case {
+        namespace: "given-up-training",
+        cause: "evicted-repeatedly",
+        stage: |stage| stage.give_up(&stage.training()),
+        actions: &[REACTIVATES],
+    },
+    Case {
+        namespace: "clean-up-second",
+        cause: "suspended",
+        stage: |stage| stage.deleted_ray_cluster(&["example.com/keep", REDIS_FINALIZER]),
+        actions: &[Effect {
+            destroys: &[],
+            leaves: Some(("rayclusters", "/metadata/finalizers", r#"["example.com/keep"]"#)),
+        }],
     },
     Case {
         namespace: "evicted-training",
@@ -134,15 +187,7 @@ pub(super) const ALL: &[Case] = &[
     Case {
         namespace: "clean-up",
         cause: "suspended",
-        stage: |stage| {
-            let mut metadata = queued();
-            metadata["finalizers"] = json!(["ray.io/gcs-ft-redis-cleanup-finalizer"]);
-            let cluster = stage.create("ray.io/v1", "RayCluster", "ray", json!({"metadata": metadata, "spec": {}}));
-            stage.plane.delete(ADMIN, &cluster);
-            let mut metadata = owned_by(&cluster);
-            metadata["labels"] = json!({"ray.io/cluster": "ray", "ray.io/node-type": "redis-cleanup"});
-            stage.plain_job("ray-redis-cleanup", metadata, json!({"suspend": true}));
-        },
+        stage: |stage| stage.deleted_ray_cluster(&[REDIS_FINALIZER]),
         actions: &[Effect { destroys: &[("rayclusters", "RayCluster"), ("jobs", "Job")], leaves: None }],
     },
     Case {
@@ -205,14 +250,7 @@ pub(super) const ALL: &[Case] = &[
     Case {
         namespace: "given-up",
         cause: "evicted-repeatedly",
-        stage: |stage| {
-            let job = stage.job(json!({}), json!({"suspend": true}));
-            let workload = stage.workload(&job, json!({"metadata": {"finalizers": null}}));
-            stage.admit(&workload, &[]);
-            stage.admit(&workload, &[condition("Evicted", "PodsReadyTimeout")]);
-            stage.admit(&workload, &[condition("DeactivationTarget", "RequeuingLimitExceeded")]);
-            stage.plane.patch(KUEUE, &workload, &json!({"spec": {"active": false}}));
-        },
+        stage: |stage| stage.give_up(&stage.job(json!({}), json!({"suspend": true}))),
         actions: &[Effect { destroys: &[("workloads", "Workload")], leaves: Some(("jobs", "/spec/suspend", "true")) }],
     },
     Case {

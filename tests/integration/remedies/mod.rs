@@ -229,14 +229,15 @@ fn each_action_does_what_it_says_and_nothing_to_a_new_object_of_the_same_name() 
             assert!(remedy.contains(step["command"].as_str().unwrap()));
             stage.follow(step, effect);
         }
+        // Kueue makes another Workload for a Job that has lost its own.
+        if let (Some(job), []) = (stage.list("jobs").pop(), &stage.list("workloads")[..]) {
+            stage.workload(&job, json!({"metadata": {"finalizers": null}}));
+        }
     }
     let blamed: Vec<_> = fired().into_iter().filter(|found| found["actor"] == ALICE.name).collect();
     assert!(blamed.is_empty(), "{blamed:#?}");
 
-    // Kueue's Deployment is the one object that is addressed by name.
-    for ((case, stage), finding) in
-        staged.iter().zip(&findings).filter(|((case, _), _)| case.namespace != "kueue-system")
-    {
+    for ((case, stage), finding) in staged.iter().zip(&findings) {
         stage.clear();
         (case.stage)(stage);
         stage.wait_for_controllers();

@@ -74,6 +74,38 @@ impl Stage<'_> {
         )
     }
 
+    /// A plain group of one pod, which it gives.
+    pub(super) fn admitted_group(&self) -> Value {
+        let labels = kueue_keys(&[("managed", "true"), ("queue-name", "main"), ("pod-group-name", "pod-train-1a2b3")]);
+        let metadata = json!({"labels": labels, "annotations": kueue_keys(&[("pod-group-total-count", "1")])});
+        let pod = self.create("v1", "Pod", "train-0", json!({"metadata": metadata, "spec": pod_spec("Never")}));
+        let mut metadata = owned_by(&pod);
+        metadata["ownerReferences"][0]["controller"] = json!(false);
+        metadata["annotations"] = kueue_keys(&[("is-group-workload", "true")]);
+        self.admit(&self.workload(&pod, json!({"metadata": metadata})), &[]);
+        pod
+    }
+
+    /// Kueue deactivates the owner's Workload after too many timeouts.
+    pub(super) fn give_up(&self, owner: &Value) {
+        let workload = self.workload(owner, json!({"metadata": {"finalizers": null}}));
+        self.admit(&workload, &[]);
+        self.admit(&workload, &[condition("Evicted", "PodsReadyTimeout")]);
+        self.admit(&workload, &[condition("DeactivationTarget", "RequeuingLimitExceeded")]);
+        self.plane.patch(KUEUE, &workload, &json!({"spec": {"active": false}}));
+    }
+
+    /// Its clean-up Job is suspended.
+    pub(super) fn deleted_ray_cluster(&self, finalizers: &[&str]) {
+        let mut metadata = queued();
+        metadata["finalizers"] = json!(finalizers);
+        let cluster = self.create("ray.io/v1", "RayCluster", "ray", json!({"metadata": metadata, "spec": {}}));
+        self.plane.delete(ADMIN, &cluster);
+        let mut metadata = owned_by(&cluster);
+        metadata["labels"] = json!({"ray.io/cluster": "ray", "ray.io/node-type": "redis-cleanup"});
+        self.plain_job("ray-redis-cleanup", metadata, json!({"suspend": true}));
+    }
+
     /// Makes one of Kueue's objects that have no namespace, unless it is there already.
     pub(super) fn define(&self, kind: &str, name: &str, spec: Value) {
         let object = json!({"apiVersion": KUEUE_API, "kind": kind, "metadata": {"name": name}, "spec": spec});

@@ -18,7 +18,12 @@ fn live_through(plan: Plan, leaks: u64) {
             Step::Batch(batch) => {
                 eventually("room for a batch", || (daemon.post("/audit", batch.clone()).status() == 200).then_some(()));
             }
-            Step::Pause => [Signal::SIGSTOP, Signal::SIGCONT].into_iter().for_each(|signal| daemon.signal(signal)),
+            Step::Pause => {
+                daemon.signal(Signal::SIGSTOP);
+                // After five seconds of silence, the cluster's clock moves on by itself.
+                std::thread::sleep(std::time::Duration::from_secs(6));
+                daemon.signal(Signal::SIGCONT);
+            }
             Step::Restart => daemon.restart(),
         }
     }

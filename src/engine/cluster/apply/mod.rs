@@ -67,7 +67,13 @@ impl Cluster {
 
     fn apply_change(&mut self, time: Time, change: &Change) {
         let (meta, role) = (meta_of(change), change.object.kind.role());
-        let named = meta.and_then(|meta| meta.last_named.or(meta.created)).map(|named| named.min(time));
+        if let (Origin::Watch, Verb::Create, Some(created)) =
+            (&change.origin, &change.verb, meta.and_then(|it| it.created))
+        {
+            self.coverage.note_watched_creation(time, created);
+        }
+        let lag = self.coverage.sources().objects_lag.map(|(_, lag)| lag).unwrap_or_default();
+        let named = meta.and_then(|meta| meta.last_named.or(meta.created)).map(|named| (named + lag).min(time));
         let act = Act { time, origin: &change.origin }.dated(named);
         if let Origin::Audit { actor, kueue, .. } = &change.origin {
             if actor.class == ActorClass::Kueue {

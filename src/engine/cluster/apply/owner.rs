@@ -2,12 +2,15 @@
 
 use super::Write;
 use crate::{
-    engine::cluster::{Cluster, JobId, ObjectId, OwnerChange, TrackedOwner, Transition},
+    engine::{
+        cluster::{Cluster, JobId, ObjectId, OwnerChange, TrackedOwner, Transition},
+        undo::Shared,
+    },
     model::{ActorClass, Detail, OwnerBody, Role, Time, Trait, Verb},
 };
 
 /// Updates the facts from a write. Gives whether someone other than Kueue changed the spec.
-fn read(facts: &mut TrackedOwner, write: &Write<'_>, is_deleted: bool) -> bool {
+fn read(facts: &mut TrackedOwner, write: &Write<'_>, is_deleted: bool, bodies: &mut Shared<OwnerBody>) -> bool {
     let class = write.act.actor().map(|actor| actor.class);
     let by_outsider = class.is_some_and(|class| !matches!(class, ActorClass::Kueue | ActorClass::GarbageCollector));
     let outsider_updated = by_outsider && *write.verb == Verb::Update;
@@ -16,7 +19,7 @@ fn read(facts: &mut TrackedOwner, write: &Write<'_>, is_deleted: bool) -> bool {
             let old_generation = facts.generation.replace(meta.generation);
             let flipped = old_generation.is_some() && facts.body.suspended != body.suspended;
             facts.paused = body.suspended && (facts.paused || flipped && by_outsider);
-            (facts.body, facts.replicas, facts.queue) = (OwnerBody::clone(body), body.replicas, meta.queue.clone());
+            (facts.body, facts.replicas, facts.queue) = (bodies.share(body, body), body.replicas, meta.queue.clone());
             let has_new_spec = !write.created && !is_deleted && old_generation != Some(meta.generation);
             // Without an actor, a change that comes with a suspension or a start is taken for Kueue's.
             has_new_spec && (outsider_updated || class.is_none() && old_generation.is_some() && !flipped)
@@ -61,7 +64,7 @@ fn main_change(write: &Write<'_>, old: &TrackedOwner, new: &TrackedOwner, spec_e
 
 /// The flags that decide whether a claim holds. When one changes, the time of a new claim starts then.
 fn judged(facts: &TrackedOwner) -> [bool; 9] {
-    let OwnerBody { ended, attempt_ended, suspended, has_failed_pods, multikueue, elastic, rolling, .. } = facts.body;
+    let OwnerBody { ended, attempt_ended, suspended, has_failed_pods, multikueue, elastic, rolling, .. } = *facts.body;
     [
         ended,
         attempt_ended,
@@ -80,9 +83,17 @@ impl Cluster {
         let (id, act) = (write.id, write.act);
         let Some(object) = self.objects.get_mut(id) else { return false };
         let (is_deleted, created) = (object.is_deleted(), object.created);
+        if let Some(Detail::Owner(body)) = write.detail.filter(|_| !is_deleted)
+            && let Some(version) = body.facts.as_ref().and_then(|facts| facts.runs_kueue)
+        {
+            self.kueue.get_mut().note_deployment(&object.namespace, &object.name, version);
+        }
+        if let Some((deletion, meta)) = object.deletion.as_mut().zip(write.meta) {
+            deletion.finalizers = meta.finalizers.as_slice().into();
+        }
         let facts = object.owner_mut();
         let old = facts.clone();
-        let spec_edited = read(facts, write, is_deleted);
+        let spec_edited = read(facts, write, is_deleted, &mut self.owner_bodies);
         if old.is_resting() != facts.is_resting() {
             facts.rest_changed = Some(act.time);
         }

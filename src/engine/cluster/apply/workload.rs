@@ -1,10 +1,12 @@
 //! Workloads: what their metadata and conditions say.
 
+use thin_vec::ThinVec;
+
 use super::Write;
 use crate::{
     engine::cluster::{
-        Act, Cluster, Finish, JobId, NameId, Object, ObjectId, Reservation, Shape, TrackedWorkload, Transition,
-        WorkloadChange, has_kueue_finalizer, quota::Booking,
+        Act, Cluster, Finish, JobId, NameId, Object, ObjectId, REACTION, Reservation, Shape, TrackedWorkload,
+        Transition, WorkloadChange, has_kueue_finalizer, quota::Booking,
     },
     model::{ActorClass, Condition, Detail, Meta, Origin, OwnerLink, Role, Sym, Time, Verb, WorkloadBody},
 };
@@ -42,10 +44,11 @@ fn changes(
     } else if let Some(reserved) = new.reserved.filter(|_| new.reserved != old.reserved) {
         add(reserved, WorkloadChange::QuotaReserved);
     }
-    // Two cycles of the scheduler can each write the same eviction, with a time of their own.
+    // Two cycles of the scheduler can each write the same eviction, and a write that races with them can clear it in between.
     let is_restated = |reason: &Sym| {
         let is_same_attempt = old.reserved.is_some() && (new.reserved.is_none() || new.reserved == old.reserved);
-        is_same_attempt && old.evicted.as_ref().is_some_and(|(_, old)| old == reason)
+        let was_just_cleared = old.cleared_eviction.is_some_and(|at| act.time.since(at) <= REACTION);
+        is_same_attempt && old.evicted.as_ref().map_or(was_just_cleared, |(_, old)| old == reason)
     };
     if let Some((time, reason)) =
         new.evicted.as_ref().filter(|(_, reason)| new.evicted != old.evicted && !is_restated(reason))
@@ -150,7 +153,7 @@ impl Cluster {
     }
 
     /// The pods that own a group's Workload, if only a few pods do and all of them are known.
-    fn owning_pods(&self, job: JobId, namespace: &Sym, references: &[OwnerLink]) -> Box<[ObjectId]> {
+    fn owning_pods(&self, job: JobId, namespace: &Sym, references: &[OwnerLink]) -> ThinVec<ObjectId> {
         let is_group = self.jobs.get(job).is_some_and(|job| job.shape == Shape::Group);
         let pod = |link: &OwnerLink| {
             let name = (link.kind.role() == Role::Pod).then(|| NameId::new(&link.kind, namespace, &link.name))?;
@@ -166,7 +169,7 @@ impl Cluster {
         let owning_pods = self.owning_pods(job, &old.object.namespace, &meta.owners);
         let vanished =
             self.objects.first_if_all_gone(&old.owning_pods).or_else(|| self.objects.first_if_all_gone(&owning_pods));
-        let vanished = vanished.filter(|pod| old.vanished_pod.as_ref().is_none_or(|(known, _)| known != pod));
+        let vanished = vanished.filter(|pod| old.vanished_pod.as_deref().is_none_or(|(known, _)| known != pod));
         let unprotected =
             old.has_kueue_finalizer() && !has_kueue_finalizer(&meta.finalizers) && !old.object.is_deleted();
         let newly_orphaned = old.orphaned && !old.orphaning_noted && act.is_witnessed();
@@ -178,7 +181,7 @@ impl Cluster {
         facts.owning_pods = owning_pods;
         facts.orphaning_noted |= newly_orphaned;
         if let Some(pod) = &vanished {
-            facts.vanished_pod = Some((pod.clone(), act.time));
+            facts.vanished_pod = Some(Box::new((pod.clone(), act.time)));
         }
         let change = match vanished {
             _ if newly_orphaned => WorkloadChange::Orphaned,
@@ -203,6 +206,9 @@ impl Cluster {
         facts.admitted = true_since(old.admitted, body.admitted.as_ref(), act);
         facts.evicted = true_since(old.evicted.as_ref().map(|(time, _)| *time), body.evicted.as_ref(), act)
             .zip(body.evicted.as_ref().map(|condition| condition.reason.clone()));
+        let is_cleared = facts.reserved.is_some() && facts.reserved == old.reserved && facts.evicted.is_none();
+        facts.cleared_eviction =
+            old.evicted.as_ref().map(|(at, _)| *at).or(old.cleared_eviction).filter(|_| is_cleared);
         facts.finished = body.finished.as_ref().map(|finished| match finished.reason.as_str() {
             "Succeeded" | "Failed" => Finish::OwnerEnded,
             "OwnerNotFound" => Finish::OwnerNotFound,

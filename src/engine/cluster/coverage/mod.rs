@@ -172,6 +172,10 @@ impl Coverage {
         self.sources.clocks_differed.is_some_and(|time| self.now.since(time) <= CLOCK_DOUBT)
     }
 
+    pub(super) fn note_watched_creation(&mut self, time: Time, created: Time) {
+        self.sources.note_creation(time, created);
+    }
+
     /// Notes a record that is dated well after one of a later version of its object.
     pub(super) fn note_inversion(&mut self, kind: &Kind) {
         // A snapshot's time may be a guess.

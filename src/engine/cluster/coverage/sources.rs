@@ -22,6 +22,7 @@ const ONE_MISSED: f32 = 1.75;
 const HEARTBEATS_ENDED: Duration = Duration::from_secs(10 * 60);
 /// An API server's lease expires after an hour. One that is unheard for longer is taken to have been retired.
 const LEASE_LIFE: Duration = Duration::from_secs(3600);
+const LAG_MEMORY: Duration = Duration::from_secs(10 * 60);
 const MAX_API_SERVERS: usize = 64;
 
 #[derive(Clone, Default)]
@@ -50,6 +51,9 @@ pub struct SourceLiveness {
     pub kueue_gap: Option<Time>,
     /// When an object's versions last showed that two API servers' clocks differ.
     pub clocks_differed: Option<Time>,
+    /// When a watch last showed the creation of an object that was dated long before, and how long. The clock that
+    /// dates objects may be that far behind.
+    pub objects_lag: Option<(Time, Duration)>,
     pub saw_events: bool,
 }
 
@@ -68,6 +72,7 @@ record!(SourceLiveness as SourceLivenessForm {
     "kueuePeriod" kueue_period: Option<Duration>,
     "kueueGap" kueue_gap: Option<Time>,
     "clocksDiffered" clocks_differed: Option<Time>,
+    "objectsLag" objects_lag: Option<(Time, Duration)>,
     "sawEvents" saw_events: bool,
 });
 
@@ -141,6 +146,15 @@ impl Sources {
     pub(super) fn note_differing_clocks(&mut self, time: Time) {
         if self.has_several_servers() {
             self.liveness.get_mut().clocks_differed = Some(time);
+        }
+    }
+
+    /// A watch shows a creation at `time`. With several API servers, one creation on time does not end the doubt.
+    pub(super) fn note_creation(&mut self, time: Time, created: Time) {
+        if time.since(created) > SILENCE {
+            self.liveness.get_mut().objects_lag = Some((time, time.since(created)));
+        } else if self.objects_lag.is_some_and(|(noted, _)| time.since(noted) > LAG_MEMORY) {
+            self.liveness.get_mut().objects_lag = None;
         }
     }
 

@@ -82,7 +82,7 @@ impl Quota {
             to.into_iter().for_each(|queue| self.holders.insert((queue.clone(), id)));
         }
         if old.uid != new.uid {
-            old.uid.into_iter().for_each(|uid| drop(self.by_uid.remove(&uid)));
+            old.uid.into_iter().for_each(|uid| _ = self.by_uid.remove(&uid));
             new.uid.into_iter().for_each(|uid| self.by_uid.insert(uid, id));
         }
         if old.preemptor != new.preemptor {

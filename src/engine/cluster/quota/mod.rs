@@ -12,7 +12,6 @@ mod preemption;
 mod queueing;
 mod queues;
 mod review;
-mod shapes;
 mod suitability;
 #[cfg(test)]
 mod tests;
@@ -35,10 +34,10 @@ pub use self::{
     versions::{DefinitionId, News, Stamp},
     wait::Waiting,
 };
-use self::{review::Reviews, shapes::Shapes, tree::Tree, versions::Versions};
+use self::{review::Reviews, tree::Tree, versions::Versions};
 use super::{Key, ObjectId, Objects, Workload};
 use crate::{
-    engine::undo::{Cell, Expiring, Set, Table, Timers, tables},
+    engine::undo::{Cell, Expiring, Set, Shared, Table, Timers, tables},
     model::{Label, ObjectRef, PodSet, Sym, Time},
 };
 
@@ -74,7 +73,7 @@ pub struct Quota {
     tried: Set<(Key, ObjectId)>,
     /// How many Workloads wait because admission is blocked until others' pods are ready.
     waiting_for_ready_pods: Cell<u32>,
-    shapes: Shapes,
+    shapes: Shared<[PodSet]>,
     pub(super) now: Time,
 }
 
@@ -169,7 +168,7 @@ impl Quota {
     }
 
     pub(super) fn share(&mut self, pod_sets: &[PodSet]) -> Arc<[PodSet]> {
-        self.shapes.share(pod_sets)
+        self.shapes.share(pod_sets, (pod_sets.len(), pod_sets.last().map(|last| (last.count, &last.amounts))))
     }
 
     pub(super) fn expire(&mut self) {

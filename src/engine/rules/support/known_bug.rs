@@ -10,6 +10,13 @@ pub struct KnownBug {
 }
 
 impl KnownBug {
+    /// It shows both as a leak and as refused writes.
+    pub const SHRUNK_JOB: Self = Self {
+        title: "An elastic Job that shrinks below its reclaimed count can no longer release its quota",
+        url: "https://github.com/kubernetes-sigs/kueue/issues/12670",
+        fixed_in: &[[0, 17, 7], [0, 18, 3], [0, 19, 0]],
+    };
+
     fn is_fixed_in(&self, version: Version) -> bool {
         self.fixed_in.last().is_some_and(|last| version >= *last)
             || self.fixed_in.iter().any(|fix| version[..2] == fix[..2] && version >= *fix)

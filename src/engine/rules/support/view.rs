@@ -32,6 +32,11 @@ pub struct JobView<'a> {
 }
 
 impl<'a> JobView<'a> {
+    /// Whether its owner names a Workload that another has made. Kueue makes none in that one's place.
+    pub fn is_prebuilt(&self) -> bool {
+        self.subject.is_owner_that(|owner| owner.body.facts.as_ref().is_some_and(|facts| facts.prebuilt))
+    }
+
     pub fn new(Context { cluster, settings }: Context<'a>, id: JobId) -> Option<Self> {
         let tracked = cluster.jobs().get(id)?;
         let subject = cluster.objects().get(tracked.workload_owner)?;

@@ -62,6 +62,7 @@ pub struct FindingFacts<'a> {
     pub workloads: &'a [Sym],
     pub count: u32,
     pub actor: Option<&'a Actor>,
+    pub since: crate::model::Time,
     /// How long it has lasted, or did.
     pub age: Duration,
     /// `None` until it has resolved.

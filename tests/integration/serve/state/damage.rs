@@ -249,6 +249,14 @@ fn a_database_that_is_gone_leaves_the_log_and_the_other_database() {
         restarted.assert_mended();
 
         let restarted = sound.start_after(damage("alerts.redb"));
+        restarted.assert_says("Its copy takes its place");
+        restarted.receiver.wait_for("firing", &[("cause", "store-corrupt")]);
+        assert!(restarted.receiver.alerts().iter().all(|alert| alert["labels"]["owner"] != "open"));
+        assert_eq!(restarted.lost(), [""; 0]);
+        assert_eq!(sound.start_after(damage("alerts-copy.redb")).lost(), [""; 0]);
+
+        let restarted = sound
+            .start_after(|folder| ["alerts.redb", "alerts-copy.redb"].map(damage).iter().for_each(|it| it(folder)));
         assert_eq!(restarted.lost(), [""; 0]);
         restarted.assert_says("Alerts that still fire are sent again");
         restarted.receiver.wait_for("firing", &[("cluster", "west"), ("owner", "open")]);
@@ -258,8 +266,21 @@ fn a_database_that_is_gone_leaves_the_log_and_the_other_database() {
 }
 
 #[test]
+fn a_wrong_version_costs_nothing_and_a_log_that_is_left_alone_is_not_taken_for_a_new_folder() {
+    let sound = Sound::write();
+    assert_eq!(sound.start_after(|folder| fs::write(folder.join("version"), "1\n").unwrap()).lost(), [""; 0]);
+    let others = ["version", "state.redb", "alerts.redb", "alerts-copy.redb", "acknowledged"];
+    let restarted =
+        sound.start_after(|folder| others.iter().for_each(|name| fs::remove_file(folder.join(name)).unwrap()));
+    restarted.assert_says("The file state.redb is missing");
+}
+
+#[test]
 fn one_damaged_alert_takes_no_other_with_it() {
-    let restarted = Sound::write().start_after(|folder| flip_in(&folder.join("alerts.redb"), b"open/east/"));
+    let restarted = Sound::write().start_after(|folder| {
+        flip_in(&folder.join("alerts.redb"), b"open/east/");
+        fs::remove_file(folder.join("alerts-copy.redb")).unwrap();
+    });
     restarted.assert_says("The record of some alerts is lost");
     restarted.receiver.wait_for("firing", &[("cluster", "east"), ("owner", "open")]);
     assert!(

@@ -5,10 +5,10 @@ use serde_json::json;
 use super::Edit;
 use crate::{
     engine::{
-        cluster::{Shape, Workload},
+        cluster::{NameId, Shape, Workload},
         rules::{JobView, Words},
     },
-    model::{Kind, ObjectRef, Outcome, Role, StepKind, Sym, Trait},
+    model::{Kind, ObjectRef, Outcome, Role, Sym, Trait},
 };
 
 const ACTIVE: &str = "spec.active";
@@ -32,7 +32,7 @@ fn is_whole_and_gated(job: &JobView<'_>) -> bool {
 /// Kueue requeues a reactivated Workload only if its `Requeued` condition has the plain reason `Deactivated`. When it
 /// gives up on one that holds quota, the reason is `DeactivatedDueTo...`.
 fn given_up(job: &JobView<'_>) -> Option<ObjectRef> {
-    let is_remade = job.shape() == Shape::Owner && is_run_by_kueue(job) && job.pods.in_use() == 0;
+    let is_remade = job.shape() == Shape::Owner && is_run_by_kueue(job) && !job.is_prebuilt() && job.pods.in_use() == 0;
     let is_given_up = |workload: &Workload<'_>| workload.inactive && workload.deactivated_by_kueue;
     unfinished(job, is_given_up).pop().filter(|_| is_remade)
 }
@@ -53,6 +53,15 @@ impl Words<'_> {
         let job = self.job();
         if job.as_ref().is_some_and(|job| job.pods.in_use() > 0) {
             return self.advise("Some of its pods run, so leave the Workload alone.");
+        }
+        if self.defers_to_manager() {
+            return;
+        }
+        let still_needs_it =
+            |job: &JobView<'_>| job.is_prebuilt() && !job.subject.has_ended() && !job.subject.is_deleted();
+        if job.as_ref().is_some_and(still_needs_it) {
+            self.advise("The Workload is prebuilt. Do not delete it, since Kueue would not make another.");
+            return self.deactivate();
         }
         let is_deleted =
             self.cx.cluster.objects().find_object(workload).and_then(|id| self.cx.cluster.objects().get(id));
@@ -89,7 +98,7 @@ impl Words<'_> {
     }
 
     /// Whether the job is a MultiKueue manager's copy, which the manager would put back. If so, the remedy says that.
-    fn defers_to_manager(&mut self) -> bool {
+    pub fn defers_to_manager(&mut self) -> bool {
         let is_copy = self.job().is_some_and(|job| job.workloads.iter().any(|workload| workload.multikueue_copy));
         if is_copy {
             self.by_hand(
@@ -197,29 +206,38 @@ impl Words<'_> {
         let (subject, workloads) = (job.subject.reference(), unfinished(&job, |workload| workload.holds()));
         let mut edits = set_active(&workloads, false);
         let row = self.cx.settings.owners.get(&subject.kind).filter(|row| !row.has(Trait::CannotSuspend));
-        match row.filter(|_| is_run_by_kueue(&job) && !job.subject.is_owner_that(|owner| owner.body.suspended)) {
+        match row.filter(|_| is_run_by_kueue(&job)) {
+            Some(_) if job.subject.is_owner_that(|owner| owner.body.suspended) => {
+                self.by_hand("The job is suspended already, so find out why its controller does not stop its pods.");
+                self.deactivate();
+            }
             Some(row) => {
                 edits.push(Edit::Set(&subject, row.suspend_path(), json!(true)));
-                let purpose =
-                    "Deactivate the Workload, which frees the quota, and suspend the job. Submit it again to run it.";
+                let purpose = "If the cause cannot be fixed soon, deactivate the Workload, which frees the quota, and suspend the job. Submit it again to run it.";
                 self.act(purpose, Some(PODS), &edits);
             }
             None => {
                 edits.push(Edit::Delete(&subject));
-                let purpose =
-                    "Deactivate the Workload, which frees the quota, and delete the job. Submit it again to run it.";
+                let purpose = "If the cause cannot be fixed soon, deactivate the Workload, which frees the quota, and delete the job. Submit it again to run it.";
                 self.act(purpose, Some("the job, its Workload and its pods, with their logs and unsaved work"), &edits);
             }
         }
     }
 
-    /// Kueue's Deployment is addressed by name: one that has replaced it is Kueue all the same.
+    /// Does what `kubectl rollout restart` does, which has no way to name a UID.
     pub fn restart_kueue(&mut self, purpose: &'static str) {
-        let kueue = self.cx.cluster.kueue();
-        let restart =
-            |name| self.kubectl_line(&kueue.namespace, &["rollout", "restart", &format!("deployment/{name}")]);
-        let command = kueue.deployment().map(restart);
-        let destroys = command.as_ref().map(|_| "the pods of Kueue with their logs, and stops no job");
-        self.add(StepKind::Action, purpose, command, destroys);
+        let (kueue, objects) = (self.cluster().kueue(), self.cluster().objects());
+        let name =
+            kueue.deployment().map(|name| NameId::new(&Kind::new("apps", "Deployment"), &kueue.namespace, &name));
+        let deployment = name.and_then(|name| objects.get(objects.find(name, None)?));
+        let Some(deployment) = deployment.filter(|it| it.uid.is_some() && !it.is_deleted()) else {
+            self.show_kueue_pods();
+            self.by_hand(purpose);
+            return self.by_hand("Use rollout restart on the Deployment that the check shows. That stops no job.");
+        };
+        // The finding's own time, so that pasting the command again restarts nothing.
+        let stamp = json!({"kubectl.kubernetes.io/restartedAt": self.finding.since});
+        let destroys = Some("the pods of Kueue with their logs, and stops no job");
+        self.act(purpose, destroys, &[Edit::Set(&deployment.reference(), "spec.template.metadata.annotations", stamp)]);
     }
 }

@@ -74,7 +74,8 @@ impl Words<'_> {
     /// Where each pod has its own Workload and the finding is not about one live pod, the UID of the pods' controller.
     fn replacer(&self) -> Option<String> {
         let job = self.job().filter(|job| job.shape() == Shape::Pod)?;
-        let is_about_many = job.subject.is_deleted() || self.finding.subject.object.kind.role() != Role::Pod;
+        let is_about_many =
+            job.subject.is_deleted() || self.finding.jobs > 1 || self.finding.subject.object.kind.role() != Role::Pod;
         Some(job.controller_of(job.subject).filter(|_| is_about_many)?.uid.as_ref()?.to_string())
     }
 

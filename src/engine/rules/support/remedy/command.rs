@@ -21,8 +21,6 @@ pub enum Edit<'a> {
         seen: &'a [Sym],
         kept: &'a [Sym],
     },
-    /// Removes the object's first finalizer. It fails if that has another name.
-    FirstFinalizer(&'a ObjectRef, &'a str),
     LiftGates(&'a ObjectRef, Gates),
 }
 
@@ -32,7 +30,6 @@ impl Edit<'_> {
             Self::Delete(object)
             | Self::Set(object, ..)
             | Self::Finalizers { object, .. }
-            | Self::FirstFinalizer(object, _)
             | Self::LiftGates(object, _) => object,
         }
     }
@@ -66,8 +63,7 @@ impl Words<'_> {
         let object = edit.object();
         let uid = object.uid.as_ref()?.to_string();
         let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
-        let (is_same, all, first) =
-            (test("/metadata/uid", json!(uid)), "/metadata/finalizers", "/metadata/finalizers/0");
+        let (is_same, all) = (test("/metadata/uid", json!(uid)), "/metadata/finalizers");
         // The API server refuses a merge whose UID is not the object's.
         let (format, patch) = match edit {
             Edit::Delete(_) => return Some(self.delete_line(object, &uid)),
@@ -82,9 +78,6 @@ impl Words<'_> {
                     "json",
                     json!([is_same, is_deleted, test(all, json!(seen)), {"op": "replace", "path": all, "value": kept}]),
                 )
-            }
-            Edit::FirstFinalizer(_, name) => {
-                ("json", json!([is_same, test(first, json!(name)), {"op": "remove", "path": first}]))
             }
             Edit::LiftGates(_, gates) => {
                 let gates: Vec<_> = gate_names(*gates).map(|name| json!({"$patch": "delete", "name": name})).collect();
