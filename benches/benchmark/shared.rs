@@ -62,8 +62,10 @@ fn measure(folder: &Path, queues: u64) -> Result<Figures> {
     await_findings(&connection, &mut tenants, &expected)?;
 
     let (start, before) = (Instant::now(), daemon.cpu_seconds()?);
-    let planted = play(&daemon, &mut tenants)?;
+    let Planted { written, sent: planted } = play(&daemon, &mut tenants)?;
     let mut delays = receiver.delays(&planted)?;
+    let waits = written.iter().zip(&planted).map(|(written, (_, sent))| *sent - *written);
+    let mut from_write: Vec<_> = waits.zip(&delays).map(|(wait, delay)| wait + *delay).collect();
     expected.insert(r#""recreated" "firing""#.to_owned(), planted.len());
     connection.settle(tenants.log.now)?;
     // All of the cost counts against the scheduled time, so a daemon that falls behind gains nothing.
@@ -79,6 +81,7 @@ fn measure(folder: &Path, queues: u64) -> Result<Figures> {
         format_args!("{microseconds:.0} µs of CPU a record, {peak_mib:.0} MiB, {seconds:.0} s"),
     );
     show("  detection delay", format_args!("p50 {p50:.0} ms, p99 {p99:.0} ms"));
+    show("  with the API servers' own wait", format_args!("p99 {:.0} ms", percentile(&mut from_write, 99)));
     show("  findings", format_args!("{LEAKS} leaks and {} recreations, as planted", planted.len()));
     Ok(Figures { share, delay_ms: p99 })
 }
@@ -99,8 +102,16 @@ fn await_findings(connection: &Connection, tenants: &mut Tenants, expected: &BTr
     }
 }
 
-/// Gives the namespace and the time of each recreation.
-fn play(daemon: &Daemon, tenants: &mut Tenants) -> Result<Vec<(String, Instant)>> {
+/// The recreations, in their order.
+#[derive(Default)]
+struct Planted {
+    /// When each happened.
+    written: Vec<Instant>,
+    /// Its namespace, and when the batch with the record of its delete was due. Only that record names the deleter.
+    sent: Vec<(String, Instant)>,
+}
+
+fn play(daemon: &Daemon, tenants: &mut Tenants) -> Result<Planted> {
     thread::scope(|scope| {
         let (mut servers, mut helpers) = (vec![], vec![]);
         for _ in 0..SERVERS {
@@ -113,14 +124,18 @@ fn play(daemon: &Daemon, tenants: &mut Tenants) -> Result<Vec<(String, Instant)>
         let ((scrape, scrapes), connection) = (mpsc::channel::<()>(), daemon.connect()?);
         helpers.push(scope.spawn(move || scrapes.into_iter().try_for_each(|()| connection.get("/metrics").map(drop))));
 
-        let (start, mut planted) = (Instant::now(), vec![]);
+        let (start, mut planted) = (Instant::now(), Planted::default());
         tenants.log.step = TimeDelta::microseconds(1);
         for step in 1..=STEPS {
             let due = start + STEP * step as u32;
             sleep(due.saturating_duration_since(Instant::now()));
             tenants.log.now = Utc::now().max(tenants.log.now);
             if step.is_multiple_of(STEPS / RECREATIONS as usize) {
-                planted.push((tenants.recreate(planted.len() as u64), due));
+                // The delete is this step's first record, and goes to the server whose turn it is.
+                let own_step = step + step % SERVERS * BATCH_WAIT / SERVERS;
+                let sent = (step + BATCH_WAIT - own_step % BATCH_WAIT).min(STEPS);
+                planted.sent.push((tenants.recreate(planted.written.len() as u64), start + STEP * sent as u32));
+                planted.written.push(due);
             }
             if step.is_multiple_of(PREEMPTION) {
                 tenants.preempt();
