@@ -37,11 +37,10 @@ pub fn time_of_bystander(line: &[u8]) -> Option<Time> {
     let (_id, rest) = string(rest, br#"","stage":""#)?;
     let (_stage, rest) = string(rest, br#"","requestURI":""#)?;
     let (uri, rest) = string(rest, br#"","verb":""#)?;
-    match rest {
-        [b'g', b'e', b't', b'"', ..]
-        | [b'l', b'i', b's', b't', b'"', ..]
-        | [b'w', b'a', b't', b'c', b'h', b'"', ..] => {}
-        _ if rest.starts_with(b"update\"") && is_another_lease(uri) => {}
+    let (verb, rest) = string(rest, br#"","user":{"#)?;
+    match verb {
+        b"get" | b"list" | b"watch" => {}
+        b"update" if is_another_lease(uri) => {}
         _ => return None,
     }
     // A line that was cut off may have the next record behind it.
