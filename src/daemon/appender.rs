@@ -16,10 +16,10 @@ use crate::{
 /// A checkpoint is asked for after this many observations, which bounds both the log and what waits in memory.
 const CHECKPOINT_AFTER: usize = 8_000;
 
-/// Past this many, checkpoints are not keeping up. Each observation then delays the next batch a little, and more with
-/// every thousand that are unsaved, so that no one batch has to wait for a whole checkpoint.
+/// Past this many, checkpoints are not keeping up. Each observation then delays the next batch a little, so that no one
+/// batch has to wait for a whole checkpoint.
 const SLOWED_FROM: usize = 9_000;
-const DELAY_PER_OBSERVATION: Duration = Duration::from_micros(60);
+const DELAY_PER_OBSERVATION: Duration = Duration::from_micros(100);
 const LONGEST_DELAY: Duration = Duration::from_millis(100);
 
 /// Past this many, the intake runs out of room before the process does.
@@ -111,9 +111,8 @@ impl Appender {
                 let _ = reply.send(self.cut());
             } else if self.unsaved >= CHECKPOINT_AFTER {
                 let _ = self.checkpoint_now.try_send(());
-                let thousands = self.unsaved.saturating_sub(count + SLOWED_FROM).div_ceil(1000);
-                if thousands > 0 && !self.daemon.clusters.hold_up_checkpoint() {
-                    std::thread::sleep(LONGEST_DELAY.min(DELAY_PER_OBSERVATION * (count * thousands) as u32));
+                if self.unsaved.saturating_sub(count) >= SLOWED_FROM && !self.daemon.clusters.hold_up_checkpoint() {
+                    std::thread::sleep(LONGEST_DELAY.min(DELAY_PER_OBSERVATION * count as u32));
                 }
             }
         }

@@ -7,13 +7,13 @@ use tokio::sync::watch;
 use crate::model::Sym;
 
 /// While fewer observations than this wait in all, any cluster may add a batch.
-pub const SHARED: usize = 4096;
+pub const SHARED: usize = 8192;
 
 /// Past that, a cluster may still add a batch while fewer than this of its own wait.
 const OWN: usize = 256;
 
 /// No cluster may add a batch while this many wait in all.
-const MOST: usize = 16 * SHARED;
+const MOST: usize = 8 * SHARED;
 
 #[derive(Clone, Default)]
 pub struct Room(watch::Sender<Occupancy>);

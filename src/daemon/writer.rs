@@ -37,9 +37,6 @@ const COAST_STEP: Duration = Duration::from_secs(1);
 const REFRESH_EVERY: Duration = Duration::from_secs(5);
 const REFRESH_SHARE: u32 = 20;
 
-/// No more queued batches are taken past this many observations. Their room is only free again when all are applied.
-const MOST_AT_ONCE: usize = 1500;
-
 pub enum Command {
     Apply(Vec<Observation>, RoomShare, Ticket),
     Unpack(OverflowBatch, Ticket),
@@ -94,16 +91,12 @@ impl Writer {
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
             // Batches that have queued up go in as one, since the engine may redo recent work for each call.
-            let (mut observations, mut receipts, mut work, mut taken) = (vec![], vec![], None, 0);
+            let (mut observations, mut receipts, mut work) = (vec![], vec![], None);
             for command in first.into_iter().chain(commands.try_iter()) {
                 match command {
                     Command::Apply(more, share, ticket) => {
-                        taken += more.len();
                         late.sort_in(more, &mut observations);
                         receipts.push((Some(share), ticket));
-                        if taken >= MOST_AT_ONCE {
-                            break;
-                        }
                     }
                     Command::Unpack(batch, ticket) => {
                         late.sort_in(batch.unpack(), &mut observations);

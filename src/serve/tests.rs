@@ -103,7 +103,7 @@ async fn a_cluster_that_is_behind_slows_no_other_and_is_reported() {
     while rig.post("slow", batch).await == 200 {
         batch += 1;
     }
-    assert_eq!((batch, rig.post("slow", batch).await.as_u16()), (5, 429));
+    assert_eq!((batch, rig.post("slow", batch).await.as_u16()), (9, 429));
     // More than both the engines' room and what may wait for a checkpoint, which the slow cluster holds up.
     for batch in 0..25 {
         rig.until(async || rig.post("quick", batch).await == 200).await;
@@ -122,7 +122,7 @@ async fn a_cluster_that_is_behind_slows_no_other_and_is_reported() {
 
     drop(stalled);
     rig.until_alert("resolved cluster-behind slow").await;
-    assert!(rig.get("/api/v1/findings?cluster=slow").await.1.contains(r#""used":5000"#));
+    assert!(rig.get("/api/v1/findings?cluster=slow").await.1.contains(r#""used":9000"#));
 }
 
 #[cfg(feature = "kafka")]
