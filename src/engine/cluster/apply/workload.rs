@@ -207,6 +207,8 @@ impl Cluster {
         facts.evicted = true_since(old.evicted.as_ref().map(|(time, _)| *time), body.evicted.as_ref(), act)
             .zip(body.evicted.as_ref().map(|condition| condition.reason.clone()));
         let is_cleared = facts.reserved.is_some() && facts.reserved == old.reserved && facts.evicted.is_none();
+        // Release 0.1.0 counted a cleared eviction again. Its records have no facts, and must give the totals it stored.
+        let is_cleared = is_cleared && body.facts.is_some();
         facts.cleared_eviction =
             old.evicted.as_ref().map(|(at, _)| *at).or(old.cleared_eviction).filter(|_| is_cleared);
         facts.finished = body.finished.as_ref().map(|finished| match finished.reason.as_str() {
