@@ -1,7 +1,8 @@
 //! Judges each API server's clock against the others and the wall, and corrects the times of one that is wrong.
 //!
 //! Only a heartbeat says which server wrote it. But the records of a live batch were written within seconds of each
-//! other, so their times show which clock each was dated by. This runs before a batch is logged, so that a replay gives the same times.
+//! other, so their times show which clock each was dated by. This runs before a batch is logged, so that a replay gives
+//! the same times.
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
