@@ -3,14 +3,16 @@
 //! A tree's leaks are weighed together, against one survey of who waits in it. Leaks that free quota in the same places
 //! share the answer, so the cost is not the product of leaks and queues.
 
-use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
 use super::{FindingId, FindingRecord, Findings};
 use crate::{
     engine::{
         cluster::{
             Cluster, SILENCE, Workload,
-            quota::{Amounts, Freed, LineId, Node, REVIEWED_LINES, Use, Waiting, asked_for, quantities, value_of},
+            quota::{
+                Amounts, Freed, LineId, Node, Path, REVIEWED_LINES, Use, Waiting, asked_for, quantities, value_of,
+            },
         },
         rules::Context,
     },
@@ -18,6 +20,7 @@ use crate::{
 };
 
 const BLOCKED_NAMES: usize = 20;
+const KEPT_ANSWERS: usize = 32;
 /// With more ClusterQueues than this, the leaks that fire within [`GATHERING`] share one survey of their cohort.
 const MANY_QUEUES: usize = 32;
 const GATHERING: Duration = Duration::from_secs(1);
@@ -41,11 +44,14 @@ pub(super) fn weigh_size(cx: Context<'_>, leak: &mut FindingRecord) -> Option<Ti
 struct Contender<'a> {
     line: LineId,
     first: Workload<'a>,
-    queue: Sym,
     since: Time,
     wait: Waiting,
     /// It lacks only quota, and no other Workload must go before it.
     is_next: bool,
+    path: Path<'a>,
+    measure: Use,
+    /// Whether it would fit, for each change along its path. Leaks in distant queues all make the same change.
+    answers: RefCell<Vec<(Freed<'a>, bool)>>,
 }
 
 /// A node of the tree, a flavor and a resource. The flavor is empty where any would do.
@@ -92,14 +98,16 @@ fn contender<'a>(cluster: &'a Cluster, queue: &Sym, line: LineId) -> Option<Cont
     Some(Contender {
         line,
         first,
-        queue: queue.clone(),
         since: noted.since,
         wait,
         is_next: lacks_quota && (!is_strict || is_first()),
+        path: cluster.quota().path(queue),
+        measure: if cluster.knows_use_of(queue) { Use::Held } else { Use::Claimed },
+        answers: RefCell::default(),
     })
 }
 
-impl Contender<'_> {
+impl<'a> Contender<'a> {
     /// What it is short of or, if that is nothing, what it may use.
     fn wants(&self) -> Amounts {
         match &self.wait.demand {
@@ -109,7 +117,8 @@ impl Contender<'_> {
         }
     }
 
-    fn would_fit(&self, cluster: &Cluster, queue: &Sym, held: &[Amount]) -> bool {
+    /// `freed` is what releasing `held` would change, by each measure of use.
+    fn would_fit(&self, held: &[Amount], freed: &[Freed<'a>; 2]) -> bool {
         // Some flavor must get all that it lacks, which rules most leaks out cheaply.
         let short = &self.wait.short;
         let is_enough =
@@ -122,10 +131,15 @@ impl Contender<'_> {
                 |want: &Amount| held.iter().any(|held| held.resource == want.resource && held.value >= want.value);
             return asked_for(&self.first.pod_sets).iter().all(is_held);
         };
-        let measure = if cluster.knows_use_of(&self.queue) { Use::Held } else { Use::Claimed };
-        let path = cluster.quota().path(&self.queue);
-        let fits = |freed: &Freed<'_>| demand.fit(|of| path.available(of, measure, freed)).short.is_empty();
-        fits(&cluster.quota().path(queue).freeing(held, measure)) && !fits(&Freed::default())
+        let (freed, mut answers) = (&freed[self.measure as usize], self.answers.borrow_mut());
+        if let Some((_, answer)) = answers.iter().find(|(known, _)| known.falls().iter().eq(freed.along(&self.path))) {
+            return *answer;
+        }
+        let fits = |freed: &Freed<'_>| demand.fit(|of| self.path.available(of, self.measure, freed)).short.is_empty();
+        let answer = fits(freed) && !fits(&Freed::default());
+        answers.truncate(KEPT_ANSWERS - 1);
+        answers.push((freed.along(&self.path).cloned().collect(), answer));
+        answer
     }
 }
 
@@ -139,9 +153,8 @@ impl<'a> Survey<'a> {
         contenders.sort_by_key(|contender| (contender.since, contender.line));
         let mut by_source = BTreeMap::<_, Vec<_>>::new();
         for (index, contender) in contenders.iter().enumerate() {
-            let path = quota.path(&contender.queue);
             for want in contender.wants() {
-                for node in path.sources(&want) {
+                for node in contender.path.sources(&want) {
                     by_source
                         .entry((node.clone(), want.flavor.clone(), want.resource.clone()))
                         .or_default()
@@ -167,8 +180,8 @@ impl<'a> Survey<'a> {
 
     fn blocked_by(&mut self, queue: &Sym, held: &[Amount]) -> Blocked {
         let (cluster, lines) = (self.cluster, self.cluster.quota().lines());
-        let freed = cluster.quota().path(queue).freeing(held, Use::Held);
-        let sources = freed.falls().iter().flat_map(|(node, fall)| {
+        let freed = [Use::Held, Use::Claimed].map(|measure| cluster.quota().path(queue).freeing(held, measure));
+        let sources = freed[Use::Held as usize].falls().iter().flat_map(|(node, fall)| {
             [fall.flavor.clone(), Sym::default()].map(|flavor| ((*node).clone(), flavor, fall.resource.clone()))
         });
         let (own, shared) = sources.partition(|(node, ..)| matches!(node, Node::Queue(_)));
@@ -182,7 +195,7 @@ impl<'a> Survey<'a> {
         for contender in own.contenders.iter().chain(others).map(|index| &self.contenders[*index]) {
             if named >= BLOCKED_NAMES {
                 break;
-            } else if contender.would_fit(cluster, queue, held) {
+            } else if contender.would_fit(held, &freed) {
                 named += lines.length(contender.line) as usize;
                 fitting.push(contender);
             } else if rest.len() < BLOCKED_NAMES {

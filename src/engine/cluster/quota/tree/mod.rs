@@ -311,10 +311,21 @@ impl<'a> Freed<'a> {
         &self.0
     }
 
+    /// The falls that make a difference to a path of the same tree.
+    pub fn along(&self, path: &Path<'a>) -> impl Iterator<Item = &(&'a Node, Amount)> {
+        self.0.iter().filter(|(node, _)| path.0.iter().any(|branch| std::ptr::eq(&branch.node, *node)))
+    }
+
     fn at(&self, node: &Node, of: &Amount) -> i128 {
         let is_it =
             |(at, fall): &&(&Node, Amount)| fall.resource == of.resource && fall.flavor == of.flavor && *at == node;
         self.0.iter().find(is_it).map_or(0, |(_, fall)| fall.value.into())
+    }
+}
+
+impl<'a> FromIterator<(&'a Node, Amount)> for Freed<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a Node, Amount)>>(falls: I) -> Self {
+        Self(falls.into_iter().collect())
     }
 }
 
