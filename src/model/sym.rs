@@ -3,6 +3,7 @@
 use std::{
     borrow::Borrow,
     cell::RefCell,
+    cmp::Ordering,
     collections::BTreeSet,
     fmt,
     ops::Deref,
@@ -39,7 +40,7 @@ fn permanent(text: &ArcStr) -> ArcStr {
 ///
 /// Equal texts usually share one allocation, through a small per-thread cache. Unlike a global interner's, its
 /// memory stays bounded however many names a cluster goes through.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Sym(ArcStr);
 
@@ -69,6 +70,20 @@ impl Sym {
     /// `None` for the empty string, which stands for "absent" in compact structures.
     pub fn non_empty(&self) -> Option<Self> {
         (!self.is_empty()).then(|| self.clone())
+    }
+}
+
+impl Ord for Sym {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        if ArcStr::ptr_eq(&self.0, &other.0) { Ordering::Equal } else { self.as_str().cmp(other.as_str()) }
+    }
+}
+
+impl PartialOrd for Sym {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -24,7 +24,9 @@ fn resource_name(text: &str) -> Sym {
 
 /// What follows the opening words, up to a space, a quote or punctuation that no name holds.
 fn word_after<'a>(message: &'a str, opening: &str) -> Option<&'a str> {
-    let rest = message.split_once(opening)?.1;
+    // For so short a text, preparing a search would take longer than this does.
+    let mut starts = memchr::memchr_iter(*opening.as_bytes().first()?, message.as_bytes());
+    let rest = starts.find_map(|start| message.get(start..)?.strip_prefix(opening))?;
     rest.split([' ', ',', ':', ';', '"', '\'', ')']).next().map(|word| word.trim_end_matches('.'))
 }
 

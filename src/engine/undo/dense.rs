@@ -1,6 +1,9 @@
 //! A map whose rows lie side by side. With hundreds of thousands of rows, it takes much less room than a `HashMap`.
 
-use std::hash::{BuildHasher, Hash};
+use std::{
+    cell::Cell,
+    hash::{BuildHasher, Hash},
+};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -18,11 +21,13 @@ pub(super) struct DenseMap<K, V> {
     /// The rows' numbers.
     index: HashTable<u32>,
     hasher: RandomState,
+    /// The row that was last found. One observation asks for the same row many times.
+    recent: Cell<u32>,
 }
 
 impl<K, V> Default for DenseMap<K, V> {
     fn default() -> Self {
-        Self { pages: vec![], index: HashTable::new(), hasher: RandomState::default() }
+        Self { pages: vec![], index: HashTable::new(), hasher: RandomState::default(), recent: Cell::new(0) }
     }
 }
 
@@ -40,7 +45,11 @@ impl<K: Clone + Eq + Hash, V> DenseMap<K, V> {
     }
 
     fn number_of(&self, key: &K) -> Option<u32> {
-        self.index.find(self.hasher.hash_one(key), |number| row(&self.pages, *number).0 == *key).copied()
+        let is_it = |number: &u32| row(&self.pages, *number).0 == *key;
+        if (self.recent.get() as usize) >= self.len() || !is_it(&self.recent.get()) {
+            self.recent.set(*self.index.find(self.hasher.hash_one(key), is_it)?);
+        }
+        Some(self.recent.get())
     }
 
     fn row_mut(&mut self, number: u32) -> &mut (K, V) {

@@ -61,6 +61,8 @@ pub struct Quota {
     reviews: Reviews,
     /// The ClusterQueues that have quota for each resource.
     covering: Set<(Sym, Sym)>,
+    /// The ClusterQueues that take only some namespaces.
+    selective: Set<Sym>,
     /// The ledger by ClusterQueue and namespace.
     held_by_namespace: Table<(Sym, Sym), Amounts>,
     /// Each ClusterQueue's Workloads that hold quota.
@@ -88,7 +90,7 @@ tables!(Quota {
         "releases" releases,
         "added-resources" added_resources,
     }
-    derived { release_timers, covering, held_by_namespace, holders, by_uid, victims, tried, waiting_for_ready_pods }
+    derived { release_timers, covering, selective, held_by_namespace, holders, by_uid, victims, tried, waiting_for_ready_pods }
     parts { versions, tree, lines, reviews }
 });
 

@@ -111,6 +111,10 @@ fn put<K: Clone + Eq + Hash, V: Clone + PartialEq>(table: &mut Table<K, V>, key:
     differs
 }
 
+fn selects_namespaces(spec: &ClusterQueueBody) -> bool {
+    spec.facts.as_ref().and_then(|facts| facts.namespace_selector.as_ref()).is_some_and(|all| !all.is_empty())
+}
+
 impl Quota {
     /// A ClusterQueue as the owner of a finding.
     pub fn as_owner(&self, queue: &Sym) -> Owner {
@@ -149,7 +153,10 @@ impl Quota {
             (&spec.cohort, spec.restricted, &spec.nominal, &spec.facts)
         }
         let queue = self.queues.entry(name);
-        let old = std::mem::replace(&mut queue.spec, spec.cloned().map(Arc::new));
+        let old = queue.spec.clone();
+        if old.as_deref() != spec {
+            queue.spec = spec.cloned().map(Arc::new);
+        }
         let is_changed = old.as_deref().map(terms) != spec.map(terms) || queue.terminating != terminating;
         (queue.seen, queue.created, queue.terminating) = (self.now, queue.created.max(created), terminating);
         // A write of the spec repeats the status, however old that is.
@@ -168,6 +175,7 @@ impl Quota {
                 let quotas = spec.into_iter().flat_map(|spec| &spec.nominal);
                 quotas.for_each(|quota| self.covering.set((quota.resource.clone(), name.clone()), covers));
             }
+            self.selective.set(name.clone(), spec.is_some_and(selects_namespaces));
             let groups = spec.map(groups).unwrap_or_default();
             self.redefine(&Node::Queue(name.clone()), spec.map(|spec| (&spec.cohort, &*groups)));
         }
@@ -217,7 +225,9 @@ impl Quota {
     pub(in crate::engine::cluster) fn set_flavor(&mut self, name: &Sym, flavor: Option<Flavor>) -> bool {
         let is_changed = put(&mut self.flavors, name, flavor);
         if is_changed {
-            self.review_queues_that(|spec| spec.nominal.iter().any(|quota| quota.flavor == *name));
+            let uses_it = |spec: &ClusterQueueBody| spec.nominal.iter().any(|quota| quota.flavor == *name);
+            let concerned = self.queues.iter().filter(|(_, queue)| queue.spec.as_deref().is_some_and(uses_it));
+            self.review_queues(concerned.map(|(name, _)| name.clone()).collect());
         }
         is_changed
     }
@@ -225,8 +235,7 @@ impl Quota {
     pub(in crate::engine::cluster) fn set_namespace(&mut self, name: &Sym, labels: Option<Vec<Label>>) -> bool {
         let is_changed = put(&mut self.namespaces, name, labels);
         if is_changed {
-            let selects = |facts: &QueueFacts| facts.namespace_selector.as_ref().is_some_and(|all| !all.is_empty());
-            self.review_queues_that(|spec| spec.facts.as_ref().is_some_and(selects));
+            self.review_queues(self.selective.iter().cloned().collect());
         }
         is_changed
     }
@@ -235,11 +244,8 @@ impl Quota {
         put(&mut self.checks, name, multikueue)
     }
 
-    fn review_queues_that(&mut self, test: impl Fn(&ClusterQueueBody) -> bool) {
-        let concerned = self.queues.iter().filter(|(_, queue)| queue.spec.as_deref().is_some_and(&test));
-        for node in concerned.map(|(name, _)| Node::Queue(name.clone())).collect::<Vec<_>>() {
-            self.review_terms(&node);
-        }
+    fn review_queues(&mut self, names: Vec<Sym>) {
+        names.into_iter().for_each(|name| self.review_terms(&Node::Queue(name)));
     }
 
     pub(super) fn rebuild_tree(&mut self) {
@@ -249,6 +255,7 @@ impl Quota {
         for (name, spec) in self.queues.iter().filter_map(|(name, queue)| Some((name, queue.spec.as_deref()?))) {
             self.tree.define(&Node::Queue(name.clone()), Some((&spec.cohort, &groups(spec))));
             spec.nominal.iter().for_each(|quota| self.covering.insert((quota.resource.clone(), name.clone())));
+            self.selective.set(name.clone(), selects_namespaces(spec));
         }
     }
 }
