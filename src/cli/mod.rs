@@ -81,10 +81,20 @@ fn parse() -> Cli {
     Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
+/// A daemon runs under a memory limit, so it gives freed memory back at once. The other commands soon end, and save the
+/// CPU that this costs.
+fn set_purge_delay(command: &Command) {
+    const NEVER: std::ffi::c_long = -1;
+    let is_daemon = matches!(command, Command::Serve(_) | Command::Demo(_) | Command::Forward(_));
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, if is_daemon { 0 } else { NEVER });
+}
+
 /// Runs the command that the process was started with. An error is printed, and gives exit status 2.
 pub fn run() -> ExitCode {
     crate::access::crypto::install();
-    let result = match parse().command {
+    let command = parse().command;
+    set_purge_delay(&command);
+    let result = match command {
         Command::Analyze(args) => analyze::run(args),
         Command::Why(args) => why::run(args),
         Command::Workloads(args) => workloads::run(args),

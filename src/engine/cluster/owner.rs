@@ -12,8 +12,8 @@ use crate::{
 pub struct TrackedOwner {
     /// Its last body. All is false until one was seen.
     pub body: Arc<OwnerBody>,
-    /// `None` until a body was seen.
-    pub generation: Option<u64>,
+    /// The low bits, which tell whether it has changed. `None` until a body was seen.
+    pub generation: Option<u32>,
     /// It was suspended by someone who is known not to be Kueue.
     pub paused: bool,
     /// From its body, or from a later write to its `scale` subresource.
@@ -34,7 +34,7 @@ pub struct TrackedOwner {
 
 record!(TrackedOwner as TrackedOwnerForm {
     "body" body: Arc<OwnerBody>,
-    "generation" generation: Option<u64>,
+    "generation" generation: Option<u32>,
     "paused" paused: bool,
     "replicas" replicas: Option<u32>,
     "queue" queue: Sym,

@@ -4,6 +4,8 @@ use std::{collections::VecDeque, hash::Hash};
 
 use foldhash::HashSet;
 
+use super::push_sparingly;
+
 pub(super) struct Journal<K, Old> {
     /// `None` until the first step begins. Input that is already sorted never begins one, and so keeps no journal.
     step: Option<u64>,
@@ -33,7 +35,7 @@ impl<K: Clone + Eq + Hash, Old: Clone> Journal<K, Old> {
     pub fn record(&mut self, key: &K, old: impl FnOnce() -> Old) {
         let Some(step) = self.step else { return };
         if self.recorded.insert(key.clone()) {
-            self.undo.push_back((step, key.clone(), old()));
+            push_sparingly(&mut self.undo, (step, key.clone(), old()));
         }
     }
 

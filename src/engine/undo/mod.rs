@@ -13,6 +13,8 @@ mod shared;
 mod table;
 mod timers;
 
+use std::collections::VecDeque;
+
 pub use cell::Cell;
 pub use expiring::Expiring;
 pub use outbox::Outbox;
@@ -94,6 +96,14 @@ macro_rules! tables {
     };
 }
 pub(crate) use tables;
+
+/// Grows a full queue by an eighth, not to twice its size: a ring buffer keeps all of its room in memory.
+fn push_sparingly<T>(queue: &mut VecDeque<T>, item: T) {
+    if queue.len() == queue.capacity() {
+        queue.reserve_exact(queue.len() / 8 + 16);
+    }
+    queue.push_back(item);
+}
 
 /// A row's key is its table's name, a zero byte, and its own key. Both key and value are MessagePack.
 pub fn encode_row<K: Stored, V: Stored>(table: &str, key: &K, value: Option<&V>) -> Row {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Journaled;
+use super::{Journaled, push_sparingly};
 
 pub struct Outbox<T> {
     step: u64,
@@ -17,7 +17,7 @@ impl<T> Default for Outbox<T> {
 
 impl<T> Outbox<T> {
     pub fn push(&mut self, item: T) {
-        self.items.push_back((self.step, item));
+        push_sparingly(&mut self.items, (self.step, item));
     }
 
     pub fn take_before(&mut self, step: u64) -> impl Iterator<Item = T> {

@@ -7,14 +7,16 @@ use std::{
 
 use foldhash::fast::FixedState;
 
-const SLOTS: usize = 1024;
+/// A value may be in any slot of its group, so that a few with the same hash do not keep pushing each other out.
+const GROUPS: usize = 256;
+const SLOTS_IN_GROUP: usize = 4;
 
 /// Remembers some of the latest values. Nothing depends on which, so it is neither undone nor saved.
-pub struct Shared<T: ?Sized>(Vec<Option<Arc<T>>>);
+pub struct Shared<T: ?Sized>(Vec<[Option<Arc<T>>; SLOTS_IN_GROUP]>);
 
 impl<T: ?Sized> Default for Shared<T> {
     fn default() -> Self {
-        Self(vec![None; SLOTS])
+        Self(vec![Default::default(); GROUPS])
     }
 }
 
@@ -24,8 +26,11 @@ where
 {
     /// `digest` is the part of the value by which values are likely to differ.
     pub fn share(&mut self, value: &T, digest: impl Hash) -> Arc<T> {
-        let slot = &mut self.0[FixedState::default().hash_one(digest) as usize % SLOTS];
-        slot.take_if(|kept| **kept != *value);
-        slot.get_or_insert_with(|| value.to_owned().into()).clone()
+        let group = &mut self.0[FixedState::default().hash_one(digest) as usize % GROUPS];
+        if let Some(kept) = group.iter().flatten().find(|kept| ***kept == *value) {
+            return kept.clone();
+        }
+        group.rotate_right(1);
+        group[0].insert(value.to_owned().into()).clone()
     }
 }
