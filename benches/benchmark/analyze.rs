@@ -87,6 +87,10 @@ pub fn standard_input(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
         check_findings(&analysis, TYPICAL)?;
         verdicts.at_most("  its time / the named file's", analysis.seconds / named.seconds, 1.5, "x");
     }
+    // No reader of the pipe can be much faster than this.
+    let (named, count) = in_turns(|| analyze(&log), || measure::run(&["sh", "-c", r#"cat "$0" | wc -l"#, &log]))?;
+    show_usage("wc -l, piped from cat", &count);
+    show("  its time / the named file's", format_args!("{:.2} x", count.seconds / named.seconds));
     Ok(())
 }
 
