@@ -191,7 +191,7 @@ impl Appender {
             let record = cluster.record.lock().unwrap().clone();
             let changes = cluster.ask_for_checkpoint(move |writer| {
                 let history = writer.take_history();
-                (durable.then(|| writer.engine.checkpoint()), history)
+                (durable.then(|| writer.changed_rows()), history)
             });
             (record, changes)
         });

@@ -25,9 +25,14 @@ pub fn run(daemon: &Arc<Daemon>, asked: &Receiver<()>, finish: &Receiver<()>) {
             recv(asked) -> result => result.is_err(),
             default(pause) => false,
         };
+        if last {
+            // Asking makes a writer apply its late batches, so that their alerts go out before the daemon stops.
+            let answers: Vec<_> = daemon.clusters.all().iter().map(|cluster| cluster.ask(|_| ())).collect();
+            answers.into_iter().for_each(|answer| _ = answer.blocking_recv());
+        }
         let result = save(daemon, &mut unsaved).and_then(|()| daemon.store.trim(&daemon.config.retention));
         daemon.store.note_write(Medium::Database, result.as_ref().err());
-        // The allocator would keep the checkpoint's memory for seconds, on top of the next one's.
+        // The allocator would keep what this thread has freed, on top of the next checkpoint's memory.
         mimalloc::collect(true);
         if last {
             return;

@@ -15,8 +15,8 @@ use super::{
     overflow::Overflow,
     published::Published,
     room::Room,
-    waiting::Waiting,
-    writer::{Command, Writer},
+    waiting::{Ticket, Waiting},
+    writer::{Command, Work, Writer},
 };
 use crate::{
     model::Sym,
@@ -56,9 +56,17 @@ impl Cluster {
 
     /// Has the writer do `work` after all that it was given before. The answer may be ignored.
     pub fn ask<T: Send + 'static>(&self, work: impl FnOnce(&mut Writer) -> T + Send + 'static) -> oneshot::Receiver<T> {
+        self.send(Command::Run, work)
+    }
+
+    fn send<T: Send + 'static>(
+        &self,
+        command: fn(Work, Ticket) -> Command,
+        work: impl FnOnce(&mut Writer) -> T + Send + 'static,
+    ) -> oneshot::Receiver<T> {
         let (reply, answer) = oneshot::channel();
         let work = Box::new(|writer: &mut Writer| drop(reply.send(work(writer))));
-        let _ = self.inbox.send(Command::Run(work, self.waiting.ticket()));
+        let _ = self.inbox.send(command(work, self.waiting.ticket()));
         answer
     }
 
@@ -74,7 +82,7 @@ impl Cluster {
         work: impl FnOnce(&mut Writer) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
         let ticket = self.owed_to_checkpoint.ticket();
-        self.ask(move |writer| (work(writer), ticket).0)
+        self.send(Command::Checkpoint, move |writer| (work(writer), ticket).0)
     }
 
     /// Like `ask`, for a reader. Gives `None` as soon as the writer is `patience` behind.

@@ -101,7 +101,7 @@ impl Recovery<'_> {
             for group in groups {
                 self.store.rows(record.epoch, *group, |key, value| engine.restore(key, value))?;
             }
-            engine.resume();
+            engine.resume(Time::wall());
             Ok(engine)
         })
     }

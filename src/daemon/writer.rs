@@ -23,7 +23,7 @@ use super::{
     waiting::{Ticket, Waiting},
 };
 use crate::{
-    engine::{Engine, ReadRequest, Settings},
+    engine::{ChangedRows, Engine, ReadRequest, Settings},
     model::{Finding, Observation, OwnerName, State, Sym, Time, TimelineRecord},
     notify::{Notifier, Timeliness},
 };
@@ -37,10 +37,13 @@ const COAST_STEP: Duration = Duration::from_secs(1);
 const REFRESH_EVERY: Duration = Duration::from_secs(5);
 const REFRESH_SHARE: u32 = 20;
 
+pub type Work = Box<dyn FnOnce(&mut Writer) + Send>;
+
 pub enum Command {
     Apply(Vec<Observation>, RoomShare, Ticket),
     Unpack(OverflowBatch, Ticket),
-    Run(Box<dyn FnOnce(&mut Writer) + Send>, Ticket),
+    Run(Work, Ticket),
+    Checkpoint(Work, Ticket),
 }
 
 pub struct Writer {
@@ -49,6 +52,7 @@ pub struct Writer {
     notifier: Notifier,
     reads: Option<mpsc::Sender<ReadRequest>>,
     pub published: Arc<Published>,
+    late: LateBatches,
     meter: Meter,
     released: Released,
     timeliness: Timeliness,
@@ -73,6 +77,7 @@ impl Writer {
             notifier,
             reads,
             published,
+            late: LateBatches::default(),
             meter,
             released,
             timeliness: Timeliness::Live,
@@ -82,38 +87,42 @@ impl Writer {
     }
 
     pub fn run(mut self, commands: &Receiver<Command>, waiting: &Waiting) {
-        let mut late = LateBatches::default();
         loop {
-            let first =
-                match commands.recv_deadline(late.due(&self.engine).unwrap_or_else(|| Instant::now() + COAST_STEP)) {
-                    Ok(command) => Some(command),
-                    Err(RecvTimeoutError::Timeout) => None,
-                    Err(RecvTimeoutError::Disconnected) => return,
-                };
+            let first = match commands
+                .recv_deadline(self.late.due(&self.engine, &[]).unwrap_or_else(|| Instant::now() + COAST_STEP))
+            {
+                Ok(command) => Some(command),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
             // Batches that have queued up go in as one, since the engine may redo recent work for each call.
-            let (mut observations, mut receipts, mut work) = (vec![], vec![], None);
+            let (mut observations, mut receipts, mut work, mut must_see_all) = (vec![], vec![], None, false);
             for command in first.into_iter().chain(commands.try_iter()) {
                 match command {
                     Command::Apply(more, share, ticket) => {
-                        late.sort_in(more, &mut observations);
+                        self.late.sort_in(more, Instant::now(), &mut observations);
                         receipts.push((Some(share), ticket));
                     }
                     Command::Unpack(batch, ticket) => {
-                        late.sort_in(batch.unpack(), &mut observations);
+                        self.late.sort_in(batch.unpack(), Instant::now(), &mut observations);
                         receipts.push((None, ticket));
                         break;
                     }
                     Command::Run(next, ticket) => {
+                        (work, must_see_all) = (Some((next, ticket)), true);
+                        break;
+                    }
+                    Command::Checkpoint(next, ticket) => {
                         work = Some((next, ticket));
                         break;
                     }
                 }
             }
-            // A reader or a checkpoint must see all that was acknowledged before it.
+            // A reader must see all that was acknowledged before it. A checkpoint stores the late batches as they are.
             let start = Instant::now();
-            let takes_late = late.due(&self.engine).is_some_and(|due| work.is_some() || due <= start);
+            let takes_late = self.late.due(&self.engine, &observations).is_some_and(|due| must_see_all || due <= start);
             if takes_late {
-                observations.extend(late.take());
+                observations.extend(self.late.take());
             }
             if !observations.is_empty() {
                 match self.timeliness {
@@ -127,14 +136,14 @@ impl Writer {
                 self.begin_silence();
             }
             if takes_late {
-                late.note_replay(start);
+                self.late.note_replay(start);
             }
             drop(receipts);
             if let Some((work, _ticket)) = work {
                 work(&mut self);
             }
             let _ticket = waiting.ticket();
-            if commands.is_empty() && late.is_empty() {
+            if commands.is_empty() && self.late.held().is_empty() {
                 self.coast();
             }
             self.refresh_alerts();
@@ -220,6 +229,11 @@ impl Writer {
         });
         self.published.set_unstored(history.clone());
         history
+    }
+
+    /// The rows that stand for all that the writer was given so far.
+    pub fn changed_rows(&mut self) -> ChangedRows {
+        self.engine.checkpoint(self.late.held().to_vec())
     }
 
     /// The owner's timeline records that are not in the store.

@@ -85,6 +85,13 @@ impl Layers {
         self.set_clock(time);
     }
 
+    /// Judges the jobs that a round has not reached yet.
+    pub fn finish_round(&mut self) {
+        while self.cluster.hurry_round() {
+            self.judge_touched();
+        }
+    }
+
     fn set_clock(&mut self, now: Time) {
         if self.options.usage && !self.cluster.is_coasting() {
             self.idle_quota.sample(&self.cluster, now);
@@ -226,6 +233,10 @@ impl Replay for Layers {
 
     fn has_watch(&self) -> bool {
         self.cluster.coverage().sources().watch_last.is_some()
+    }
+
+    fn has_audit_log(&self) -> bool {
+        self.cluster.coverage().sources().audit_first.is_some()
     }
 
     fn has_heartbeats(&self) -> bool {

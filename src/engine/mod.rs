@@ -40,8 +40,8 @@ pub use self::{
     rules::{DetectionConfig, Settings},
 };
 use crate::model::{
-    Answer, DeedRecord, Filter, Finding, InputSummary, JobName, Keyed, NameMatch, ObjectRef, Observation, Report, Sym,
-    Time, TimelineRecord, UsageIncrement, UsageKey, UsageSeconds, WasteRow, WorkloadPage, WorkloadQuery,
+    Answer, DeedRecord, Filter, Finding, InputSummary, JobName, Keyed, Kind, NameMatch, ObjectRef, Observation, Report,
+    Sym, Time, TimelineRecord, UsageIncrement, UsageKey, UsageSeconds, WasteRow, WorkloadPage, WorkloadQuery,
 };
 
 /// Objects to read from the API server. Feed what is found (`Origin::List`; `Verb::Remove` with the UID for what is
@@ -124,21 +124,24 @@ impl Engine {
         undo::split_key(key).map(|(table, _)| table)
     }
 
-    /// Ends restoring. The next `poll_alerts` gives every finding again.
-    pub fn resume(&mut self) {
+    /// Ends restoring. The next `poll_alerts` gives every finding again. `wall` is as for `handle_at`.
+    pub fn resume(&mut self, wall: Time) {
         self.layers.cluster.rebuild();
         self.layers.findings.rebuild();
         self.layers.usage.rebuild();
         let cx = rules::Context { cluster: &self.layers.cluster, settings: &self.layers.settings };
         self.layers.findings.find_unbooked(cx);
-        self.window.resume(&mut self.layers);
+        let held = self.window.resume(&mut self.layers);
         self.layers.counter.start_after(self.window.clock());
-        self.layers.alerts.touch(self.layers.findings.iter().map(|(id, _)| id));
+        self.layers.alerts.restore(self.layers.findings.iter().map(|(id, _)| id));
+        if !held.is_empty() {
+            self.handle_at(held, wall);
+        }
     }
 
-    /// Applies observations. Unless `Options::sorted`, they may come in any order, twice, and up to 15 minutes (or
-    /// `Settings::reorder_records`) late, with the same result. Each call may replay what follows its earliest
-    /// observation, so pass all that is at hand in one call.
+    /// Applies observations. Unless `Options::sorted`, they may come in any order, twice, and up to 15 minutes late,
+    /// with the same result. `Settings::reorder_records` can shorten that time. Each call may replay what follows its
+    /// earliest observation, so pass all that is at hand in one call.
     pub fn handle(&mut self, observations: Vec<Observation>) {
         self.handle_keyed(observations.into_iter().map(Observation::keyed).collect());
     }
@@ -152,9 +155,15 @@ impl Engine {
         self.feed(observations, None, false);
     }
 
-    /// About how many observations `handle` would replay for one of this time. `None` if that one will soon be too late.
-    pub fn replay_size(&self, time: Time) -> Option<usize> {
-        self.window.replay_size(time)
+    /// About how many observations `handle` would replay for one of this time. `None` if that one will soon be too late,
+    /// once those that are `coming` have overtaken it too.
+    pub fn replay_size(&self, time: Time, coming: &[Observation]) -> Option<usize> {
+        self.window.replay_size(&self.layers, time, coming)
+    }
+
+    /// Whether a watch shows each change of a Workload as it happens.
+    pub fn watches_workloads(&self) -> bool {
+        self.layers.cluster.coverage().is_watched(&Kind::workload())
     }
 
     fn feed(&mut self, observations: Vec<Keyed>, wall: Option<Time>, last: bool) {
@@ -183,6 +192,7 @@ impl Engine {
     /// Ends a file's input, at `at` if that is given, and settles all timeline records and usage.
     pub fn finish(&mut self, at: Option<Time>) {
         self.feed(vec![], None, true);
+        self.layers.finish_round();
         self.window.settle_all(&mut self.layers);
         if let Some(at) = at.filter(|at| *at > self.layers.cluster.now()) {
             self.layers.advance(at);
@@ -341,9 +351,10 @@ impl Engine {
         self.layers.reader().waste()
     }
 
-    /// Once its rows are stored, they stand for everything that `handle` was given so far.
-    pub fn checkpoint(&mut self) -> ChangedRows {
-        let mut rows = Vec::from(self.window.save());
+    /// Once its rows are stored, they stand for everything that `handle` was given so far, and for `held`, which the
+    /// caller has yet to give it.
+    pub fn checkpoint(&mut self, held: Vec<Observation>) -> ChangedRows {
+        let mut rows = Vec::from(self.window.save(held));
         self.layers.each_table(&mut |part| {
             if let Part::Stored(name, table) = part {
                 rows.push(table.save(name));

@@ -189,7 +189,8 @@ impl Cluster {
 
     /// The earliest deadline that [`run_deadline`](Self::run_deadline) deals with.
     pub fn next_deadline(&self) -> Option<Time> {
-        [self.objects.reviews.next(), self.coverage.list_limits.next(), self.quota.next_deadline()]
+        let round = self.jobs.round().map(|(due, _)| due);
+        [self.objects.reviews.next(), self.coverage.list_limits.next(), round, self.quota.next_deadline()]
             .into_iter()
             .flatten()
             .min()
@@ -202,9 +203,16 @@ impl Cluster {
             self.forget_if_unneeded(id);
         } else if self.coverage.list_limits.pop_due(self.now).is_some() {
             self.go_on_without_overdue_lists();
+        } else if let Some((_, last)) = self.jobs.round().filter(|(due, _)| *due <= self.now) {
+            self.jobs.advance_round(self.now, Some(last));
         } else {
             self.run_quota_deadline();
         }
+    }
+
+    /// Has the next jobs of an unfinished round judged without a pause. Gives whether there was such a round.
+    pub fn hurry_round(&mut self) -> bool {
+        self.jobs.round().map(|(_, last)| self.jobs.advance_round(self.now, Some(last))).is_some()
     }
 
     /// Drops what is kept only for a time.

@@ -236,6 +236,8 @@ pub struct Written {
     pub has_body: bool,
     /// A digest of the object's state after the write, leaving out its labels and annotations.
     pub state: Option<u32>,
+    /// It is the first record about the object.
+    pub first: bool,
     /// Another transition tells what the write changed.
     pub told: bool,
 }

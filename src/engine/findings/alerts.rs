@@ -62,6 +62,12 @@ impl Alerts {
         self.touched.extend(ids);
     }
 
+    /// Takes in the findings of a restored engine. Late records that follow did not bring these about.
+    pub fn restore(&mut self, ids: impl Iterator<Item = FindingId>) {
+        self.noticed.extend(ids.map(|id| (id, Time::MIN)));
+        self.touched.extend(self.noticed.keys());
+    }
+
     pub fn note_lateness(&mut self, lateness: Duration, now: Time) {
         let lateness = lateness.min(MAX_LATENESS);
         self.catching_up |= lateness > MARGIN;

@@ -36,4 +36,6 @@ pub trait Replay {
 
     /// Whether a watch shows the changes too, so that an audit record adds little more than who made them.
     fn has_watch(&self) -> bool;
+
+    fn has_audit_log(&self) -> bool;
 }

@@ -9,15 +9,18 @@ use super::{
 };
 use crate::{
     engine::undo::{Row, Rows, decode, encode_row, encode_rows},
-    model::{Keyed, SortKey, Time},
+    model::{Keyed, Observation, SortKey, Time},
     stored::record,
 };
 
 pub const HEAD_TABLE: &str = "window";
 const STEPS_TABLE: &str = "window-steps";
+const HELD_TABLE: &str = "window-held";
 
 /// Steps can be undone for this long.
 const SPAN: Duration = Duration::from_secs(15 * 60);
+/// Beside a watch, every audit batch is late. Steps younger than this are then kept up to twice the capacity.
+const LEAST_SPAN: Duration = Duration::from_secs(10);
 /// An audit record that is later than this is dropped, since its object's deletion may have been forgotten.
 const LATEST_USABLE: Duration = Duration::from_secs(30 * 60);
 /// An API server may send a record this late. A large list or a burst can push its place out of the window sooner.
@@ -58,6 +61,8 @@ pub struct Window {
     unsaved_from: u64,
     /// Steps that were loaded and are yet to be applied.
     loaded: Vec<(u64, Vec<Placed>)>,
+    /// Loaded observations that had no place yet.
+    held: Vec<Observation>,
 }
 
 impl Window {
@@ -89,10 +94,18 @@ impl Window {
     }
 
     /// About how many observations one of this time would make the window apply again. `None` if it would soon be too
-    /// late for its place.
-    pub fn replay_size(&self, time: Time) -> Option<usize> {
+    /// late for its place, once those that are `coming` have overtaken it too.
+    pub fn replay_size(&self, state: &impl Replay, time: Time, coming: &[Observation]) -> Option<usize> {
         let size = (self.steps.len() - self.step_at(SortKey { time, ..SortKey::default() })) * STEP;
-        (size < self.capacity / 8 * 7 && self.clock()?.since(time) < SPAN / 4 * 3).then_some(size)
+        let age = coming.iter().map(|observation| observation.time).fold(self.clock()?, Time::max).since(time);
+        // An eighth of each limit is kept in hand.
+        let most = self.capacity_for(state, age / 7 * 8) / 8 * 7;
+        (size + coming.len() < most && age < SPAN / 4 * 3).then_some(size)
+    }
+
+    /// How many observations may follow one of this age before it loses its place.
+    fn capacity_for(&self, state: &impl Replay, age: Duration) -> usize {
+        if age < LEAST_SPAN && state.has_watch() && state.has_audit_log() { 2 * self.capacity } else { self.capacity }
     }
 
     fn screen(&mut self, state: &impl Replay, batch: Vec<Keyed>, wall: Option<Time>, last: bool) -> Vec<Keyed> {
@@ -173,7 +186,7 @@ impl Window {
         let mut apply = |placed, encoded: Option<&[u8]>| {
             self.apply(state, placed, encoded);
             // A very large batch is settled as it goes, so that the journals stay bounded.
-            if self.steps.len() * STEP >= self.capacity + 16 * STEP {
+            if self.next_step() > unnoted + 16 && self.steps.len() * STEP > self.capacity {
                 state.note_changes_since(std::mem::replace(&mut unnoted, self.next_step() - 1));
                 self.settle_old(state);
             }
@@ -213,25 +226,29 @@ impl Window {
 
     /// Gives up undoing the steps that are too old or too many.
     fn settle_old(&mut self, state: &mut impl Replay) {
-        self.settle(state, self.capacity.div_ceil(STEP) + 1);
-        let reached = self.clock().unwrap_or_default() - self.reach.0;
+        let clock = self.clock().unwrap_or_default();
+        let is_over = |(index, step): &(usize, &Step)| {
+            let age = clock.since(step.last().time);
+            age > SPAN || self.steps.len() - index > self.capacity_for(state, age).div_ceil(STEP) + 1
+        };
+        self.settle(state, self.steps.iter().enumerate().take_while(is_over).count());
+        let reached = clock - self.reach.0;
         self.steps.iter_mut().take_while(|step| step.last().time <= reached).for_each(Step::drop_decoded);
     }
 
     pub fn settle_all(&mut self, state: &mut impl Replay) {
-        self.settle(state, 0);
+        self.settle(state, self.steps.len());
     }
 
-    fn settle(&mut self, state: &mut impl Replay, steps_to_keep: usize) {
-        let oldest = self.clock().unwrap_or_default() - SPAN;
-        while self.steps.len() > steps_to_keep || self.steps.front().is_some_and(|step| step.last().time < oldest) {
-            self.head.settled = self.steps.pop_front().map(|step| step.last());
-            self.head.first_step += 1;
-        }
+    /// Gives up undoing this many steps.
+    fn settle(&mut self, state: &mut impl Replay, count: usize) {
+        self.head.settled = self.steps.drain(..count).next_back().map(|step| step.last()).or(self.head.settled);
+        self.head.first_step += count as u64;
         state.settle(self.head.first_step);
     }
 
-    pub fn save(&mut self) -> [Rows; 3] {
+    /// `held` is stored with the steps, and `resume` gives it back.
+    pub fn save(&mut self, held: Vec<Observation>) -> [Rows; 4] {
         let present = self.head.first_step..self.next_step();
         let expired = self.stored.clone().filter(|number| !present.contains(number)).map(|number| (number, None::<()>));
         let expired = encode_rows(STEPS_TABLE, expired.collect());
@@ -239,13 +256,15 @@ impl Window {
         let unsaved =
             encode_rows(STEPS_TABLE, unsaved.map(|(number, step)| (number, Some(step.to_stored()))).collect());
         (self.unsaved_from, self.stored) = (present.end, present);
-        [expired, unsaved, encode_rows(HEAD_TABLE, vec![((), Some(self.head.clone()))])]
+        let held = encode_rows(HELD_TABLE, vec![((), Some(held))]);
+        [expired, unsaved, held, encode_rows(HEAD_TABLE, vec![((), Some(self.head.clone()))])]
     }
 
     /// Puts back a row, and gives whether it was one of the window's.
     pub fn load(&mut self, table: &str, key: &[u8], value: &[u8]) -> anyhow::Result<bool> {
         match table {
             HEAD_TABLE => self.head = decode(value)?,
+            HELD_TABLE => self.held = decode(value)?,
             STEPS_TABLE => {
                 let mut observations = vec![];
                 decode::<Step>(value)?.unpack(|placed, _| observations.push(placed))?;
@@ -256,8 +275,9 @@ impl Window {
         Ok(true)
     }
 
-    /// Applies the loaded steps to the loaded state, which is as it was before the first of them.
-    pub fn resume(&mut self, state: &mut impl Replay) {
+    /// Applies the loaded steps to the loaded state, which is as it was before the first of them. Gives the
+    /// observations that are still to be merged.
+    pub fn resume(&mut self, state: &mut impl Replay) -> Vec<Observation> {
         let mut loaded = std::mem::take(&mut self.loaded);
         loaded.sort_by_key(|(number, _)| *number);
         self.stored = self.head.first_step..self.head.first_step + loaded.len() as u64;
@@ -266,12 +286,13 @@ impl Window {
             .into_iter()
             .flat_map(|(_, observations)| observations)
             .for_each(|placed| self.apply(state, placed, None));
+        std::mem::take(&mut self.held)
     }
 
     #[cfg(test)]
-    pub fn describe(schema: &mut crate::stored::Schema) -> [(&'static str, String); 2] {
-        use crate::{model::Observation, stored::Stored};
+    pub fn describe(schema: &mut crate::stored::Schema) -> [(&'static str, String); 3] {
+        use crate::stored::Stored;
         let steps = format!("u64 => {} of {}", Step::describe(schema), Observation::describe(schema));
-        [(HEAD_TABLE, Head::describe(schema)), (STEPS_TABLE, steps)]
+        [(HEAD_TABLE, Head::describe(schema)), (STEPS_TABLE, steps), (HELD_TABLE, Vec::<Observation>::describe(schema))]
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     engine::{
         cluster::{
             Act, Deletion, EventNews, Finish, JobId, MOMENT, Object, ObjectId, REACTION, Shape, TrackedJob,
-            TrackedOwner, Transition, Workload, WorkloadChange,
+            TrackedOwner, Transition, Workload, WorkloadChange, WriteVerb, Written,
         },
         undo::{Table, tables},
     },
@@ -28,9 +28,11 @@ const JUST_ADMITTED: Duration = Duration::from_secs(10);
 pub struct Recreated {
     /// By owner.
     recreations: Table<ObjectId, Recreations>,
+    /// The Workloads that may replace a lost one and whose creation has yet to show, with when each was first seen.
+    overtaken: Table<ObjectId, Time>,
 }
 
-tables!(Recreated { stored { "recreations" recreations } });
+tables!(Recreated { stored { "recreations" recreations, "overtaken-creations" overtaken } });
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Detail {
@@ -358,18 +360,20 @@ impl Recreated {
         Some(())
     }
 
-    /// Looks for the lost Workload that a new one replaces.
+    /// Looks for the lost Workload that a new one replaces, among those that were deleted by the time `deleted_by`.
     fn match_recreation(
         &mut self,
         cx: Context<'_>,
         (id, job_id): (ObjectId, JobId),
-        time: Time,
+        (time, deleted_by): (Time, Time),
         findings: &mut dyn Reporter,
     ) -> Option<()> {
         let (objects, job) = (cx.cluster.objects(), cx.cluster.jobs().get(job_id)?);
         let owner = objects.owner_of(job.workload_owner);
-        let precedes =
-            |old: &Workload<'_>| (old.job == Some(job_id) || job.shape == Shape::Pod) && old.object.is_deleted();
+        let precedes = |old: &Workload<'_>| {
+            (old.job == Some(job_id) || job.shape == Shape::Pod)
+                && old.object.deletion.as_ref().is_some_and(|it| it.certain && it.requested <= deleted_by)
+        };
         let mut losses = self.recreations.get(&owner)?.losses.iter().enumerate().rev();
         let (index, old) =
             losses.find_map(|(index, loss)| Some((index, objects.workload(loss.workload).filter(precedes)?)))?;
@@ -438,6 +442,14 @@ impl Recreated {
         findings.raise(cx, draft, occurrences);
     }
 
+    /// A Workload is written before its creation shows, as when two API servers have logged the two requests.
+    fn await_creation(&mut self, cx: Context<'_>, id: ObjectId) -> Option<()> {
+        let owner = cx.cluster.owner_of_job(cx.cluster.objects().workload(id)?.job?)?;
+        self.recreations.get(&owner).filter(|recreations| !recreations.losses.is_empty())?;
+        self.overtaken.insert(id, cx.cluster.now());
+        Some(())
+    }
+
     /// The audit record of a deletion has come after a watch, or the successor, showed it.
     fn name_deleter(
         &mut self,
@@ -453,7 +465,7 @@ impl Recreated {
         let was_overtaken = object.deletion.as_ref()?.inferred;
         let successor = cx.cluster.workloads_of(job).next_back().filter(|_| was_overtaken)?;
         self.note_loss(cx, (id, job), protected, findings);
-        self.match_recreation(cx, (successor.id, job), act.time, findings)
+        self.match_recreation(cx, (successor.id, job), (act.time, Time::MAX), findings)
     }
 
     /// A `CreatedWorkload` Event, where nothing else shows Workloads. A repeated name means that one was deleted.
@@ -494,7 +506,10 @@ impl Rule for Recreated {
         match *transition {
             Transition::Workload { id, job, ref change } => match *change {
                 WorkloadChange::Created if act.is_witnessed() => {
-                    _ = self.match_recreation(cx, (id, job), act.time, findings)
+                    _ = self.match_recreation(cx, (id, job), (act.time, Time::MAX), findings)
+                }
+                WorkloadChange::CreatorNamed if let Some(first_seen) = self.overtaken.remove(&id) => {
+                    _ = self.match_recreation(cx, (id, job), (act.time, first_seen), findings)
                 }
                 WorkloadChange::DeletionAsked { protected } => _ = self.note_loss(cx, (id, job), protected, findings),
                 WorkloadChange::DeleterNamed { protected } => {
@@ -505,7 +520,11 @@ impl Rule for Recreated {
             Transition::Reported { id, ref workload, report: EventNews::Created } => {
                 _ = self.count_event(cx, act, id, workload, findings)
             }
-            Transition::Forgotten(id) => _ = self.recreations.remove(&id),
+            Transition::Written {
+                id,
+                write: Written { first: true, kind: WriteVerb::Update | WriteVerb::Status, .. },
+            } if act.is_witnessed() => _ = self.await_creation(cx, id),
+            Transition::Forgotten(id) => _ = (self.recreations.remove(&id), self.overtaken.remove(&id)),
             _ => {}
         }
     }
@@ -604,6 +623,24 @@ mod tests {
             assert_eq!(scene.expect(&["recreated"]).findings()[0].actor.as_deref(), Some("janitor"));
             scene.remove("train").expect(&["recreated removed"]);
         }
+    }
+
+    #[test]
+    fn a_creation_that_is_logged_after_the_admission_counts_once() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train").wait(30).by("janitor", "script").remove("wl");
+        scene.workload("wl", "train", &[pod_set("main", 1)]);
+        let creation = scene.observations.pop().unwrap().what;
+        scene.admit("wl").expect(&[]).push(creation.clone()).push(creation).expect(&["recreated"]);
+        assert_eq!(scene.findings()[0].count, 1);
+    }
+
+    #[test]
+    fn a_creation_that_shows_twice_does_not_replace_what_was_deleted_in_between() {
+        let mut scene = Scene::admitted_job(1);
+        scene.running_pod("pod", "train").wait(30).workload("twin", "train", &[pod_set("main", 1)]);
+        let creation = scene.observations.last().unwrap().what.clone();
+        scene.by("janitor", "script").remove("wl").push(creation).expect(&[]);
     }
 
     #[test]

@@ -119,3 +119,18 @@ fn with_api_access_a_leak_is_confirmed_only_by_reading_its_objects() {
         assert_eq!(alerts(&mut engine, answer), [(Confidence::Confirmed, None)]);
     }
 }
+
+#[test]
+fn a_restored_finding_is_given_again_at_once_although_late_records_follow() {
+    let start = || engine(Options { durable: true, ..Options::default() });
+    let (mut first, mut restored) = (start(), start());
+    first.handle(leak(&audited()).0);
+    assert_eq!(alerts(&mut first, (1..=30).map(|tick| (10 * tick, What::Tick))).len(), 1);
+    let late = Observation::new(at(275), What::KueueUnreachable { webhook: "vjob.kb.io".into() });
+    for (key, value) in first.checkpoint(vec![late]).rows().filter_map(|(key, value)| Some((key, value?))) {
+        restored.restore(&key, &value).unwrap();
+    }
+    restored.resume(at(300));
+    assert_eq!(restored.poll_alerts().len(), 1);
+    assert!(restored.layers.cluster.kueue().failed_calls.is_some());
+}

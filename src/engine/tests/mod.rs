@@ -3,6 +3,7 @@
 mod actors;
 mod alerts;
 mod chaos;
+mod load;
 mod outage;
 mod pod_properties;
 mod properties;

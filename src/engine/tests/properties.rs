@@ -126,17 +126,18 @@ proptest! {
         let (mut told_once, mut told_again) = (Receiver::default(), Receiver::default());
         for batch in disorder(&mut rng, &observations) {
             unbroken.handle(batch.clone());
-            restored.handle(batch);
+            let is_restored = rng.u8(..8) == 0;
+            let held = if is_restored && rng.bool() { batch } else { restored.handle(batch); vec![] };
             told_once.hear(unbroken.poll_alerts());
             told_again.hear(restored.poll_alerts());
-            if rng.u8(..8) == 0 {
+            if is_restored {
                 timeline.extend(restored.poll_timeline());
-                restored.checkpoint().rows().for_each(|(key, value)| _ = rows.insert(key, value));
+                restored.checkpoint(held).rows().for_each(|(key, value)| _ = rows.insert(key, value));
                 restored = start();
                 for (key, value) in rows.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
                     restored.restore(key, value).unwrap();
                 }
-                restored.resume();
+                restored.resume(Time::MAX);
                 // A restored engine gives every finding again, so a receiver that knew nothing ends up complete.
                 told_again = Receiver::default();
             }

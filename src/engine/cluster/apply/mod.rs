@@ -25,7 +25,7 @@ fn meta_of(change: &Change) -> Option<&Meta> {
     change.body.as_ref()?.meta.as_ref()
 }
 
-fn written(change: &Change, told: bool) -> Written {
+fn written(change: &Change, first: bool, told: bool) -> Written {
     let kind = match change.verb {
         Verb::Create => WriteVerb::Create,
         Verb::Update => WriteVerb::Update,
@@ -37,7 +37,7 @@ fn written(change: &Change, told: bool) -> Written {
         let metadata = [meta.finalizers.len(), meta.owners.len(), meta.deletion.is_some().into()];
         metadata.into_iter().fold(Key::new(meta.digest), |key, part| key.number(part as u64)).get() as u32
     });
-    Written { kind, has_body: change.body.is_some(), state, told }
+    Written { kind, has_body: change.body.is_some(), state, first, told }
 }
 
 impl Cluster {
@@ -80,7 +80,7 @@ impl Cluster {
                 self.kueue.get_mut().note_write(self.now, actor, *kueue);
             }
             if self.coverage.note_log_level(change) && matches!(role, Role::Pod | Role::Workload) {
-                self.jobs.touch_all();
+                self.jobs.advance_round(self.now, None);
             }
         }
         // A namespace that is being deleted takes its owners along, so its Workloads need no account of their own.
@@ -126,7 +126,7 @@ impl Cluster {
             self.follow_controller(id, &meta.owners);
         }
         let told = self.apply_by_role(role, &write, &booked);
-        self.transitions.push(act, Transition::Written { id, write: written(change, told) });
+        self.transitions.push(act, Transition::Written { id, write: written(change, write.first, told) });
     }
 
     /// Gives whether a transition tells what the write changed.

@@ -3,14 +3,20 @@
 mod attach;
 mod members;
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 pub(super) use self::members::Counted;
 use super::{JobId, NameId, ObjectId, Objects, Shape, TrackedJob};
 use crate::{
-    engine::undo::{Set, Table, tables},
+    engine::undo::{Cell, Set, Table, tables},
     model::{Sym, Time},
 };
+
+/// A round judges this many jobs at a time, with this pause in between.
+const JOBS_AT_A_TIME: usize = 2048;
+const ROUND_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Jobs {
@@ -31,9 +37,11 @@ pub struct Jobs {
     unlisted: Set<(JobId, ObjectId)>,
     /// The jobs that are due to be judged.
     touched: Vec<JobId>,
+    /// When the round over all jobs goes on, and the last job that it has reached.
+    round: Cell<Option<(Time, JobId)>>,
 }
 
-tables!(Jobs { stored { "jobs" rows } derived { dependents, by_named_workload, gated_pods, idle_pods, suspended_jobs, unattached, unlisted } });
+tables!(Jobs { stored { "jobs" rows, "job-round" round } derived { dependents, by_named_workload, gated_pods, idle_pods, suspended_jobs, unattached, unlisted } });
 
 impl Jobs {
     pub fn get(&self, id: JobId) -> Option<&TrackedJob> {
@@ -92,6 +100,21 @@ impl Jobs {
     pub(super) fn touch_all(&mut self) {
         self.touched = self.rows.iter().map(|(id, _)| *id).collect();
         self.touched.sort_unstable();
+    }
+
+    /// Has the next of the jobs that follow `after` judged again. Judging all at once would hold up a large cluster's records.
+    pub(super) fn advance_round(&mut self, now: Time, after: Option<JobId>) {
+        let mut jobs: Vec<_> = self.rows.iter().map(|(id, _)| *id).filter(|id| Some(*id) > after).collect();
+        let last = (jobs.len() > JOBS_AT_A_TIME).then(|| *jobs.select_nth_unstable(JOBS_AT_A_TIME - 1).1);
+        *self.round.get_mut() = last.map(|last| (now + ROUND_PAUSE, last));
+        jobs.truncate(JOBS_AT_A_TIME);
+        jobs.sort_unstable();
+        self.touched.extend(jobs);
+    }
+
+    /// When the round goes on, and after which job.
+    pub(super) fn round(&self) -> Option<(Time, JobId)> {
+        *self.round
     }
 
     pub(super) fn take_touched(&mut self, into: &mut Vec<JobId>) {

@@ -89,10 +89,21 @@ fn contest(lab: &mut Lab) {
     lab.patch(KUEUE, victim, json!({"status": status}));
 }
 
+/// A Workload is replaced by one whose creation is missing from the log.
+fn replace_unseen(lab: &mut Lab) {
+    let (job, workload, _) = lab.running_job("replaced");
+    lab.discard(GITOPS, workload);
+    let logged = lab.records.len();
+    let successor = lab.workload(job, 1, json!({}));
+    lab.records.truncate(logged);
+    lab.admit(successor);
+}
+
 /// A burst that ends 15 minutes before the log does, so that the deadlines of a few seconds are stored too.
 pub fn burst() -> Vec<String> {
     let mut lab = Lab::new();
     lab.heartbeat = false;
+    replace_unseen(&mut lab);
     contest(&mut lab);
     (0..130).for_each(|_| lab.patch(USER, lab.named("ClusterQueue", "gpu"), json!({"spec": {"stopPolicy": "None"}})));
     lab.wait(1000);
