@@ -8,33 +8,29 @@ const STRIDE: usize = 32;
 impl Scan<'_> {
     /// The content of the string that has its quotes at `open` and `close`, unless one of its escapes is invalid.
     pub fn unescape(self, open: usize, close: usize) -> Option<Vec<u8>> {
-        let mut content = vec![0; close.checked_sub(open)? + STRIDE];
-        // The text before `copied` is in the content. A stop before `passed` is part of an escape that has been read.
-        let (mut length, mut copied, mut passed) = (0, open + 1, open + 1);
-        for stop in self.stops.from(open + 1) {
-            if stop < passed {
-                continue;
-            }
-            let run = stop - copied;
-            match self.text[copied..].first_chunk::<STRIDE>() {
+        self.index.next_quote(open + 1).filter(|quote| *quote == close)?;
+        let mut content = vec![0; close - open + STRIDE];
+        let (mut length, mut at) = (0, open + 1);
+        loop {
+            let (read, written) = self.index.unescape_quotes(self.text.get(at..close)?, &mut content[length..]);
+            (at, length) = (at + read, length + written);
+            let stop = self.stops.next(at)?;
+            let run = stop - at;
+            match self.text[at..].first_chunk::<STRIDE>() {
                 Some(stride) if run <= STRIDE => *content.get_mut(length..)?.first_chunk_mut()? = *stride,
-                _ => content.get_mut(length..length + run)?.copy_from_slice(&self.text[copied..stop]),
+                _ => content.get_mut(length..length + run)?.copy_from_slice(&self.text[at..stop]),
             }
             length += run;
-            if stop >= close {
+            if stop == close {
                 content.truncate(length);
-                return (stop == close && self.byte(stop) == b'"').then_some(content);
+                return Some(content);
             }
-            match self.text[stop..] {
-                [b'\\', b'"' | b'\\' | b'/', ..] => (copied, passed) = (stop + 1, stop + 2),
-                ref escape => {
-                    let (character, size) = coded_character(escape)?;
-                    length += character.encode_utf8(&mut content[length..]).len();
-                    (copied, passed) = (stop + size, stop + size);
-                }
-            }
+            let (character, size) = match self.text[stop..] {
+                [b'\\', byte @ (b'"' | b'\\' | b'/'), ..] => (byte.into(), 2),
+                ref escape => coded_character(escape)?,
+            };
+            (at, length) = (stop + size, length + character.encode_utf8(&mut content[length..]).len());
         }
-        None
     }
 }
 

@@ -207,6 +207,18 @@ proptest! {
     }
 
     #[test]
+    fn every_kernel_undoes_the_escapes_of_a_long_string(content in r#"([a"]{0,70}[\\\n\x01é]{0,3}){0,6}"#, tail in select(&ESCAPES[..])) {
+        let text = Value::from(content).to_string();
+        let text = format!("{}{tail}{}\"", &text[..text.len() - 1], " ".repeat(text.len() % 50));
+        for kernel in Kernel::available() {
+            let mut index = Index::new(kernel);
+            let document = Document::new(text.as_bytes(), &mut index);
+            let read = document.root(0).text().into_owned();
+            prop_assert_eq!((!document.root(0).take_broken()).then_some(read), serde_json::from_str(&text).ok());
+        }
+    }
+
+    #[test]
     fn every_kernel_carries_a_lone_escape_into_the_next_block(blocks in 1..10usize, slashes in 1..4usize, more in 0..300usize) {
         let text = format!("\"{}{}\"{}", "a".repeat(blocks * 64 - 1 - slashes), "\\".repeat(slashes), " ".repeat(more));
         for kernel in Kernel::available() {

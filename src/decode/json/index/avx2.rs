@@ -19,6 +19,19 @@ static STARTS_IN_STRING: [[i64; 4]; 32] = {
     table
 };
 
+/// For each set of bytes to drop from eight, the places of the others.
+static KEPT: [u64; 256] = {
+    let (mut table, mut n) = ([0; 256], 0);
+    while n < 256 * 8 {
+        let (dropped, place) = (n / 8, 7 - n % 8);
+        if dropped & (1 << place) == 0 {
+            table[dropped] = table[dropped] << 8 | place as u64;
+        }
+        n += 1;
+    }
+    table
+};
+
 pub fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
@@ -29,6 +42,35 @@ pub fn is_available() -> bool {
 #[target_feature(enable = "bmi1,bmi2,popcnt")]
 pub fn closing(index: &Index, open: usize) -> Option<usize> {
     index.count_to_closing(open)
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn unescape_quotes(text: &[u8], content: &mut [u8]) -> (usize, usize) {
+    let (mut read, mut written) = (0, 0);
+    while let (Some(block), Some(room)) = (text[read..].first_chunk::<33>(), content[written..].first_chunk_mut::<32>())
+    {
+        let find = |from: usize, byte: u8| {
+            // SAFETY: `from` is 0 or 1, so the unaligned load stays within the block's 33 bytes.
+            let bytes = unsafe { _mm256_loadu_si256(block[from..].as_ptr().cast()) };
+            _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte as i8))) as u32
+        };
+        let (slashes, before_quotes) = (find(0, b'\\'), find(1, b'"'));
+        let mut length = 0;
+        for (eight, dropped) in block.as_chunks::<8>().0.iter().zip(slashes.to_le_bytes()) {
+            let (bytes, places) = (i64::from_le_bytes(*eight), KEPT[usize::from(dropped)] as i64);
+            let kept = _mm_cvtsi128_si64(_mm_shuffle_epi8(_mm_cvtsi64_si128(bytes), _mm_cvtsi64_si128(places)));
+            room[length..length + 8].copy_from_slice(&kept.to_le_bytes());
+            length += dropped.count_zeros() as usize;
+        }
+        let others = slashes & !before_quotes;
+        if others != 0 {
+            let first = others.trailing_zeros();
+            let dropped = (slashes & ((1 << first) - 1)).count_ones();
+            return (read + first as usize, written + (first - dropped) as usize);
+        }
+        (read, written) = (read + 32, written + length);
+    }
+    (read, written)
 }
 
 /// Does what `Index::fill` does, for four blocks at a time: each lane of a vector holds one block's bitmap.

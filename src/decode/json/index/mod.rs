@@ -157,6 +157,19 @@ impl Index {
         }
     }
 
+    /// Copies the start of a string's text, with each `\"` undone. It stops at any other escape, or sooner, and gives
+    /// how much it has read and written. `content` may be overwritten past that.
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "only vectors make it pay"))]
+    pub fn unescape_quotes(&self, text: &[u8], content: &mut [u8]) -> (usize, usize) {
+        match self.kernel.0 {
+            Instructions::Portable => (0, 0),
+            // SAFETY: `Kernel::available` saw that the CPU has this function's features.
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx2 => unsafe { avx2::unescape_quotes(text, content) },
+        }
+    }
+
     #[inline(always)]
     fn count_to_closing(&self, open: usize) -> Option<usize> {
         let (all_opens, all_closes) = (self.opens.get(..self.words)?, self.closes.get(..self.words)?);
@@ -184,22 +197,6 @@ impl Stops<'_> {
     pub fn window(self, from: usize) -> Option<u64> {
         let bytes = self.0.get(from / 8..from / 8 + 8)?;
         Some(u64::from_le_bytes(bytes.try_into().ok()?) >> (from % 8))
-    }
-
-    /// All that are at or after `start`.
-    #[inline(always)]
-    pub fn from(self, start: usize) -> impl Iterator<Item = usize> {
-        let (words, mut n) = (self.0.as_chunks::<8>().0, start / 64);
-        let mut stops = words.get(n).map_or(0, |word| u64::from_le_bytes(*word) & (!0 << (start % 64)));
-        std::iter::from_fn(move || {
-            while stops == 0 {
-                n += 1;
-                stops = u64::from_le_bytes(*words.get(n)?);
-            }
-            let stop = n * 64 + stops.trailing_zeros() as usize;
-            stops &= stops - 1;
-            Some(stop)
-        })
     }
 
     /// The first at or after `from`.
