@@ -11,14 +11,11 @@ use crate::decode::{
 };
 
 pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
-    let [audit, structured, plain, resource, time, id, operation, message, received, entries] = envelope.pick([
+    let [audit, structured, plain, resource, message, received, entries] = envelope.pick([
         "protoPayload",
         "jsonPayload",
         "textPayload",
         "resource",
-        "timestamp",
-        "insertId",
-        "operation",
         "message",
         "receivedMessages",
         "entries",
@@ -27,11 +24,20 @@ pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
         sink.name_cluster(&resource.get("labels").get("cluster_name").text());
     }
     if audit.is_object() {
-        let service = audit.get("serviceName");
+        let [service, payload @ ..] = audit.pick([
+            "serviceName",
+            "methodName",
+            "resourceName",
+            "authenticationInfo",
+            "requestMetadata",
+            "status",
+            "request",
+            "response",
+        ]);
         if service.exists() && !service.is("k8s.io") {
             sink.foreign();
         } else {
-            sink.record(envelope.json, |sink| entry(sink, envelope.json, audit, time, id, operation));
+            sink.record(envelope.json, |sink| entry(sink, envelope, payload));
         }
     } else if structured.or(plain).exists() {
         mixed_line(sink, structured.or(plain));
@@ -45,25 +51,11 @@ pub fn read(sink: &mut Sink, envelope: &Members) -> bool {
     true
 }
 
-fn entry<'a>(
-    sink: &mut Sink,
-    json: Json<'a>,
-    audit: Json<'a>,
-    time: Json<'a>,
-    id: Json<'a>,
-    operation: Json<'a>,
-) -> Result<(), Flaw> {
+fn entry<'a>(sink: &mut Sink, envelope: &Members<'a>, payload: [Json<'a>; 7]) -> Result<(), Flaw> {
+    let [method, path, user, caller, status, request, response] = payload;
+    let (json, [time, id, operation]) = (envelope.json, envelope.pick(["timestamp", "insertId", "operation"]));
     let time =
         time.time().map_or_else(|| repair::zoneless_time(json, time, "a LogEntry without a valid timestamp"), Ok)?;
-    let [method, path, user, caller, status, request, response] = audit.pick([
-        "methodName",
-        "resourceName",
-        "authenticationInfo",
-        "requestMetadata",
-        "status",
-        "request",
-        "response",
-    ]);
     let [operation_id, first, last] = operation.pick(["id", "first", "last"]);
     let (method, path) = (method.text(), path.text());
     let verb = method.rsplit('.').next().unwrap_or_default();
@@ -87,7 +79,7 @@ fn entry<'a>(
         status,
         id: operation_id.or(id),
         uri: json.absent(),
-        marked_dry_run: json.get("labels").get("command.gke.io/dryRun").is_filled(),
+        marked_dry_run: envelope.get("labels").get("command.gke.io/dryRun").is_filled(),
         user: (user, "principalEmail"),
         agent: caller.get("callerSuppliedUserAgent"),
         request,
