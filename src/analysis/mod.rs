@@ -23,7 +23,7 @@ use crate::{
         top::Ranking,
         usage::{UsageQuery, UsageTotals},
     },
-    source::files::{self, Input, Run, Summary},
+    source::files::{self, Input, Run, Spent, Summary},
 };
 
 /// How far out of order, in observations, a log may be and still be read only once.
@@ -153,7 +153,7 @@ struct Pipeline {
 }
 
 impl Pipeline {
-    fn read<B>(&self, each: impl FnMut(Run) -> ControlFlow<B>) -> ControlFlow<B, Summary> {
+    fn read<B>(&self, each: impl FnMut(Run) -> ControlFlow<B, Spent>) -> ControlFlow<B, Summary> {
         self.progress.reset();
         files::read(&self.inputs, &self.decoder, self.request.at, &self.progress, each)
     }
@@ -184,14 +184,17 @@ impl Pipeline {
             let (name, cluster) =
                 first.get_or_insert_with(|| (run.cluster.clone(), self.only_cluster(run.cluster.as_ref())));
             match reorderer.push(run.observations) {
-                Ok(due) if run.cluster.is_none() || run.cluster == *name => cluster.extend(due),
-                _ => return ControlFlow::Break(()),
+                Ok(due) if run.cluster.is_none() || run.cluster == *name => {
+                    let mut spent = Spent::new();
+                    cluster.extend(due, |batch| spent.push(batch));
+                    ControlFlow::Continue(spent)
+                }
+                _ => ControlFlow::Break(()),
             }
-            ControlFlow::Continue(())
         });
         let summary = summary.continue_value()?;
         let mut cluster = first.map_or_else(|| self.only_cluster(None), |(_, cluster)| cluster);
-        cluster.extend(reorderer.finish());
+        cluster.extend(reorderer.finish(), drop);
         Some((vec![cluster], summary))
     }
 
@@ -206,8 +209,10 @@ impl Pipeline {
             observations.into_iter().try_for_each(|observation| sorter.push((n as u32, observation)))
         };
         push(None, live.into_iter().map(Observation::keyed).collect()).with_context(no_room)?;
-        let read =
-            self.read(|run| push(run.cluster, run.observations).map_or_else(ControlFlow::Break, ControlFlow::Continue));
+        let read = self.read(|run| match push(run.cluster, run.observations) {
+            Ok(()) => ControlFlow::Continue(Spent::new()),
+            Err(error) => ControlFlow::Break(error),
+        });
         let summary = match read {
             ControlFlow::Continue(summary) => summary,
             ControlFlow::Break(error) => return Err(error).with_context(no_room),
@@ -229,7 +234,9 @@ impl Pipeline {
             };
             names.iter().map(place).collect()
         };
-        sorter.drain(|(n, observation)| clusters[places[n as usize]].extend([observation])).with_context(no_room)?;
+        sorter
+            .drain(|(n, observation)| clusters[places[n as usize]].extend([observation], drop))
+            .with_context(no_room)?;
         Ok((clusters, summary))
     }
 }
@@ -266,7 +273,8 @@ impl Cluster<'_> {
         }
     }
 
-    fn extend(&mut self, observations: impl IntoIterator<Item = Keyed>) {
+    /// `discard` gets each batch that the engine has applied.
+    fn extend(&mut self, observations: impl IntoIterator<Item = Keyed>, mut discard: impl FnMut(Vec<Keyed>)) {
         let end = self.end();
         for (key, observation) in observations {
             if end.is_some_and(|end| key.time > end) {
@@ -276,14 +284,14 @@ impl Cluster<'_> {
             }
             self.due.push((key, observation));
             if self.due.len() == BATCH {
-                self.engine.handle_keyed(mem::replace(&mut self.due, Vec::with_capacity(BATCH)));
+                discard(self.engine.handle_sorted(mem::replace(&mut self.due, Vec::with_capacity(BATCH))));
                 self.take_output();
             }
         }
     }
 
     fn finish(mut self, analysis: &mut Analysis) {
-        self.engine.handle_keyed(mem::take(&mut self.due));
+        self.engine.handle_sorted(mem::take(&mut self.due));
         self.engine.finish(self.end().filter(|_| self.is_cut_short || self.pipeline.request.at.is_some()));
         self.take_output();
         analysis.report.merge(self.engine.report());

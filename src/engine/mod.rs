@@ -143,7 +143,7 @@ impl Engine {
     /// with the same result. `Settings::reorder_records` can shorten that time. Each call may replay what follows its
     /// earliest observation, so pass all that is at hand in one call.
     pub fn handle(&mut self, observations: Vec<Observation>) {
-        self.handle_keyed(observations.into_iter().map(Observation::keyed).collect());
+        self.feed(observations.into_iter().map(Observation::keyed).collect(), None, false);
     }
 
     /// Like `handle`, for a caller whose own clock shows `wall`. A lone record that is ahead of that is doubted sooner.
@@ -151,8 +151,9 @@ impl Engine {
         self.feed(observations.into_iter().map(Observation::keyed).collect(), Some(wall), false);
     }
 
-    pub fn handle_keyed(&mut self, observations: Vec<Keyed>) {
-        self.feed(observations, None, false);
+    /// Like `handle`, for an engine that is `Options::sorted`. It gives the observations back, for any thread to free.
+    pub fn handle_sorted(&mut self, observations: Vec<Keyed>) -> Vec<Keyed> {
+        self.window.apply_sorted(&mut self.layers, observations, false)
     }
 
     /// About how many observations `handle` would replay for one of this time. `None` if that one will soon be too late,
@@ -168,7 +169,7 @@ impl Engine {
 
     fn feed(&mut self, observations: Vec<Keyed>, wall: Option<Time>, last: bool) {
         if self.layers.options.sorted {
-            return self.window.apply_sorted(&mut self.layers, observations, last);
+            return drop(self.window.apply_sorted(&mut self.layers, observations, last));
         }
         let lateness = self.window.merge(&mut self.layers, observations, wall, last);
         self.layers.alerts.note_lateness(lateness, self.layers.cluster.now());

@@ -113,9 +113,10 @@ impl Window {
         self.head.filter.screen(clocks, batch, last)
     }
 
-    /// Applies a batch that follows all that came before. Nothing is kept for undoing.
-    pub fn apply_sorted(&mut self, state: &mut impl Replay, batch: Vec<Keyed>, last: bool) {
-        for (key, observation) in self.screen(state, batch, None, last) {
+    /// Applies a batch that follows all that came before. Nothing is kept for undoing, and what was applied is given back.
+    pub fn apply_sorted(&mut self, state: &mut impl Replay, batch: Vec<Keyed>, last: bool) -> Vec<Keyed> {
+        let batch = self.screen(state, batch, None, last);
+        for &(key, ref observation) in &batch {
             let head = &mut self.head;
             if head.settled == Some(key) {
                 head.filter.counts.duplicates += u64::from(observation.matters());
@@ -124,8 +125,9 @@ impl Window {
             head.filter.counts.used += u64::from(observation.matters());
             let place = head.settled.map_or(key, |settled| settled.max(key));
             head.settled = Some(place);
-            state.apply(place.time, &observation);
+            state.apply(place.time, observation);
         }
+        batch
     }
 
     /// Gives the part of a screened batch that is new, in order and with its places, and how late it is at worst.

@@ -20,7 +20,7 @@ use assembler::Assembler;
 pub use assembler::Summary;
 use chunks::Chunks;
 use indicatif::ProgressBar;
-pub use parallel::{Run, read};
+pub use parallel::{Run, Spent, read};
 
 use crate::{
     decode::{Decoded, Decoder},

@@ -28,6 +28,9 @@ pub struct Run {
     pub observations: Vec<Keyed>,
 }
 
+/// Observations that the caller is done with. The next thread to decode frees them, since the caller's is the busiest.
+pub type Spent = Vec<Vec<Keyed>>;
+
 fn take_runs(batch: &mut Decoded) -> impl Iterator<Item = Run> {
     batch.groups.iter_mut().filter(|group| !group.observations.is_empty()).map(|group| {
         let mut observations: Vec<_> = mem::take(&mut group.observations).into_iter().map(Observation::keyed).collect();
@@ -42,9 +45,10 @@ pub fn read<B>(
     decoder: &Decoder,
     at: Option<Time>,
     progress: &ProgressBar,
-    mut each: impl FnMut(Run) -> ControlFlow<B>,
+    mut each: impl FnMut(Run) -> ControlFlow<B, Spent>,
 ) -> ControlFlow<B, Summary> {
-    let shared = Shared { schedule: Mutex::new(Schedule::new(inputs, progress)), changed: Condvar::new(), decoder };
+    let schedule = Mutex::new(Schedule::new(inputs, progress));
+    let shared = Shared { schedule, changed: Condvar::new(), decoder, spent: Mutex::default() };
     thread::scope(|scope| {
         for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
             scope.spawn(|| Worker::new(&shared).work_until(|_| None::<()>));
@@ -53,7 +57,10 @@ pub fn read<B>(
         while let Some((chunk, (part, runs))) = worker.work_until(Schedule::take_next) {
             if !assembler.is_past(&chunk) {
                 let mut snapshot = assembler.add(chunk, part);
-                runs.into_iter().chain(take_runs(&mut snapshot)).try_for_each(&mut each)?;
+                for run in runs.into_iter().chain(take_runs(&mut snapshot)) {
+                    let spent = each(run)?;
+                    shared.spent().extend(spent);
+                }
             }
         }
         ControlFlow::Continue(assembler.finish())
@@ -66,11 +73,16 @@ struct Shared<'a> {
     schedule: Mutex<Work<'a>>,
     changed: Condvar,
     decoder: &'a Decoder,
+    spent: Mutex<Spent>,
 }
 
 impl<'a> Shared<'a> {
     fn lock(&self) -> MutexGuard<'_, Work<'a>> {
         self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spent(&self) -> MutexGuard<'_, Spent> {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn change(&self, change: impl FnOnce(&mut Work<'a>)) {
@@ -113,6 +125,8 @@ impl<'s, 'a> Worker<'s, 'a> {
     }
 
     fn decode(&mut self, mut chunk: Chunk) {
+        let spent = mem::take(&mut *self.shared.spent());
+        drop(spent);
         let mut part = chunk.decode(self.shared.decoder, &mut self.text);
         let runs: Vec<_> = take_runs(&mut part.batch).collect();
         let observations = runs.iter().map(|run| run.observations.len()).sum::<usize>() + part.snapshot.len();
