@@ -150,26 +150,27 @@ impl Quota {
         at: Time,
     ) -> bool {
         fn terms(spec: &ClusterQueueBody) -> impl PartialEq {
-            (&spec.cohort, spec.restricted, &spec.nominal, &spec.facts)
+            let ClusterQueueBody { cohort, nominal, reserved: _, restricted, facts } = spec;
+            (cohort, restricted, nominal, facts)
         }
         let queue = self.queues.entry(name);
-        let old = queue.spec.clone();
-        if old.as_deref() != spec {
-            queue.spec = spec.cloned().map(Arc::new);
-        }
-        let is_changed = old.as_deref().map(terms) != spec.map(terms) || queue.terminating != terminating;
+        let is_changed = queue.spec.as_deref().map(terms) != spec.map(terms) || queue.terminating != terminating;
         (queue.seen, queue.created, queue.terminating) = (self.now, queue.created.max(created), terminating);
         // A write of the spec repeats the status, however old that is.
         let total = spec.and_then(|spec| spec.reserved.as_deref());
-        if old.as_ref().and_then(|old| old.reserved.as_deref()) != total {
+        if queue.spec.as_ref().and_then(|old| old.reserved.as_deref()) != total {
             if exceeds(&queue.attested, &queue.held) {
                 // Quota that only Kueue counted may have come free.
                 queue.changed = queue.changed.max(at);
             }
             queue.attested.clear();
             add(&mut queue.attested, total.unwrap_or_default(), 1);
+            if let Some(kept) = &mut queue.spec {
+                Arc::make_mut(kept).reserved = total.map(<[_]>::to_vec);
+            }
         }
         if is_changed {
+            let old = std::mem::replace(&mut queue.spec, spec.cloned().map(Arc::new));
             queue.changed = queue.changed.max(at);
             for (spec, covers) in [(old.as_deref(), false), (spec, true)] {
                 let quotas = spec.into_iter().flat_map(|spec| &spec.nominal);
