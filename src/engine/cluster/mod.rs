@@ -94,6 +94,7 @@ pub struct Cluster {
     next_idle_sweep: Cell<Time>,
     namespace_teams: Table<Sym, Sym>,
     owner_bodies: Shared<OwnerBody>,
+    finalizers: Shared<workload::Finalizers>,
     transitions: Transitions,
 }
 
@@ -260,7 +261,10 @@ impl Cluster {
         for id in self.objects.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             match self.objects.get_mut(id).map(|object| &mut object.facts) {
                 Some(Facts::Owner(owner)) => owner.body = self.owner_bodies.share(&owner.body, &owner.body),
-                Some(Facts::Workload(workload)) => workload.pod_sets = self.quota.share(&workload.pod_sets),
+                Some(Facts::Workload(workload)) => {
+                    workload.pod_sets = self.quota.share(&workload.pod_sets);
+                    workload.finalizers = self.finalizers.share(&workload.finalizers, &workload.finalizers);
+                }
                 Some(Facts::Pod(_) | Facts::None) | None => {}
             }
         }

@@ -13,6 +13,8 @@ use crate::{
 
 const KUEUE_FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
 
+pub type Finalizers = SmallVec<[Sym; 2]>;
+
 /// A Workload's place and, once its body was read, its state.
 #[derive(Clone, Default)]
 pub struct TrackedWorkload {
@@ -34,7 +36,7 @@ pub struct TrackedWorkload {
     pub admitted: Option<Time>,
     pub ever_reserved: bool,
     /// Since when `Evicted` is true, and why.
-    pub evicted: Option<(Time, Sym)>,
+    pub evicted: Option<Box<(Time, Sym)>>,
     /// When it was evicted under its present reservation, if `Evicted` is no longer true.
     pub cleared_eviction: Option<Time>,
     pub finished: Option<Finish>,
@@ -56,9 +58,7 @@ pub struct TrackedWorkload {
     pub remote: bool,
     /// A MultiKueue manager put it here.
     pub multikueue_copy: bool,
-    pub finalizers: SmallVec<[Sym; 1]>,
-    /// The user who created it. Empty if that was not seen.
-    pub creator: Sym,
+    pub finalizers: Arc<Finalizers>,
     /// Someone other than Kueue created it.
     pub foreign_creator: bool,
     /// The pods that own it, if only a few pods do.
@@ -79,7 +79,7 @@ record!(TrackedWorkload as TrackedWorkloadForm {
     "reserved" reserved: Option<Time>,
     "admitted" admitted: Option<Time>,
     "everReserved" ever_reserved: bool,
-    "evicted" evicted: Option<(Time, Sym)>,
+    "evicted" evicted: Option<Box<(Time, Sym)>>,
     "clearedEviction" cleared_eviction: Option<Time>,
     "finished" finished: Option<Finish>,
     "inactive" inactive: bool,
@@ -93,8 +93,7 @@ record!(TrackedWorkload as TrackedWorkloadForm {
     "variant" variant: bool,
     "remote" remote: bool,
     "multikueueCopy" multikueue_copy: bool,
-    "finalizers" finalizers: SmallVec<[Sym; 1]>,
-    "creator" creator: Sym,
+    "finalizers" finalizers: Arc<Finalizers>,
     "foreignCreator" foreign_creator: bool,
     "owningPods" owning_pods: ThinVec<ObjectId>,
     "vanishedPod" vanished_pod: Option<Box<(Sym, Time)>>,

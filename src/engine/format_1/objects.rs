@@ -1,6 +1,6 @@
 //! The remembered objects, which format 1 called nodes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 
@@ -102,7 +102,7 @@ impl From<Node> for Object {
             team: Default::default(),
             queued: has_bit(old.is, is::QUEUED),
             creation_audited: has_bit(old.is, is::AUDITED),
-            creator: Sym::default(),
+            creator: if let Facts::Workload(facts) = &old.facts { facts.creator.clone() } else { Sym::default() },
             facts: match old.facts {
                 Facts::None => cluster::Facts::None,
                 Facts::Pod(facts) => cluster::Facts::Pod(Box::new(facts.into())),
@@ -311,7 +311,7 @@ impl From<WorkloadFacts> for TrackedWorkload {
             reserved: time(old.reserved),
             admitted: time(old.admitted),
             ever_reserved: marked(mark::EVER_ADMITTED),
-            evicted: rare.and_then(|rare| rare.evicted.clone()).map(|(since, reason)| (since.into(), reason)),
+            evicted: rare.and_then(|rare| rare.evicted.clone()).map(|(since, reason)| Box::new((since.into(), reason))),
             finished: marked(mark::FINISHED).then_some(finish),
             inactive: marked(mark::INACTIVE),
             deactivated_by_kueue: false,
@@ -324,8 +324,7 @@ impl From<WorkloadFacts> for TrackedWorkload {
             variant: marked(mark::VARIANT),
             remote: marked(mark::REMOTE),
             multikueue_copy: marked(mark::COPY),
-            finalizers: split(&old.finalizers, " "),
-            creator: old.creator,
+            finalizers: Arc::new(split(&old.finalizers, " ")),
             foreign_creator: marked(mark::FOREIGN),
             owning_pods: rare.iter().flat_map(|rare| &rare.holders).copied().map(ObjectId::from_number).collect(),
             vanished_pod: vanished.map(|(pod, seen)| Box::new((pod.clone(), (*seen).into()))),

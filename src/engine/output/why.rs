@@ -113,7 +113,7 @@ impl<'a> Asker<'a> {
 
     fn add_workload(&mut self, answer: &mut Answer, workload: Workload<'a>) {
         let row = self.describer.row(workload);
-        answer.eviction_reason = workload.evicted.as_ref().and_then(|(_, reason)| reason.non_empty());
+        answer.eviction_reason = workload.evicted.as_deref().and_then(|(_, reason)| reason.non_empty());
         let victims =
             self.cluster.victims(workload).filter(|victim| is_unfinished(victim) && victim.admitted.is_none());
         answer.preempted = victims.take(RIVALS_NAMED).map(|victim| self.rival(victim, &requests(victim))).collect();

@@ -114,7 +114,7 @@ impl<'a> Describer<'a> {
     }
 
     pub fn since(&self, workload: Workload<'_>) -> Option<Time> {
-        let evicted = workload.evicted.as_ref().map(|(time, _)| *time);
+        let evicted = workload.evicted.as_deref().map(|(time, _)| *time);
         match self.state(workload) {
             WorkloadState::Unknown => None,
             WorkloadState::Waiting => {

@@ -105,7 +105,7 @@ fn judge<'a>(job: &JobView<'a>, workload: Workload<'a>) -> Option<(Why, Claim)> 
     let pods = || job.knowledge(&Kind::pod(), needs_records_since);
     let sees_pods = || is_own && pods().is_complete() && !may_have_untraced_pods(job, workload);
 
-    if let Some((evicted, reason)) = &workload.evicted {
+    if let Some((evicted, reason)) = workload.evicted.as_deref() {
         // Replacements that wait behind a gate do not count.
         let is_shutting_down = job.pods.terminating() > 0 && job.pods.staying() == 0;
         let claim = Claim {

@@ -384,7 +384,7 @@ impl Recreated {
         if time.since(old.object.seen.max(deletion.requested)) > limits.recreated_within {
             return None;
         }
-        let deleter = Deleter::of(deletion.by.as_ref(), [&old.creator, &new.creator]);
+        let deleter = Deleter::of(deletion.by.as_ref(), [&old.object.creator, &new.object.creator]);
         let subject = objects.get(loss.subject)?;
         let harm = Replacement { cx, old, new, deletion, deleter, loss: &loss, job, subject }.harm()?;
 
@@ -398,7 +398,7 @@ impl Recreated {
             ..Draft::new(Culprit::Owner(owner), &INFO, deletion.requested, detail)
         };
         // No late record can excuse a third party.
-        let prompt = Deleter::of(deletion.by.as_ref(), [&old.creator; 2]) == Deleter::ThirdParty;
+        let prompt = Deleter::of(deletion.by.as_ref(), [&old.object.creator; 2]) == Deleter::ThirdParty;
         self.count(
             cx,
             owner,

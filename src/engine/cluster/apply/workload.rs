@@ -39,7 +39,7 @@ fn changes(
         add(act.time, WorkloadChange::Moved { from: old.local_queue.clone(), to: new.local_queue.clone() });
     }
     if let Some(admitted) = new.admitted.filter(|_| new.admitted != old.admitted) {
-        let queued = old.evicted.as_ref().map(|(time, _)| *time).or(created);
+        let queued = old.evicted.as_deref().map(|(time, _)| *time).or(created);
         add(admitted, WorkloadChange::Admitted { waited: queued.map(|queued| admitted.since(queued)) });
     } else if let Some(reserved) = new.reserved.filter(|_| new.reserved != old.reserved) {
         add(reserved, WorkloadChange::QuotaReserved);
@@ -48,10 +48,10 @@ fn changes(
     let is_restated = |reason: &Sym| {
         let is_same_attempt = old.reserved.is_some() && (new.reserved.is_none() || new.reserved == old.reserved);
         let was_just_cleared = old.cleared_eviction.is_some_and(|at| act.time.since(at) <= REACTION);
-        is_same_attempt && old.evicted.as_ref().map_or(was_just_cleared, |(_, old)| old == reason)
+        is_same_attempt && old.evicted.as_deref().map_or(was_just_cleared, |(_, old)| old == reason)
     };
     if let Some((time, reason)) =
-        new.evicted.as_ref().filter(|(_, reason)| new.evicted != old.evicted && !is_restated(reason))
+        new.evicted.as_deref().filter(|(_, reason)| new.evicted != old.evicted && !is_restated(reason))
     {
         let reservation =
             |since| Reservation { queue: old.cluster_queue.clone(), pod_sets: old.pod_sets.clone(), since };
@@ -88,7 +88,7 @@ impl Cluster {
         let facts = object.workload_mut();
         let (protected, was_ready) = (facts.has_kueue_finalizer(), facts.pods_ready);
         if let Some(actor) = act.actor().filter(|_| *write.verb == Verb::Create) {
-            (facts.creator, facts.foreign_creator) = (actor.name.clone(), actor.class != ActorClass::Kueue);
+            facts.foreign_creator = actor.class != ActorClass::Kueue;
         }
         if !is_gone {
             self.list_in_job(job, write);
@@ -175,8 +175,8 @@ impl Cluster {
         let newly_orphaned = old.orphaned && !old.orphaning_noted && act.is_witnessed();
 
         let Some(facts) = self.objects.get_mut(id).map(Object::workload_mut) else { return };
-        if *facts.finalizers != *meta.finalizers {
-            facts.finalizers = meta.finalizers.iter().cloned().collect();
+        if !facts.read || *facts.finalizers != meta.finalizers {
+            facts.finalizers = self.finalizers.share(&meta.finalizers, &meta.finalizers);
         }
         facts.owning_pods = owning_pods;
         facts.orphaning_noted |= newly_orphaned;
@@ -204,13 +204,14 @@ impl Cluster {
 
         facts.reserved = true_since(old.reserved, body.quota_reserved.as_ref(), act);
         facts.admitted = true_since(old.admitted, body.admitted.as_ref(), act);
-        facts.evicted = true_since(old.evicted.as_ref().map(|(time, _)| *time), body.evicted.as_ref(), act)
-            .zip(body.evicted.as_ref().map(|condition| condition.reason.clone()));
+        facts.evicted = true_since(old.evicted.as_deref().map(|(time, _)| *time), body.evicted.as_ref(), act)
+            .zip(body.evicted.as_ref().map(|condition| condition.reason.clone()))
+            .map(Box::new);
         let is_cleared = facts.reserved.is_some() && facts.reserved == old.reserved && facts.evicted.is_none();
         // Release 0.1.0 counted a cleared eviction again. Its records have no facts, and must give the totals it stored.
         let is_cleared = is_cleared && body.facts.is_some();
         facts.cleared_eviction =
-            old.evicted.as_ref().map(|(at, _)| *at).or(old.cleared_eviction).filter(|_| is_cleared);
+            old.evicted.as_deref().map(|(at, _)| *at).or(old.cleared_eviction).filter(|_| is_cleared);
         facts.finished = body.finished.as_ref().map(|finished| match finished.reason.as_str() {
             "Succeeded" | "Failed" => Finish::OwnerEnded,
             "OwnerNotFound" => Finish::OwnerNotFound,

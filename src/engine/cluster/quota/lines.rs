@@ -63,7 +63,7 @@ record!(Place as PlaceForm { "rank" rank: u32, "time" time: Time });
 impl Place {
     pub fn of(workload: Workload<'_>) -> Self {
         let goes_last = |(_, reason): &&(Time, Sym)| *reason == "PodsReadyTimeout" || *reason == "AdmissionCheck";
-        let time = workload.evicted.as_ref().filter(goes_last).map(|(time, _)| *time).or(workload.object.created);
+        let time = workload.evicted.as_deref().filter(goes_last).map(|(time, _)| *time).or(workload.object.created);
         Self { rank: i32::MAX.abs_diff(workload.queueing.priority.unwrap_or(0)), time: time.unwrap_or_default() }
     }
 }
