@@ -258,6 +258,14 @@ pub(super) fn is_same_owner(owner: &Owner, object: &Object) -> bool {
     owner.name == object.name && owner.kind == *object.kind.name() && (owner.uid.is_none() || owner.uid == object.uid)
 }
 
+/// Keeps one more than `limit`, which shows that another page follows.
+fn keep_first(due: &mut Vec<(impl Ord + Copy, Workload<'_>)>, limit: usize) {
+    if limit < due.len() {
+        due.select_nth_unstable_by_key(limit, |(place, _)| *place);
+        due.truncate(limit + 1);
+    }
+}
+
 pub fn workloads(reader: Reader<'_>, query: &WorkloadQuery) -> WorkloadPage {
     let (cluster, mut describer) = (reader.cx.cluster, Describer::new(reader));
     let all =
@@ -279,12 +287,12 @@ pub fn workloads(reader: Reader<'_>, query: &WorkloadQuery) -> WorkloadPage {
             {
                 due.push((place, workload));
             }
+            if due.len() / 2 > query.limit.max(1024) {
+                keep_first(&mut due, query.limit);
+            }
         }
     }
-    if query.limit < due.len() {
-        due.select_nth_unstable_by_key(query.limit, |(place, _)| *place);
-        due.truncate(query.limit + 1);
-    }
+    keep_first(&mut due, query.limit);
     due.sort_unstable_by_key(|(place, _)| *place);
     let rows = due.into_iter().map(|((rank, namespace, name, cluster), workload)| {
         (
