@@ -124,6 +124,11 @@ impl JobId {
         Self(object.0)
     }
 
+    /// The object for which `owned_by` gives this ID.
+    pub(super) fn owner(self) -> ObjectId {
+        ObjectId(self.0)
+    }
+
     pub(super) fn of_group(namespace: &str, group: &str) -> Self {
         Self(Key::new(2).text(namespace).text(group))
     }

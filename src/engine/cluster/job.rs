@@ -110,7 +110,7 @@ pub struct TrackedJob {
     pub members: u32,
     /// Its Workloads that are not gone, oldest first. Of those that are Finished and stay, only the newest is here.
     pub workloads: SmallVec<[ObjectId; 2]>,
-    pub pod_sets: SmallVec<[PodSetPods; 1]>,
+    pub pod_sets: Box<[PodSetPods]>,
     /// When something that the rules read last changed. After a list, it is the latest time that its objects name.
     pub changed: Time,
     pub history: JobHistory,
@@ -135,7 +135,7 @@ record!(TrackedJob as TrackedJobForm {
     "shape" shape: Shape,
     "members" members: u32,
     "workloads" workloads: SmallVec<[ObjectId; 2]>,
-    "podSets" pod_sets: SmallVec<[PodSetPods; 1]>,
+    "podSets" pod_sets: Box<[PodSetPods]>,
     "changed" changed: Time,
     "history" history: JobHistory,
     "lastHindrance" last_hindrance: Option<Box<Hindrance>>,
@@ -165,9 +165,13 @@ impl TrackedJob {
 
     pub(super) fn pod_set_mut(&mut self, name: &Sym) -> &mut PodSetPods {
         // A named PodSet stays when it is empty, to show that it has had pods.
-        self.pod_sets.retain(|pods| pods.name == *name || !pods.name.is_empty() || pods.counts.live() > 0);
+        let stays = |pods: &PodSetPods| pods.name == *name || !pods.name.is_empty() || pods.counts.live() > 0;
+        if !self.pod_sets.iter().all(stays) {
+            self.pod_sets = std::mem::take(&mut self.pod_sets).into_iter().filter(stays).collect();
+        }
         let index = self.pod_sets.iter().position(|pods| pods.name == *name).unwrap_or_else(|| {
-            self.pod_sets.push(PodSetPods { name: name.clone(), ..PodSetPods::default() });
+            let new = PodSetPods { name: name.clone(), ..PodSetPods::default() };
+            self.pod_sets = std::mem::take(&mut self.pod_sets).into_iter().chain([new]).collect();
             self.pod_sets.len() - 1
         });
         &mut self.pod_sets[index]

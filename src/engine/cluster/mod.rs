@@ -37,7 +37,7 @@ pub use self::{
     job::{JobHistory, PodSetPods, Shape, TrackedJob},
     jobs::Jobs,
     kueue::{FailedCalls, KueueSigns},
-    object::{Deletion, Facts, Object, Sighting},
+    object::{Background, Deletion, Facts, Object, Sighting},
     objects::Objects,
     owner::TrackedOwner,
     pod::{KUEUE_GATES, PodState, TrackedPod},
@@ -259,10 +259,11 @@ impl Cluster {
 
     fn share_loaded_values(&mut self) {
         for id in self.objects.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            self.objects.edit_background(id, |_| {});
             match self.objects.get_mut(id).map(|object| &mut object.facts) {
                 Some(Facts::Owner(owner)) => owner.body = self.owner_bodies.share(&owner.body, &owner.body),
                 Some(Facts::Workload(workload)) => {
-                    workload.pod_sets = self.quota.share(&workload.pod_sets);
+                    self.quota.share_loaded(workload);
                     workload.finalizers = self.finalizers.share(&workload.finalizers, &workload.finalizers);
                 }
                 Some(Facts::Pod(_) | Facts::None) | None => {}

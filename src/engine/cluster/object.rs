@@ -1,15 +1,39 @@
 //! What is remembered of one object, whatever its kind.
 
+use std::sync::Arc;
+
 use super::{ObjectId, TrackedOwner, TrackedPod, TrackedWorkload};
 use crate::{
     model::{Actor, Id, Kind, ObjectRef, Owner, Phase, Role, Sym, Time},
     stored::{choice, record},
 };
 
+/// What many objects have in common, and therefore share.
 #[derive(Clone, Default)]
-pub struct Object {
+pub struct Background {
     pub kind: Kind,
     pub namespace: Sym,
+    /// The value of its team label. Empty if it has none.
+    pub team: Sym,
+    /// The user who created it. Empty if that was not seen.
+    pub creator: Sym,
+}
+
+/// A kind that is known only by its resource equals the kind itself, and must not take its place.
+impl PartialEq for Background {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { kind, namespace, team, creator } = self;
+        (kind, kind.name(), namespace, team, creator)
+            == (&other.kind, other.kind.name(), &other.namespace, &other.team, &other.creator)
+    }
+}
+
+record!(Background as BackgroundForm { "kind" kind: Kind, "namespace" namespace: Sym, "team" team: Sym, "creator" creator: Sym });
+
+/// It reads as its background too.
+#[derive(Clone, Default)]
+pub struct Object {
+    pub background: Arc<Background>,
     pub name: Sym,
     pub uid: Option<Id>,
     /// The newest `resourceVersion` that was applied.
@@ -25,20 +49,15 @@ pub struct Object {
     pub sighting: Sighting,
     /// It has, or has had, a Workload of its own.
     pub has_workload: bool,
-    /// The value of its team label. Empty if it has none.
-    pub team: Sym,
     /// It has Kueue's queue label.
     pub queued: bool,
     /// The audit log showed its creation.
     pub creation_audited: bool,
-    /// The user who created it. Empty if that was not seen.
-    pub creator: Sym,
     pub facts: Facts,
 }
 
 record!(Object as ObjectForm {
-    "kind" kind: Kind,
-    "namespace" namespace: Sym,
+    "background" background: Arc<Background>,
     "name" name: Sym,
     "uid" uid: Option<Id>,
     "version" version: u64,
@@ -49,12 +68,18 @@ record!(Object as ObjectForm {
     "references" references: u32,
     "sighting" sighting: Sighting,
     "hasWorkload" has_workload: bool,
-    "team" team: Sym,
     "queued" queued: bool,
     "creationAudited" creation_audited: bool,
-    "creator" creator: Sym,
     "facts" facts: Facts,
 });
+
+impl std::ops::Deref for Object {
+    type Target = Background;
+
+    fn deref(&self) -> &Background {
+        &self.background
+    }
+}
 
 /// How much has been seen of an object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

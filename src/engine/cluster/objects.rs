@@ -1,10 +1,10 @@
 //! The remembered objects: which one a name means, and who owns whom.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::{MOMENT, NameId, Object, ObjectId, REACTION, Sighting, Workload};
+use super::{Background, MOMENT, NameId, Object, ObjectId, REACTION, Sighting, Workload};
 use crate::{
-    engine::undo::{Table, Timers, tables},
+    engine::undo::{Shared, Table, Timers, tables},
     model::{ActorClass, Id, Kind, ObjectRef, OwnerLink, OwnerTable, Role, Sym, Time, Trait},
 };
 
@@ -20,6 +20,7 @@ pub struct Objects {
     bearers: Table<NameId, ObjectId>,
     /// When to see whether an object can be forgotten.
     pub(super) reviews: Timers<ObjectId>,
+    backgrounds: Shared<Background>,
     pub(super) kinds: OwnerTable,
     pub(super) now: Time,
 }
@@ -122,6 +123,18 @@ impl Objects {
         self.rows.get_mut(&id)
     }
 
+    fn share(&mut self, background: &Background) -> Arc<Background> {
+        let Background { kind, namespace, team, creator } = background;
+        self.backgrounds.share(background, (kind.name(), namespace, team, creator))
+    }
+
+    pub(super) fn edit_background(&mut self, id: ObjectId, edit: impl FnOnce(&mut Background)) {
+        let Some(mut background) = self.get(id).map(|object| Background::clone(object)) else { return };
+        edit(&mut background);
+        let background = self.share(&background);
+        self.get_mut(id).into_iter().for_each(|object| object.background = background.clone());
+    }
+
     pub(super) fn add(&mut self, object: &ObjectRef, seen: Time) -> ObjectId {
         let name = NameId::of(object);
         let mut id = match (self.bearer(name), &object.uid) {
@@ -133,15 +146,20 @@ impl Objects {
             id = id.varied(0);
         }
         let ObjectRef { kind, namespace, name, uid } = object.clone();
-        self.rows.insert(id, Object { kind, namespace, name, uid, seen, ..Object::default() });
+        let background = self.share(&Background { kind, namespace, ..Background::default() });
+        self.rows.insert(id, Object { background, name, uid, seen, ..Object::default() });
         id
     }
 
     /// Makes sure that a plain pod group has an object to stand in for it.
     pub(super) fn add_pod_group(&mut self, id: ObjectId, namespace: &Sym, name: &Sym) {
         if !self.rows.contains(&id) {
-            let (kind, namespace, name) = (Kind::pod(), namespace.clone(), name.clone());
-            self.rows.insert(id, Object { kind, namespace, name, sighting: Sighting::PodGroup, ..Object::default() });
+            let background =
+                self.share(&Background { kind: Kind::pod(), namespace: namespace.clone(), ..Background::default() });
+            self.rows.insert(
+                id,
+                Object { background, name: name.clone(), sighting: Sighting::PodGroup, ..Object::default() },
+            );
         }
     }
 
@@ -160,7 +178,7 @@ impl Objects {
         {
             object.uid = object.uid.take().or_else(|| known.uid.clone());
             if names_kind {
-                object.kind = known.kind.clone();
+                self.edit_background(id, |background| background.kind = known.kind.clone());
             }
         }
     }

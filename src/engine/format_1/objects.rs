@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     engine::cluster::{
-        self, Deletion, Finish, JobId, NameId, Object, ObjectId, OwnerEvidence, PodState, Sighting, TrackedOwner,
-        TrackedPod, TrackedWorkload,
+        self, Background, Deletion, Finish, JobId, NameId, Object, ObjectId, OwnerEvidence, PodState, Sighting,
+        TrackedOwner, TrackedPod, TrackedWorkload,
     },
     model::{OwnerBody, Sym, Time},
     stored::v1,
@@ -86,10 +86,15 @@ impl Node {
 
 impl From<Node> for Object {
     fn from(old: Node) -> Self {
+        let creator = if let Facts::Workload(facts) = &old.facts { facts.creator.clone() } else { Sym::default() };
         let mut object = Self {
             sighting: old.sighting(),
-            kind: old.kind.into(),
-            namespace: old.namespace,
+            background: Arc::new(Background {
+                kind: old.kind.into(),
+                namespace: old.namespace,
+                team: Sym::default(),
+                creator,
+            }),
             name: old.name,
             uid: old.uid.map(Into::into),
             version: old.version,
@@ -99,10 +104,8 @@ impl From<Node> for Object {
             deletion: old.end.map(|end| Box::new(end.into())),
             references: old.refs,
             has_workload: has_bit(old.is, is::OWNING),
-            team: Default::default(),
             queued: has_bit(old.is, is::QUEUED),
             creation_audited: has_bit(old.is, is::AUDITED),
-            creator: if let Facts::Workload(facts) = &old.facts { facts.creator.clone() } else { Sym::default() },
             facts: match old.facts {
                 Facts::None => cluster::Facts::None,
                 Facts::Pod(facts) => cluster::Facts::Pod(Box::new(facts.into())),

@@ -33,7 +33,7 @@ pub struct Detail {
 record!(Detail as SuspendedDetailForm { "job" job: ObjectRef, "hindrance" hindrance: Option<Hindrance> });
 
 fn oldest_suspended<'a>(job: &JobView<'a>) -> Option<&'a Object> {
-    job.cluster.objects().get(job.cluster.jobs().oldest_suspended_job(job.id)?)
+    job.cluster.objects().get(job.cluster.jobs().oldest_suspended_job(job.cluster.objects(), job.id)?)
 }
 
 /// Whether somebody still wants the Job to run, and it is Kueue that must let it.

@@ -5,18 +5,23 @@ use std::{
     sync::Arc,
 };
 
-use foldhash::fast::FixedState;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
-/// A value may be in any slot of its group, so that a few with the same hash do not keep pushing each other out.
-const GROUPS: usize = 256;
-const SLOTS_IN_GROUP: usize = 4;
+/// No more values with one digest are remembered, which bounds the search for one.
+const MOST_ALIKE: usize = 8;
+const LEAST_ROOM: usize = 64;
 
-/// Remembers some of the latest values. Nothing depends on which, so it is neither undone nor saved.
-pub struct Shared<T: ?Sized>(Vec<[Option<Arc<T>>; SLOTS_IN_GROUP]>);
+/// Remembers the values that are in use. Nothing depends on which, so it is neither undone nor saved.
+pub struct Shared<T: ?Sized> {
+    /// Each with the hash of its digest.
+    kept: HashTable<(u64, Arc<T>)>,
+    hasher: RandomState,
+}
 
 impl<T: ?Sized> Default for Shared<T> {
     fn default() -> Self {
-        Self(vec![Default::default(); GROUPS])
+        Self { kept: HashTable::new(), hasher: RandomState::default() }
     }
 }
 
@@ -26,11 +31,49 @@ where
 {
     /// `digest` is the part of the value by which values are likely to differ.
     pub fn share(&mut self, value: &T, digest: impl Hash) -> Arc<T> {
-        let group = &mut self.0[FixedState::default().hash_one(digest) as usize % GROUPS];
-        if let Some(kept) = group.iter().flatten().find(|kept| ***kept == *value) {
+        let hash = self.hasher.hash_one(digest);
+        if let Some((_, kept)) = self.kept.find(hash, |(_, kept)| **kept == *value) {
             return kept.clone();
         }
-        group.rotate_right(1);
-        group[0].insert(value.to_owned().into()).clone()
+        if self.kept.len() == self.kept.capacity() {
+            let in_use: Vec<_> = self.kept.drain().filter(|(_, kept)| Arc::strong_count(kept) > 1).collect();
+            self.kept = HashTable::with_capacity(2 * in_use.len() + LEAST_ROOM);
+            in_use.into_iter().for_each(|row| _ = self.kept.insert_unique(row.0, row, |(hash, _)| *hash));
+        }
+        let shared: Arc<T> = value.to_owned().into();
+        if self.kept.iter_hash(hash).filter(|(other, _)| *other == hash).count() < MOST_ALIKE {
+            self.kept.insert_unique(hash, (hash, shared.clone()), |(hash, _)| *hash);
+        } else if let Some((_, least_used)) = self
+            .kept
+            .iter_hash_mut(hash)
+            .filter(|(other, _)| *other == hash)
+            .min_by_key(|(_, kept)| Arc::strong_count(kept))
+        {
+            *least_used = shared.clone();
+        }
+        shared
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_shared_while_they_are_in_use_and_then_forgotten() {
+        let mut shared = Shared::<u32>::default();
+        let in_use: Vec<_> = (0..5000).map(|value| shared.share(&value, value)).collect();
+        assert!(in_use.iter().all(|value| Arc::ptr_eq(value, &shared.share(value, **value))));
+        drop(in_use);
+        (5000..50_000).for_each(|value| drop(shared.share(&value, value)));
+        assert!(shared.kept.len() < 4 * LEAST_ROOM);
+    }
+
+    #[test]
+    fn few_values_with_one_digest_are_remembered() {
+        let mut shared = Shared::<u32>::default();
+        let in_use: Vec<_> = (0..100).map(|value| shared.share(&value, ())).collect();
+        assert!(in_use.iter().map(|value| **value).eq(0..100));
+        assert_eq!(shared.kept.len(), MOST_ALIKE);
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Sym, Time};
 
 /// The reason and message of a false `QuotaReserved` condition. It was true when written, and may be stale now.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Statement {
     /// When the condition became false. A new message does not change this time.
@@ -15,7 +15,7 @@ pub struct Statement {
     pub objections: Vec<Objection>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Verdict {
     /// The scheduler has not tried the Workload since it was created, evicted or released from a hold.
     Untried,
@@ -54,7 +54,7 @@ pub enum Verdict {
 }
 
 /// One reason why the scheduler could not give a flavor to a PodSet.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Objection {
     pub pod_set: Sym,
@@ -64,7 +64,7 @@ pub struct Objection {
     pub obstacle: Obstacle,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Obstacle {
     /// This much more unused quota is needed.
     Short(i64),

@@ -47,9 +47,9 @@ impl Cluster {
             let job = self.jobs.group_job(&mut self.objects, (&namespace, &body.group), owner, false);
             self.jobs.get_mut(job)?.group_size = body.group_size;
             let creator = self.objects.get(id)?.creator.clone();
-            if let Some(group) = self.objects.get_mut(ObjectId::of_group(job)).filter(|group| group.creator.is_empty())
-            {
-                group.creator = creator;
+            let group = ObjectId::of_group(job);
+            if !creator.is_empty() && self.objects.get(group).is_some_and(|group| group.creator.is_empty()) {
+                self.objects.edit_background(group, |group| group.creator = creator);
             }
             return Some(job);
         }

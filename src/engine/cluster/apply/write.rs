@@ -135,9 +135,9 @@ impl Cluster {
         let first = !object.was_seen();
         let created = change.verb == Verb::Create && first;
         object.seen = now;
-        if let Some(actor) = act.actor().filter(|_| change.verb == Verb::Create) {
-            (object.creation_audited, object.creator) = (true, actor.name.clone());
-        }
+        let creator = act.actor().filter(|_| change.verb == Verb::Create).map(|actor| &actor.name);
+        let team = meta.map(|meta| &meta.team).filter(|team| **team != object.team);
+        object.creation_audited |= creator.is_some();
         if first {
             object.sighting = Sighting::Named;
             object.created = if created { Some(act.time) } else { meta_of(change).and_then(|meta| meta.created) };
@@ -145,7 +145,6 @@ impl Cluster {
         if let Some(meta) = meta {
             object.version = meta.version.unwrap_or(object.version);
             object.queued = !meta.queue.is_empty();
-            object.team = meta.team.clone();
             if body.is_some_and(|body| body.detail != Detail::Unchanged) {
                 if !object.was_read() {
                     object.created = object.created.or(meta.created);
@@ -162,6 +161,13 @@ impl Cluster {
         let progress = deletion_progress(object, change, watched);
         let noted = progress.map(|progress| note_deletion(object, change, act, progress, now));
         let (deletion_asked, deleter_named) = noted.unwrap_or_default();
+        let (deleted, gone) = (object.is_deleted() && !was_deleted, object.is_gone() && !was_gone);
+        if creator.or(team).is_some() {
+            self.objects.edit_background(id, |background| {
+                background.creator = creator.unwrap_or(&background.creator).clone();
+                background.team = team.unwrap_or(&background.team).clone();
+            });
+        }
         Some(Write {
             id,
             act,
@@ -171,8 +177,8 @@ impl Cluster {
             first,
             created,
             deletion_asked,
-            deleted: object.is_deleted() && !was_deleted,
-            gone: object.is_gone() && !was_gone,
+            deleted,
+            gone,
             deleter_named,
             watched,
         })

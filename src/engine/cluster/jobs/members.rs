@@ -129,7 +129,7 @@ impl Jobs {
         new: Option<JobId>,
     ) {
         let entry = (objects.get(member).and_then(|object| object.created).unwrap_or_default(), member);
-        for (id, is_in) in [(old, false), (new, true)] {
+        for (id, is_in) in [(old, false), (new, new != Some(JobId::owned_by(member)))] {
             if let Some(id) = id.map(|id| self.resolve(id)) {
                 self.suspended_jobs.set((id, entry), is_in);
                 self.touch(id);

@@ -29,7 +29,7 @@ pub struct Jobs {
     gated_pods: Set<(JobId, (Time, ObjectId))>,
     /// Each job's pods that are past their gates and do not work, by since when.
     idle_pods: Set<(JobId, (Time, ObjectId))>,
-    /// Each job's suspended Jobs, oldest first.
+    /// Each job's suspended Jobs, oldest first. A Job is not listed in its own job, which a backlog would make costly.
     suspended_jobs: Set<(JobId, (Time, ObjectId))>,
     /// Each namespace's unattached jobs that have live pods.
     unattached: Set<(Sym, JobId)>,
@@ -77,8 +77,10 @@ impl Jobs {
         self.idle_pods.under(&id).copied()
     }
 
-    pub fn oldest_suspended_job(&self, id: JobId) -> Option<ObjectId> {
-        self.suspended_jobs.under(&id).next().map(|(_, job)| *job)
+    pub fn oldest_suspended_job(&self, objects: &Objects, id: JobId) -> Option<ObjectId> {
+        let own = objects.get(id.owner()).filter(|own| own.is_owner_that(|own| own.suspended_in == Some(id)));
+        let own = own.map(|own| (own.created.unwrap_or_default(), id.owner()));
+        self.suspended_jobs.under(&id).next().copied().into_iter().chain(own).min().map(|(_, job)| job)
     }
 
     /// The namespace's unattached jobs that have live pods.
@@ -165,7 +167,7 @@ impl Jobs {
             {
                 self.unlisted.insert((job, id));
             }
-            if let Some(job) = object.owner().and_then(|owner| owner.suspended_in) {
+            if let Some(job) = object.owner().and_then(|owner| owner.suspended_in).filter(|job| job.owner() != id) {
                 self.suspended_jobs.insert((self.resolve(job), (object.created.unwrap_or_default(), id)));
             }
         }

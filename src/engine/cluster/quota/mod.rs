@@ -38,7 +38,7 @@ use self::{review::Reviews, tree::Tree, versions::Versions};
 use super::{Key, ObjectId, Objects, Workload};
 use crate::{
     engine::undo::{Cell, Expiring, Set, Shared, Table, Timers, tables},
-    model::{Label, ObjectRef, PodSet, Sym, Time},
+    model::{Label, ObjectRef, PodSet, Statement, Sym, Time},
 };
 
 #[derive(Default)]
@@ -76,6 +76,7 @@ pub struct Quota {
     /// How many Workloads wait because admission is blocked until others' pods are ready.
     waiting_for_ready_pods: Cell<u32>,
     shapes: Shared<[PodSet]>,
+    statements: Shared<Statement>,
     pub(super) now: Time,
 }
 

@@ -1,6 +1,8 @@
 //! What a Workload's own object says about its place in the queue.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
+
+use thin_vec::ThinVec;
 
 use super::{Quota, fit::requests, pods_charged, preemption::Edge, value_of};
 use crate::{
@@ -39,7 +41,9 @@ record!(Queueing as QueueingForm {
 pub struct Pending {
     /// When it was created, or lost its quota.
     pub since: Time,
-    pub statement: Option<Box<Statement>>,
+    /// Its `since` is kept apart, so that Workloads that were told the same share one copy.
+    pub statement: Option<Arc<Statement>>,
+    pub statement_since: Option<Time>,
     /// When the statement last changed.
     pub stated: Time,
     /// What keeps it out of its queue, whatever the state of that.
@@ -52,19 +56,20 @@ pub struct Pending {
     pub requeue_at: Option<Time>,
     /// The slice that it replaces.
     pub replaces: Sym,
-    pub allowed_flavors: Vec<Sym>,
+    pub allowed_flavors: ThinVec<Sym>,
 }
 
 record!(Pending as PendingForm {
     "since" since: Time,
-    "statement" statement: Option<Box<Statement>>,
+    "statement" statement: Option<Arc<Statement>>,
+    "statementSince" statement_since: Option<Time>,
     "stated" stated: Time,
     "hold" hold: Option<WaitReason>,
     "lacksPods" lacks_pods: bool,
     "backsOff" backs_off: bool,
     "requeueAt" requeue_at: Option<Time>,
     "replaces" replaces: Sym,
-    "allowedFlavors" allowed_flavors: Vec<Sym>,
+    "allowedFlavors" allowed_flavors: ThinVec<Sym>,
 });
 
 impl TrackedWorkload {
@@ -111,7 +116,10 @@ fn with_needs(key: Key, needs: &Needs) -> Key {
     flags.into_iter().chain(tolerations).chain(selector).chain(affinity).fold(key, Key::number)
 }
 
-fn pending(old: Option<Box<Pending>>, facts: &WorkloadFacts, since: Time, at: Time) -> Pending {
+fn pending(old: Option<Box<Pending>>, facts: &WorkloadFacts, since: Time, at: Time, quota: &mut Quota) -> Pending {
+    let statement = facts.statement.as_deref().map(|statement| quota.share_statement(statement));
+    let statement_since = facts.statement.as_ref().and_then(|statement| statement.since);
+    let is_restated = |old: &Pending| old.statement == statement && old.statement_since == statement_since;
     let verdict = facts.statement.as_ref().map(|statement| statement.verdict);
     let holds = [(verdict == Some(Verdict::OnHold), WaitReason::OnHold), (facts.admission_gated, WaitReason::Gated)];
     let is_refused = facts.checks.iter().any(|check| matches!(check.state, CheckState::Retry | CheckState::Rejected));
@@ -119,18 +127,32 @@ fn pending(old: Option<Box<Pending>>, facts: &WorkloadFacts, since: Time, at: Ti
         (facts.preemption_gated || verdict == Some(Verdict::PreemptionGated)).then_some(WaitReason::Gated);
     Pending {
         since: old.as_ref().map_or(since, |old| old.since),
-        stated: old.filter(|old| old.statement == facts.statement).map_or(at, |old| old.stated),
-        statement: facts.statement.clone(),
+        stated: old.filter(|old| is_restated(old)).map_or(at, |old| old.stated),
+        statement,
+        statement_since,
         hold: holds.into_iter().find_map(|(holds, reason)| holds.then_some(reason)).or(preemption_gate),
         lacks_pods: facts.awaits_replacements.is_some(),
         backs_off: facts.not_requeued.is_some() || facts.requeue_at.is_some() || is_refused,
         requeue_at: facts.requeue_at,
         replaces: facts.replaces.clone(),
-        allowed_flavors: facts.allowed_flavors.clone(),
+        allowed_flavors: facts.allowed_flavors.as_slice().into(),
     }
 }
 
 impl Quota {
+    fn share_statement(&mut self, statement: &Statement) -> Arc<Statement> {
+        let undated = Statement { since: None, ..statement.clone() };
+        self.statements.share(&undated, &undated)
+    }
+
+    /// Has a Workload that was loaded share what it has in common with others.
+    pub(in crate::engine::cluster) fn share_loaded(&mut self, workload: &mut TrackedWorkload) {
+        workload.pod_sets = self.share(&workload.pod_sets);
+        if let Some(statement) = workload.queueing.pending.as_mut().and_then(|pending| pending.statement.as_mut()) {
+            *statement = self.share_statement(statement);
+        }
+    }
+
     /// Notes the resources of which Kueue states more than the template asks for.
     fn note_additions(&mut self, pod_set: &PodSet) {
         let Some(needs) = pod_set.needs.as_ref().filter(|needs| needs.stated && !needs.indirect_requests) else {
@@ -162,7 +184,8 @@ impl Cluster {
         };
         let is_pending = workload.reserved.is_none() && workload.finished.is_none();
         let queueing = &mut workload.queueing;
-        queueing.pending = is_pending.then(|| Box::new(pending(queueing.pending.take(), facts, since, act.time)));
+        queueing.pending =
+            is_pending.then(|| Box::new(pending(queueing.pending.take(), facts, since, act.time, &mut self.quota)));
         queueing.priority = Some(facts.priority);
         queueing.priority_class = facts.priority_class.clone();
         queueing.evictions = facts.evictions.iter().fold(0, |sum, entry| sum.saturating_add(entry.count));
