@@ -1,6 +1,7 @@
 //! `serve` with many live objects, and over a long time.
 
 use std::{
+    collections::BTreeMap,
     mem,
     path::Path,
     sync::atomic::{AtomicBool, Ordering},
@@ -16,14 +17,14 @@ use crate::{
     daemon::{BATCH, Connection, Daemon, event_list},
     jobs::{Job, Log},
     measure::{Verdicts, percentile, show},
-    tenants::Tenants,
+    tenants::{LEAKS, Tenants},
 };
 
 /// How many records the cost of one is taken over.
 const UPDATES: u64 = 300_000;
 
-/// How many Workloads the routes are timed at.
-const ASKED_ABOUT: u64 = 150_000;
+/// How many Workloads a large cluster has.
+const LARGE: u64 = 150_000;
 
 /// The most memory for 150,000 Workloads, in MiB.
 const MEMORY_TARGET: f64 = 320.0;
@@ -81,7 +82,8 @@ pub fn live_objects(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
     let large = cost(folder, "150,000 Workloads in 100 queues", 150_000, 100, 1)?;
     let shared = cost(folder, "150,000 Workloads in one queue", 150_000, 1, 1)?;
     let wide = cost(folder, "3 owners with 5,000 pods each", 3, 1, 5000)?;
-    verdicts.at_most("peak memory with 150,000", large.peak_mib.max(shared.peak_mib), MEMORY_TARGET, "MiB");
+    verdicts.at_most("peak memory with 150,000 running", large.peak_mib.max(shared.peak_mib), MEMORY_TARGET, "MiB");
+    verdicts.at_most("peak memory with 150,000, most of them waiting", backlog_memory(folder)?, MEMORY_TARGET, "MiB");
     for (name, cost) in [("150,000", &large), ("150,000 in one queue", &shared), ("5,000 pods an owner", &wide)] {
         let ratio = cost.microseconds / small.microseconds;
         verdicts.at_most(&format!("cost of a record, {name} / 15,000"), ratio, SAME_COST, "x");
@@ -129,26 +131,49 @@ fn cost(folder: &Path, name: &str, jobs: u64, teams: u64, pods: u64) -> Result<C
     Ok(Cost { microseconds, peak_mib, slowest_ms })
 }
 
+/// The peak memory, in MiB, for the shared cluster with a backlog that makes it large.
+fn backlog_memory(folder: &Path) -> Result<f64> {
+    let daemon = Daemon::start(folder, &[])?;
+    let (mut feed, mut tenants) = long_backlog(&daemon, 1000)?;
+    for _ in 0..UPDATES {
+        tenants.update();
+        feed.write(|log| pass_on(&mut tenants, log))?;
+    }
+    feed.flush()?;
+    feed.connection.settle(feed.log.now)?;
+    let found = count_findings(&feed.connection.get("/api/v1/findings")?)?;
+    let expected = BTreeMap::from([(r#""owner-finished" "firing""#.to_owned(), LEAKS as usize)]);
+    ensure!(found == expected, "the findings are {found:?}, not {expected:?}");
+    daemon.memory("VmHWM")
+}
+
+/// Posts the shared cluster, with so many Jobs waiting that it is large.
+fn long_backlog(daemon: &Daemon, queues: u64) -> Result<(Feed, Tenants)> {
+    let mut feed = Feed::new(daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
+    let mut tenants = Tenants::new(Log::new(feed.log.now, feed.log.step), queues);
+    while tenants.count() < LARGE {
+        tenants.lengthen_backlog();
+        feed.write(|log| pass_on(&mut tenants, log))?;
+    }
+    Ok((feed, tenants))
+}
+
+fn pass_on(tenants: &mut Tenants, log: &mut Log) {
+    log.records.append(&mut tenants.log.records);
+    log.now = tenants.log.now;
+}
+
 /// Times the routes at 150,000 Workloads: first with all of them running, then with most waiting in a tree of cohorts.
 pub fn questions(folder: &Path, verdicts: &mut Verdicts) -> Result<()> {
     {
         let daemon = Daemon::start(folder, &[])?;
         let mut feed = Feed::new(&daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
         let job = |number| Job { number, team: number % 100, pods: 1 };
-        (0..ASKED_ABOUT).try_for_each(|number| feed.write(|log| log.start(job(number))))?;
-        ask_during_intake("running", &daemon, feed, verdicts, |log, n| log.touch_pod(job(n % ASKED_ABOUT), 0))?;
+        (0..LARGE).try_for_each(|number| feed.write(|log| log.start(job(number))))?;
+        ask_during_intake("running", &daemon, feed, verdicts, |log, n| log.touch_pod(job(n % LARGE), 0))?;
     }
     let daemon = Daemon::start(folder, &[])?;
-    let mut feed = Feed::new(&daemon, TimeDelta::hours(1), TimeDelta::milliseconds(2))?;
-    let mut tenants = Tenants::new(Log::new(feed.log.now, feed.log.step), 100);
-    let pass_on = |tenants: &mut Tenants, log: &mut Log| {
-        log.records.append(&mut tenants.log.records);
-        log.now = tenants.log.now;
-    };
-    while tenants.count() < ASKED_ABOUT {
-        tenants.lengthen_backlog();
-        feed.write(|log| pass_on(&mut tenants, log))?;
-    }
+    let (feed, mut tenants) = long_backlog(&daemon, 100)?;
     ask_during_intake("waiting", &daemon, feed, verdicts, |log, _| {
         tenants.update();
         pass_on(&mut tenants, log);
@@ -180,12 +205,12 @@ fn ask_during_intake(
     feed.flush()?;
     feed.connection.settle(feed.log.now)?;
     feed.acknowledgements.clear();
-    let (reader, name) = (daemon.connect()?, format!("train-{}", ASKED_ABOUT - 1));
+    let (reader, name) = (daemon.connect()?, format!("train-{}", LARGE - 1));
     let read = |route: &str| {
         anyhow::Ok(serde_json::from_slice::<serde_json::Value>(&reader.get(&format!("/api/v1/{route}"))?)?)
     };
     let total = read("workloads?limit=1")?["total"].take();
-    ensure!(total == ASKED_ABOUT, "serve lists {total} Workloads");
+    ensure!(total == LARGE, "serve lists {total} Workloads");
     let state = read(&format!("why?name={name}"))?["answers"][0]["workload"]["state"].take();
     ensure!(state == case, "the state of {name} is {state}");
 
