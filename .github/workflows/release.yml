@@ -1,4 +1,4 @@
-# Pushing a tag such as v0.1.0 publishes the image and the chart, and drafts a release with the archives.
+# Pushing the tag vVERSION publishes the image and the chart, and drafts a release with the archives.
 name: Release
 
 on:
@@ -117,7 +117,7 @@ jobs:
       - name: Publish the chart, with that image as its default
         run: |
           sed -i "s|^  repository: .*|  repository: $IMAGE|" deploy/helm/kueuewatch/values.yaml
-          helm package deploy/helm/kueuewatch --destination dist
+          helm package deploy/helm/kueuewatch --version "$VERSION" --destination dist
           helm push "dist/kueuewatch-$VERSION.tgz" "oci://${IMAGE%/*}/charts"
       - name: Write the krew manifest and the checksums
         run: |
