@@ -261,10 +261,10 @@ impl Cluster {
         for id in self.objects.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.objects.edit_background(id, |_| {});
             match self.objects.get_mut(id).map(|object| &mut object.facts) {
-                Some(Facts::Owner(owner)) => owner.body = self.owner_bodies.share(&owner.body, &owner.body),
+                Some(Facts::Owner(owner)) => owner.body = self.owner_bodies.share(&owner.body),
                 Some(Facts::Workload(workload)) => {
                     self.quota.share_loaded(workload);
-                    workload.finalizers = self.finalizers.share(&workload.finalizers, &workload.finalizers);
+                    workload.finalizers = self.finalizers.share(&workload.finalizers);
                 }
                 Some(Facts::Pod(_) | Facts::None) | None => {}
             }

@@ -1,6 +1,9 @@
 //! What is remembered of one object, whatever its kind.
 
-use std::sync::Arc;
+use std::{
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use super::{ObjectId, TrackedOwner, TrackedPod, TrackedWorkload};
 use crate::{
@@ -19,12 +22,25 @@ pub struct Background {
     pub creator: Sym,
 }
 
-/// A kind that is known only by its resource equals the kind itself, and must not take its place.
+impl Background {
+    /// A kind that is known only by its resource equals the kind itself, and must not take its place.
+    fn identity(&self) -> impl Eq + Hash {
+        let Self { kind, namespace, team, creator } = self;
+        (kind.key(), kind.name(), namespace, team, creator)
+    }
+}
+
 impl PartialEq for Background {
     fn eq(&self, other: &Self) -> bool {
-        let Self { kind, namespace, team, creator } = self;
-        (kind, kind.name(), namespace, team, creator)
-            == (&other.kind, other.kind.name(), &other.namespace, &other.team, &other.creator)
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Background {}
+
+impl Hash for Background {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The remembered objects: which one a name means, and who owns whom.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use super::{Background, MOMENT, NameId, Object, ObjectId, REACTION, Sighting, Workload};
 use crate::{
@@ -123,15 +123,10 @@ impl Objects {
         self.rows.get_mut(&id)
     }
 
-    fn share(&mut self, background: &Background) -> Arc<Background> {
-        let Background { kind, namespace, team, creator } = background;
-        self.backgrounds.share(background, (kind.name(), namespace, team, creator))
-    }
-
     pub(super) fn edit_background(&mut self, id: ObjectId, edit: impl FnOnce(&mut Background)) {
         let Some(mut background) = self.get(id).map(|object| Background::clone(object)) else { return };
         edit(&mut background);
-        let background = self.share(&background);
+        let background = self.backgrounds.share(&background);
         self.get_mut(id).into_iter().for_each(|object| object.background = background.clone());
     }
 
@@ -146,7 +141,7 @@ impl Objects {
             id = id.varied(0);
         }
         let ObjectRef { kind, namespace, name, uid } = object.clone();
-        let background = self.share(&Background { kind, namespace, ..Background::default() });
+        let background = self.backgrounds.share(&Background { kind, namespace, ..Background::default() });
         self.rows.insert(id, Object { background, name, uid, seen, ..Object::default() });
         id
     }
@@ -154,8 +149,11 @@ impl Objects {
     /// Makes sure that a plain pod group has an object to stand in for it.
     pub(super) fn add_pod_group(&mut self, id: ObjectId, namespace: &Sym, name: &Sym) {
         if !self.rows.contains(&id) {
-            let background =
-                self.share(&Background { kind: Kind::pod(), namespace: namespace.clone(), ..Background::default() });
+            let background = self.backgrounds.share(&Background {
+                kind: Kind::pod(),
+                namespace: namespace.clone(),
+                ..Background::default()
+            });
             self.rows.insert(
                 id,
                 Object { background, name: name.clone(), sighting: Sighting::PodGroup, ..Object::default() },

@@ -34,7 +34,7 @@ record!(Charged as ChargedForm {
 });
 
 /// An amount of quota, and how many times over it counts in each state.
-#[derive(Clone, Default, PartialEq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Rate {
     queue: Sym,
     unit: Arc<[Amount]>,
@@ -188,7 +188,7 @@ fn key_of(cluster: &Cluster, job: JobId, queue: &Sym) -> UsageKey {
 
 impl UsageLedger {
     fn unit(&mut self, amounts: &[Amount]) -> Arc<[Amount]> {
-        self.units.share(amounts, amounts)
+        self.units.share(amounts)
     }
 
     fn rates(&mut self, job: &JobView<'_>, findings: &Findings) -> SmallVec<[Rate; 1]> {
@@ -230,7 +230,7 @@ impl UsageLedger {
         self.count(&rates, 1);
         let meter = self.meters.entry(&id);
         meter.since = cx.cluster.now();
-        let old = std::mem::replace(&mut meter.rates, self.rates.share(&rates, &rates));
+        let old = std::mem::replace(&mut meter.rates, self.rates.share(&rates));
         if meter.rates.is_empty() && !meter.is_cut_short {
             self.meters.remove(&id);
         }
@@ -350,7 +350,7 @@ impl UsageLedger {
     pub fn rebuild(&mut self) {
         for id in self.meters.iter().map(|(id, _)| *id).collect::<Vec<_>>() {
             let meter = self.meters.entry(&id);
-            meter.rates = self.rates.share(&meter.rates, &meter.rates);
+            meter.rates = self.rates.share(&meter.rates);
             let rates = meter.rates.clone();
             self.count(&rates, 1);
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Helper;
 use crate::model::{Sym, Version};
 
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnerBody {
     /// By its row of the owner table.
@@ -30,7 +30,7 @@ pub struct OwnerBody {
     pub facts: Option<OwnerFacts>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnerFacts {
     /// What its status says that it runs. `None` for a kind whose status does not say, and before it has a status.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Sym, Time};
 
 /// The reason and message of a false `QuotaReserved` condition. It was true when written, and may be stale now.
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Statement {
     /// When the condition became false. A new message does not change this time.
@@ -54,7 +54,7 @@ pub enum Verdict {
 }
 
 /// One reason why the scheduler could not give a flavor to a PodSet.
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Objection {
     pub pod_set: Sym,

@@ -168,7 +168,7 @@ pub enum Wait {
     Other,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodSet {
     pub name: Sym,
@@ -189,7 +189,7 @@ pub struct PodSet {
 }
 
 /// What a PodSet without an assignment asks for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Needs {
     /// `amounts` is from `status.resourceRequests`: it is net of reclaimable pods, and Kueue has applied LimitRanges,

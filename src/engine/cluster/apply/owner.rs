@@ -19,7 +19,7 @@ fn read(facts: &mut TrackedOwner, write: &Write<'_>, is_deleted: bool, bodies: &
             let old_generation = facts.generation.replace(meta.generation as u32);
             let flipped = old_generation.is_some() && facts.body.suspended != body.suspended;
             facts.paused = body.suspended && (facts.paused || flipped && by_outsider);
-            (facts.body, facts.replicas, facts.queue) = (bodies.share(body, body), body.replicas, meta.queue.clone());
+            (facts.body, facts.replicas, facts.queue) = (bodies.share(body), body.replicas, meta.queue.clone());
             let has_new_spec = !write.created && !is_deleted && old_generation != facts.generation;
             // Without an actor, a change that comes with a suspension or a start is taken for Kueue's.
             has_new_spec && (outsider_updated || class.is_none() && old_generation.is_some() && !flipped)

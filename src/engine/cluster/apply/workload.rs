@@ -176,7 +176,7 @@ impl Cluster {
 
         let Some(facts) = self.objects.get_mut(id).map(Object::workload_mut) else { return };
         if !facts.read || *facts.finalizers != meta.finalizers {
-            facts.finalizers = self.finalizers.share(&meta.finalizers, &meta.finalizers);
+            facts.finalizers = self.finalizers.share(&meta.finalizers);
         }
         facts.owning_pods = owning_pods;
         facts.orphaning_noted |= newly_orphaned;

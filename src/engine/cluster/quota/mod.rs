@@ -171,7 +171,7 @@ impl Quota {
     }
 
     pub(super) fn share(&mut self, pod_sets: &[PodSet]) -> Arc<[PodSet]> {
-        self.shapes.share(pod_sets, (pod_sets.len(), pod_sets.last().map(|last| (last.count, &last.amounts))))
+        self.shapes.share(pod_sets)
     }
 
     pub(super) fn expire(&mut self) {

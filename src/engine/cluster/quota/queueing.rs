@@ -141,8 +141,7 @@ fn pending(old: Option<Box<Pending>>, facts: &WorkloadFacts, since: Time, at: Ti
 
 impl Quota {
     fn share_statement(&mut self, statement: &Statement) -> Arc<Statement> {
-        let undated = Statement { since: None, ..statement.clone() };
-        self.statements.share(&undated, &undated)
+        self.statements.share(&Statement { since: None, ..statement.clone() })
     }
 
     /// Has a Workload that was loaded share what it has in common with others.
