@@ -29,7 +29,7 @@ pub struct Jobs {
     gated_pods: Set<(JobId, (Time, ObjectId))>,
     /// Each job's pods that are past their gates and do not work, by since when.
     idle_pods: Set<(JobId, (Time, ObjectId))>,
-    /// Each job's suspended Jobs, oldest first. A Job is not listed in its own job, which a backlog would make costly.
+    /// Each job's suspended Jobs, oldest first. The job's own owner is left out, to save an entry for each that waits.
     suspended_jobs: Set<(JobId, (Time, ObjectId))>,
     /// Each namespace's unattached jobs that have live pods.
     unattached: Set<(Sym, JobId)>,
